@@ -1,0 +1,41 @@
+// Package stream carries an answer from its provider to whoever reads it.
+//
+// There is one type of event and one sink, from the protocol's decoder to the
+// front. Only data flows this way: a sink returns nothing and never blocks, so
+// no reader can slow a provider down or steer a question.
+package stream
+
+// Kind says what an Event is.
+type Kind uint8
+
+// The kinds of event.
+const (
+	// Text and Reasoning are deltas: the next piece of the answer, or of the model's thinking.
+	Text Kind = iota + 1
+	Reasoning
+	// Progress follows each read from the provider that changed the answer.
+	Progress
+)
+
+// Event is one thing that happened while a model answered.
+type Event struct {
+	Kind Kind
+	// Text is a delta's: valid UTF-8, and never empty.
+	Text string
+	// InputTokens and OutputTokens are what to count if the answer were cut here,
+	// and Bytes is how much of it is in memory. They are set only for Progress.
+	InputTokens, OutputTokens int64
+	Bytes                     int
+}
+
+// IsDelta reports whether the event carries text or reasoning.
+func (e Event) IsDelta() bool { return e.Kind == Text || e.Kind == Reasoning }
+
+// Sink takes a question's events, on the goroutine that runs the question. Put must not block.
+type Sink interface{ Put(Event) }
+
+// SinkFunc is a function as a Sink.
+type SinkFunc func(Event)
+
+// Put calls f.
+func (f SinkFunc) Put(e Event) { f(e) }
