@@ -11,15 +11,15 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/stipend/stipend/internal/notes"
-	"github.com/stipend/stipend/internal/scripted"
+	"github.com/stipend/stipend/internal/demo/fakeprovider"
+	"github.com/stipend/stipend/internal/demo/toolserver"
 )
 
 // withNotes serves the example modes file, its tool server, and the demo's script.
 func withNotes(t *testing.T) shell {
 	mux := http.NewServeMux()
-	mux.Handle("/mcp", notes.Handler("the token"))
-	mux.Handle("/", scripted.Script(demoScript))
+	mux.Handle("/mcp", toolserver.Handler("the token"))
+	mux.Handle("/", fakeprovider.Script(demoScript))
 	both := httptest.NewServer(mux)
 	t.Cleanup(both.Close)
 	example, err := os.ReadFile("../../examples/tools/modes.yaml")
@@ -62,7 +62,7 @@ func TestChatAsksForPermissionAndResumesById(t *testing.T) {
 }
 
 func TestCtrlCStopsATurnAndThenLeaves(t *testing.T) {
-	provider := httptest.NewServer(scripted.Script(func(c *scripted.Call) {
+	provider := httptest.NewServer(fakeprovider.Script(func(c *fakeprovider.Call) {
 		c.Text("Once upon")
 		<-t.Context().Done()
 	}))

@@ -11,9 +11,9 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/stipend/stipend/internal/demo/fakeprovider"
 	"github.com/stipend/stipend/internal/instance"
 	"github.com/stipend/stipend/internal/postgres/pgtest"
-	"github.com/stipend/stipend/internal/scripted"
 	"github.com/stipend/stipend/internal/settings"
 	"github.com/stipend/stipend/test/rig"
 )
@@ -78,9 +78,9 @@ func has(t *testing.T, got string, wants ...string) {
 
 // echoing sets two assistants, the first with prices, that repeat what they are asked.
 func echoing(t *testing.T) []string {
-	provider := httptest.NewServer(scripted.Script(func(c *scripted.Call) {
+	provider := httptest.NewServer(fakeprovider.Script(func(c *fakeprovider.Call) {
 		c.Reasoning("Hm.", "")
-		c.Answer(scripted.Usage{Input: 1000, Output: 200}, "You said: ", c.Prompt())
+		c.Answer(fakeprovider.Usage{Input: 1000, Output: 200}, "You said: ", c.Prompt())
 	}))
 	t.Cleanup(provider.Close)
 	environ := []string{"ASSISTANTS=echo free", "ASSISTANT_ECHO_PRICE_INPUT=3", "ASSISTANT_ECHO_PRICE_OUTPUT=15"}

@@ -11,7 +11,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 
 	"github.com/stipend/stipend/internal/auth/authtest"
-	"github.com/stipend/stipend/internal/scripted"
+	"github.com/stipend/stipend/internal/demo/fakeprovider"
 )
 
 func TestChangingOneLimitLeavesTheOthers(t *testing.T) {
@@ -167,7 +167,7 @@ func TestCheckSaysWhatIsWrong(t *testing.T) {
 	sh.ok("policy", "--default-assistant", "echo", "--default-daily-cost", "1")
 	sh.ok("ask", "--as", "ada", "--agree", "Hi")
 	issuer.SetAway(true)
-	provider := httptest.NewServer(scripted.Script(func(c *scripted.Call) {
+	provider := httptest.NewServer(fakeprovider.Script(func(c *fakeprovider.Call) {
 		if c.Get("model").String() == "gone" {
 			c.Reply(404, `{"error":{"code":"model_not_found"}}`)
 		} else {

@@ -10,8 +10,8 @@ import (
 	"time"
 
 	"github.com/stipend/stipend/internal/agent"
-	"github.com/stipend/stipend/internal/notes"
-	"github.com/stipend/stipend/internal/scripted"
+	"github.com/stipend/stipend/internal/demo/fakeprovider"
+	"github.com/stipend/stipend/internal/demo/toolserver"
 	"github.com/stipend/stipend/internal/settings"
 )
 
@@ -29,8 +29,8 @@ func startStage() (*stage, error) {
 	}
 	mux := http.NewServeMux()
 	s := &stage{&http.Server{Handler: mux, ReadHeaderTimeout: time.Minute}, &url.URL{Scheme: "http", Host: listener.Addr().String()}, rand.Text()}
-	mux.Handle("/v1/", scripted.Script(demoScript))
-	mux.Handle("/mcp", notes.Handler(s.token))
+	mux.Handle("/v1/", fakeprovider.Script(demoScript))
+	mux.Handle("/mcp", toolserver.Handler(s.token))
 	go func() { _ = s.Serve(listener) }()
 	return s, nil
 }
@@ -68,9 +68,9 @@ const demoAnswer = "I am no model, only a script on this machine, so every quest
 
 // demoScript says the same to everyone, a word for a token. Given the notes'
 // tools, it calls one by the question's words, and repeats what that said.
-func demoScript(c *scripted.Call) {
+func demoScript(c *fakeprovider.Call) {
 	answer, prompt := demoAnswer, c.Prompt()
-	usage := scripted.Usage{Input: int64(len(prompt)/4 + 4), Output: min(12, c.Ceiling())}
+	usage := fakeprovider.Usage{Input: int64(len(prompt)/4 + 4), Output: min(12, c.Ceiling())}
 	c.Begin(usage)
 	if c.Get("messages|@reverse|0.role").String() == "tool" {
 		answer = "I am no model, but the tool says: " + prompt
@@ -83,12 +83,12 @@ func demoScript(c *scripted.Call) {
 			tool = "clear_notes"
 		}
 		c.ToolCall("call_"+rand.Text(), tool, string(arguments))
-		c.End(scripted.Done, usage)
+		c.End(fakeprovider.Done, usage)
 		return
 	}
-	words, stop := strings.SplitAfter(answer, " "), scripted.Done
+	words, stop := strings.SplitAfter(answer, " "), fakeprovider.Done
 	if ceiling := c.Ceiling(); int64(len(words)) > ceiling {
-		words, stop = words[:ceiling], scripted.MaxTokens
+		words, stop = words[:ceiling], fakeprovider.MaxTokens
 	}
 	for _, word := range words {
 		c.Text(word)

@@ -11,7 +11,7 @@ import (
 	"os"
 	"time"
 
-	"github.com/stipend/stipend/internal/notes"
+	"github.com/stipend/stipend/internal/demo/toolserver"
 )
 
 func main() {
@@ -22,5 +22,5 @@ func main() {
 		log.Fatal("set NOTES_TOKEN, here and for stipend serve")
 	}
 	log.Printf("serving MCP at http://%s/mcp", *addr)
-	log.Fatal((&http.Server{Addr: *addr, Handler: notes.Handler(token), ReadHeaderTimeout: time.Minute}).ListenAndServe())
+	log.Fatal((&http.Server{Addr: *addr, Handler: toolserver.Handler(token), ReadHeaderTimeout: time.Minute}).ListenAndServe())
 }

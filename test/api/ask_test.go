@@ -11,15 +11,15 @@ import (
 	"time"
 
 	pb "github.com/stipend/stipend/gen/stipend/v1"
-	"github.com/stipend/stipend/internal/scripted"
+	"github.com/stipend/stipend/internal/demo/fakeprovider"
 )
 
 func TestAQuestionIsForwardedStreamedAndCounted(t *testing.T) {
 	w := newWorld(t, env{"ASSISTANT_CLAUDE_CONTEXT_WINDOW": "200000"})
 	ada := w.person("ada", noLimits(), "claude")
-	w.answers(func(c *scripted.Call) {
+	w.answers(func(c *fakeprovider.Call) {
 		c.Header().Set("request-id", "req_7")
-		c.Answer(scripted.Usage{Input: 1000, Output: 200}, "Hello", ", ", "wörld")
+		c.Answer(fakeprovider.Usage{Input: 1000, Output: 200}, "Hello", ", ", "wörld")
 	})
 
 	req := question("claude", "Hi")
@@ -74,12 +74,12 @@ func TestAPseudonymIsOnePersonsAndOutlivesARestart(t *testing.T) {
 func TestAHistoryReachesTheProviderInOrderAndTheTurnComesBackWhole(t *testing.T) {
 	w := newWorld(t)
 	ada := w.person("ada", noLimits(), "claude")
-	w.answers(func(c *scripted.Call) {
-		c.Begin(scripted.Usage{Input: 50})
+	w.answers(func(c *fakeprovider.Call) {
+		c.Begin(fakeprovider.Usage{Input: 50})
 		c.Reasoning("Try again.", "sig-2")
 		c.Text("Once more.")
 		c.ToolCall("call_2", "look", `{"zoom":2}`)
-		c.End(scripted.Done, scripted.Usage{Output: 9})
+		c.End(fakeprovider.Done, fakeprovider.Usage{Output: 9})
 	})
 	req := history("claude",
 		user(text("What is this?"), image("image/png", []byte("png bytes"))),
@@ -119,7 +119,7 @@ func TestACallWhoseArgumentsAreNoJSONIsMarked(t *testing.T) {
 func TestTheExtraPhaseGoesBothWaysOnResponses(t *testing.T) {
 	w := newWorld(t, assistantEnv("responses", nil))
 	ada := w.person("ada", noLimits(), "other")
-	w.answers(func(c *scripted.Call) {
+	w.answers(func(c *fakeprovider.Call) {
 		item := `{"type":"message","id":"msg_1","role":"assistant","phase":"final_answer","content":[{"type":"output_text","text":"Done."}]}`
 		c.Event(`{"type":"response.output_item.added","output_index":0,"item":{"type":"message","id":"msg_1","role":"assistant","phase":"final_answer","content":[]}}`)
 		c.Event(`{"type":"response.output_text.delta","output_index":0,"item_id":"msg_1","delta":"Done."}`)
@@ -219,8 +219,8 @@ func TestAProvidersFailureHasItsReasonAndCountsWhatWasReported(t *testing.T) {
 		{"api_error", echo, "PROVIDER_FAILED"},
 	} {
 		p := w.person(c.kind+c.reason, noLimits(), "claude")
-		w.answers(func(call *scripted.Call) {
-			call.Begin(scripted.Usage{Input: 300})
+		w.answers(func(call *fakeprovider.Call) {
+			call.Begin(fakeprovider.Usage{Input: 300})
 			call.Fail(c.kind, c.message)
 		})
 		a := p.ask(question("claude", asked))
@@ -239,7 +239,7 @@ func TestAProvidersFailureHasItsReasonAndCountsWhatWasReported(t *testing.T) {
 func TestAnHTTPErrorCountsARequestWithoutTokensAndPassesOnTheWait(t *testing.T) {
 	w := newWorld(t)
 	ada := w.person("ada", noLimits(), "claude")
-	w.answers(func(c *scripted.Call) {
+	w.answers(func(c *fakeprovider.Call) {
 		c.Header().Set("Retry-After", "30")
 		c.Reply(429, `{"type":"error","error":{"type":"rate_limit_error","message":"slow down"}}`)
 	})
@@ -253,7 +253,7 @@ func TestAnHTTPErrorCountsARequestWithoutTokensAndPassesOnTheWait(t *testing.T) 
 func TestARedirectIsNotFollowed(t *testing.T) {
 	w := newWorld(t)
 	ada := w.person("ada", noLimits(), "claude")
-	w.answers(func(c *scripted.Call) {
+	w.answers(func(c *fakeprovider.Call) {
 		c.Header().Set("Location", "http://elsewhere.test/v1/messages")
 		c.Reply(307, `{}`)
 	})

@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	pb "github.com/stipend/stipend/gen/stipend/v1"
-	"github.com/stipend/stipend/internal/scripted"
+	"github.com/stipend/stipend/internal/demo/fakeprovider"
 )
 
 func reached(t *testing.T, a *answer, limit, resetsAt string) {
@@ -78,10 +78,10 @@ func TestTheLastOfABudgetLowersTheCeiling(t *testing.T) {
 	equal(t, [3]string{r.facts["limit"], r.facts["left"], r.facts["resets_at"]}, [3]string{"daily_tokens", "3000", nextDay})
 
 	gate := make(chan struct{})
-	w.answers(func(c *scripted.Call) {
+	w.answers(func(c *fakeprovider.Call) {
 		c.Text("Once upon a time")
 		<-gate
-		c.End(scripted.MaxTokens, scripted.Usage{Input: 10, Output: c.Ceiling()})
+		c.End(fakeprovider.MaxTokens, fakeprovider.Usage{Input: 10, Output: c.Ceiling()})
 	})
 	first := ada.begin(question("local", "Hi"))
 	ceiling := int64(first.started.GetMaxOutputTokens())
@@ -99,9 +99,9 @@ func TestTheLastOfABudgetLowersTheCeiling(t *testing.T) {
 func TestACeilingThatTheBudgetDidNotLowerStopsWithMaxTokens(t *testing.T) {
 	w := newWorld(t)
 	ada := w.person("ada", dailyTokens(200), "local")
-	w.answers(func(c *scripted.Call) {
+	w.answers(func(c *fakeprovider.Call) {
 		c.Text("Once")
-		c.End(scripted.MaxTokens, scripted.Usage{Input: 5, Output: c.Ceiling()})
+		c.End(fakeprovider.MaxTokens, fakeprovider.Usage{Input: 5, Output: c.Ceiling()})
 	})
 	req := question("local", "Hi")
 	req.MaxOutputTokens = new(int32(20)) // less than the least output, which would not fit
@@ -224,9 +224,9 @@ func TestFiftyQuestionsAtOnceOverTwoReplicasStayWithinTheBudget(t *testing.T) {
 	const limit = 5 * 1100
 	ada := w.person("ada", dailyTokens(limit), "local")
 	var served atomic.Int64
-	w.answers(func(c *scripted.Call) {
+	w.answers(func(c *fakeprovider.Call) {
 		served.Add(10 + c.Ceiling())
-		c.Answer(scripted.Usage{Input: 10, Output: c.Ceiling()}, "Hello")
+		c.Answer(fakeprovider.Usage{Input: 10, Output: c.Ceiling()}, "Hello")
 	})
 
 	var asking sync.WaitGroup
@@ -272,7 +272,7 @@ func TestALongDocumentPassesWhereTheProviderCountsIt(t *testing.T) {
 	refused(t, ada.ask(question("claude", document)).err, "QUESTION_OVER_BUDGET")
 
 	var counted atomic.Int64
-	w.counts(func(c *scripted.Call) {
+	w.counts(func(c *fakeprovider.Call) {
 		counted.Add(1)
 		c.Count(25_000)
 	})

@@ -9,7 +9,7 @@ import (
 	"github.com/chromedp/chromedp"
 
 	pb "github.com/stipend/stipend/gen/stipend/v1"
-	"github.com/stipend/stipend/internal/scripted"
+	"github.com/stipend/stipend/internal/demo/fakeprovider"
 )
 
 // chatting opens the console's chat as an operator who may use the assistant.
@@ -69,7 +69,7 @@ func TestAChatStreamsStopsFailsAndRetries(t *testing.T) {
 		b.shows("#send", "Send")
 		release()
 
-		w.answers(func(c *scripted.Call) { c.Reply(500, `{}`) })
+		w.answers(func(c *fakeprovider.Call) { c.Reply(500, `{}`) })
 		b.says("Shorter")
 		b.shows(lastTurn+"[role=alert]", "No answer from Claude.", "Retry")
 		w.plays("Fine.")
@@ -79,7 +79,7 @@ func TestAChatStreamsStopsFailsAndRetries(t *testing.T) {
 		equal(t, b.text("[data-retry]"), "")
 		b.shows("#send", "Send")
 
-		w.answers(func(c *scripted.Call) { c.Reply(401, `{}`) })
+		w.answers(func(c *fakeprovider.Call) { c.Reply(401, `{}`) })
 		b.says("And?")
 		equal(t, b.text(lastTurn+"[role=alert] button"), "Edit the prompt")
 		b.click(lastTurn + "[data-edit]")
@@ -112,7 +112,7 @@ func TestAChatGoesOnAfterAToolsOutputOverflowedTheContext(t *testing.T) {
 		b.set("#mode", "helper")
 		w.plays("look {}")
 		shop.meanwhile(func(context.Context) {
-			w.answers(func(c *scripted.Call) { c.Reply(400, `{"error":{"message":"prompt is too long"}}`) })
+			w.answers(func(c *fakeprovider.Call) { c.Reply(400, `{"error":{"message":"prompt is too long"}}`) })
 		})
 		b.says("Look")
 		b.shows(lastTurn, "CONTEXT_OVERFLOW")
@@ -133,7 +133,7 @@ func TestAChatShowsOnlyTheCountsThatWereReported(t *testing.T) {
 		{"all again", "", all, "Input 1,000 Output 200 Reasoning 0 Cached 0 Total 1,200", "Input 4,000 Output 800 Input + output 4,800"},
 		{"none", "", "", "", ""},
 	} {
-		w.answers(func(call *scripted.Call) {
+		w.answers(func(call *fakeprovider.Call) {
 			call.Header().Set("X-Request-Id", "req-7")
 			call.Reasoning(c.thought, "")
 			call.Event(`{"provider":"Lanes Inc","choices":[{"delta":{"content":"Hi"},"finish_reason":"stop"}],"usage":{` + c.usage + `}}`)
@@ -192,7 +192,7 @@ func TestAfterAReloadEachTurnNamesTheAssistantThatItAsked(t *testing.T) {
 	w := newWorld(t, env{"STIPEND_CONVERSATIONS": "on", "ASSISTANT_LOCAL_NAME": "Local"})
 	w.person("the-operator", noLimits(), "claude", "local")
 	b := w.operator().signedIn("/chat")
-	w.answers(func(call *scripted.Call) { call.Reply(400, `{}`) })
+	w.answers(func(call *fakeprovider.Call) { call.Reply(400, `{}`) })
 	for _, assistant := range []string{"claude", "local"} {
 		b.set("#assistant", assistant)
 		b.says("Hello, " + assistant)

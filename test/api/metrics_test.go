@@ -10,8 +10,8 @@ import (
 	"google.golang.org/grpc"
 
 	pb "github.com/stipend/stipend/gen/stipend/v1"
+	"github.com/stipend/stipend/internal/demo/fakeprovider"
 	"github.com/stipend/stipend/internal/instance"
-	"github.com/stipend/stipend/internal/scripted"
 )
 
 func (w *world) metrics() string { return w.bearing("").fetch(http.MethodGet, "/metrics", nil).body }
@@ -29,7 +29,7 @@ func TestMetricsCountQuestionsAndNameNoPerson(t *testing.T) {
 	ada.uses("claude", 10, 9000)
 	refused(t, ada.ask(question("typed-by-a-client", "Hi")).err, "NOT_GRANTED")
 	refused(t, w.bearing("").ask(question("claude", "Hi")).err, "INVALID_TOKEN")
-	w.answers(func(c *scripted.Call) { c.Begin(scripted.Usage{Input: 5}); c.Text("Hel") })
+	w.answers(func(c *fakeprovider.Call) { c.Begin(fakeprovider.Usage{Input: 5}); c.Text("Hel") })
 	refused(t, ada.ask(question("claude", "Hi")).err, "PROVIDER_FAILED")
 	defer w.pauses(1, 1)()
 	ada.begin(question("claude", "Hi"))

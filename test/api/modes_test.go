@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	pb "github.com/stipend/stipend/gen/stipend/v1"
-	"github.com/stipend/stipend/internal/scripted"
+	"github.com/stipend/stipend/internal/demo/fakeprovider"
 )
 
 func inMode(mode string) *pb.AskRequest {
@@ -178,12 +178,12 @@ func TestARefusalInMidLoopEndsItAfterTheTurnsSoFar(t *testing.T) {
 func TestAClientThatLeavesEndsTheLoopAfterTheModelCallUnderWay(t *testing.T) {
 	w, shop, ada := shopWorld(t)
 	gate := make(chan struct{})
-	w.answers(func(c *scripted.Call) {
-		c.Begin(scripted.Usage{Input: 100})
+	w.answers(func(c *fakeprovider.Call) {
+		c.Begin(fakeprovider.Usage{Input: 100})
 		c.Text("Looking.")
 		<-gate
 		c.ToolCall("call_1", "look", "{}")
-		c.End(scripted.Done, scripted.Usage{Output: 10})
+		c.End(fakeprovider.Done, fakeprovider.Usage{Output: 10})
 	})
 	ada.begin(inMode("helper")).cancel()
 	ada.offered() // on the same connection, so the server has seen the cancel
@@ -276,13 +276,13 @@ func TestNoToolRunsForSomeoneWhoLostTheirLeaveDuringTheModelCall(t *testing.T) {
 		}},
 	} {
 		p := w.person(c.reason, noLimits(), "claude")
-		w.answers(func(call *scripted.Call) {
+		w.answers(func(call *fakeprovider.Call) {
 			if err := c.cause(p); err != nil {
 				t.Error(err)
 			}
-			call.Begin(scripted.Usage{Input: 1})
+			call.Begin(fakeprovider.Usage{Input: 1})
 			call.ToolCall("call_1", "look", "{}")
-			call.End(scripted.Done, scripted.Usage{Output: 1})
+			call.End(fakeprovider.Done, fakeprovider.Usage{Output: 1})
 		})
 		a := p.ask(inMode("helper"))
 		refused(t, a.err, c.reason)

@@ -10,7 +10,7 @@ import (
 	"google.golang.org/protobuf/types/known/fieldmaskpb"
 
 	pb "github.com/stipend/stipend/gen/stipend/v1"
-	"github.com/stipend/stipend/internal/scripted"
+	"github.com/stipend/stipend/internal/demo/fakeprovider"
 )
 
 func only(paths ...string) *fieldmaskpb.FieldMask { return &fieldmaskpb.FieldMask{Paths: paths} }
@@ -154,9 +154,9 @@ func TestFiftyPeopleAtOnceOverTwoReplicasStayWithinTheCap(t *testing.T) {
 	const limit = 80_000
 	w.setPolicy(&pb.Policy{DailyCapMicros: new(int64(limit))})
 	var served atomic.Int64
-	w.answers(func(c *scripted.Call) {
+	w.answers(func(c *fakeprovider.Call) {
 		served.Add(10*3 + c.Ceiling()*15)
-		c.Answer(scripted.Usage{Input: 10, Output: c.Ceiling()}, "Hello")
+		c.Answer(fakeprovider.Usage{Input: 10, Output: c.Ceiling()}, "Hello")
 	})
 	var people []*caller
 	for i := range 50 {

@@ -17,7 +17,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	pb "github.com/stipend/stipend/gen/stipend/v1"
-	"github.com/stipend/stipend/internal/scripted"
+	"github.com/stipend/stipend/internal/demo/fakeprovider"
 	"github.com/stipend/stipend/test/rig"
 )
 
@@ -152,8 +152,8 @@ func writeRelease(t *testing.T, stem string) {
 		DefaultAssistants: []string{"local"}, DefaultBudget: dailyTokens(9000), DailyCapMicros: new(int64(200e6)), MonthlyCapMicros: new(int64(3000e6)),
 	}})))
 
-	w.answers(func(c *scripted.Call) {
-		c.Begin(scripted.Usage{Input: 50, Cached: 20})
+	w.answers(func(c *fakeprovider.Call) {
+		c.Begin(fakeprovider.Usage{Input: 50, Cached: 20})
 		c.Text("Hel")
 	})
 	broken := ada.talk("")

@@ -10,16 +10,16 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	pb "github.com/stipend/stipend/gen/stipend/v1"
-	"github.com/stipend/stipend/internal/scripted"
+	"github.com/stipend/stipend/internal/demo/fakeprovider"
 )
 
 func TestASilentModelGetsHeartbeats(t *testing.T) {
 	w := newWorld(t, env{"STIPEND_HEARTBEAT": "50ms"})
 	ada := w.person("ada", noLimits(), "claude")
 	gate := make(chan struct{})
-	w.answers(func(c *scripted.Call) {
+	w.answers(func(c *fakeprovider.Call) {
 		<-gate
-		c.Answer(scripted.Usage{Input: 1, Output: 1}, "Hello")
+		c.Answer(fakeprovider.Usage{Input: 1, Output: 1}, "Hello")
 	})
 	a := ada.open(question("claude", "Hi"))
 	a.readUntil(func() bool { return len(a.events) == 3 })
@@ -33,7 +33,7 @@ func TestASilentModelGetsHeartbeats(t *testing.T) {
 func TestASilentProviderIsGivenUpOn(t *testing.T) {
 	w := newWorld(t, env{"STIPEND_PROVIDER_TIMEOUT": "300ms"})
 	ada := w.person("ada", noLimits(), "claude")
-	w.answers(func(c *scripted.Call) { <-c.Request.Context().Done() })
+	w.answers(func(c *fakeprovider.Call) { <-c.Request.Context().Done() })
 	refused(t, ada.ask(question("claude", "Hi")).err, "PROVIDER_FAILED")
 	equal(t, ada.offered().GetHeld(), &pb.Use{})
 	equal(t, ada.total()[0], 1)
@@ -48,14 +48,14 @@ func TestASlowReaderGetsMergedDeltasAndNeverHoldsUpTheCounting(t *testing.T) {
 	defer conn.Close()
 	const pieces = 4000
 	piece := strings.Repeat("猫", 100)
-	w.answers(func(c *scripted.Call) {
+	w.answers(func(c *fakeprovider.Call) {
 		for i := range pieces {
 			if i == pieces/2 {
 				c.Reasoning("Halfway.", "")
 			}
 			c.Text(piece)
 		}
-		c.End(scripted.Done, scripted.Usage{Input: 1, Output: 7000})
+		c.End(fakeprovider.Done, fakeprovider.Usage{Input: 1, Output: 7000})
 	})
 
 	a := ada.on(&replica{conn: conn}).open(question("local", "Hi"))

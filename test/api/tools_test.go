@@ -16,7 +16,7 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"github.com/stipend/stipend/internal/scripted"
+	"github.com/stipend/stipend/internal/demo/fakeprovider"
 )
 
 // A workshop is a real MCP server over HTTP, which notes the calls that it gets.
@@ -148,9 +148,9 @@ func (s *workshop) ran() []string {
 // else text. Parts are set off by " + ". The last step is repeated for ever.
 func (w *world) plays(steps ...string) {
 	var played atomic.Int64
-	w.answers(func(c *scripted.Call) {
+	w.answers(func(c *fakeprovider.Call) {
 		n := played.Add(1)
-		usage := scripted.Usage{Input: 100, Output: 10}
+		usage := fakeprovider.Usage{Input: 100, Output: 10}
 		c.Begin(usage)
 		for i, part := range strings.Split(steps[min(int(n), len(steps))-1], " + ") {
 			if name, arguments, ok := strings.Cut(part, " {"); ok {
@@ -161,7 +161,7 @@ func (w *world) plays(steps ...string) {
 				c.Text(part)
 			}
 		}
-		c.End(scripted.Done, usage)
+		c.End(fakeprovider.Done, usage)
 	})
 }
 

@@ -14,7 +14,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	pb "github.com/stipend/stipend/gen/stipend/v1"
-	"github.com/stipend/stipend/internal/scripted"
+	"github.com/stipend/stipend/internal/demo/fakeprovider"
 )
 
 // history returns the texts of the last question's turns.
@@ -104,8 +104,8 @@ func TestAFailedTurnKeepsItsPromptAndSendingWorksAfterIt(t *testing.T) {
 	w, _, ada := shopWorld(t)
 	k := ada.talk("")
 	fails := func(message string) {
-		w.answers(func(c *scripted.Call) {
-			c.Begin(scripted.Usage{Input: 5})
+		w.answers(func(c *fakeprovider.Call) {
+			c.Begin(fakeprovider.Usage{Input: 5})
 			c.Text("Hel")
 			c.Fail("", message)
 		})
@@ -141,10 +141,10 @@ func TestAToolsOutputThatOverflowsTheContextDoesNotFailLaterTurns(t *testing.T) 
 	k := ada.talk("helper")
 	k.send("First").rest()
 	shop.meanwhile(func(context.Context) {
-		w.answers(func(c *scripted.Call) { c.Reply(400, `{"error":{"message":"prompt is too long"}}`) })
+		w.answers(func(c *fakeprovider.Call) { c.Reply(400, `{"error":{"message":"prompt is too long"}}`) })
 	})
 	equal(t, k.send("Look").rest(), "<Look>[look?][look!][CONTEXT_OVERFLOW]")
-	w.answers(func(c *scripted.Call) {
+	w.answers(func(c *fakeprovider.Call) {
 		c.Header().Set("Retry-After", "30")
 		c.Reply(429, `{}`)
 	})
@@ -270,13 +270,13 @@ func (k *talk) stop(turnID string) *pb.Conversation {
 func TestStopMakesItIdleAtOnceKeepsTheTextAndCountsTheCallToItsEnd(t *testing.T) {
 	w, shop, ada := shopWorld(t)
 	gate := make(chan struct{})
-	w.answers(func(c *scripted.Call) {
-		c.Begin(scripted.Usage{Input: 800})
+	w.answers(func(c *fakeprovider.Call) {
+		c.Begin(fakeprovider.Usage{Input: 800})
 		c.Text("Once upon")
 		<-gate
 		c.Text(" a time")
 		c.ToolCall("call_1", "look", "{}")
-		c.End(scripted.Done, scripted.Usage{Output: 400})
+		c.End(fakeprovider.Done, fakeprovider.Usage{Output: 400})
 	})
 	k := ada.talk("helper").send("A story")
 	k.until("Once upon")
@@ -316,7 +316,7 @@ func TestAModelCallThatIsAdmittedAfterAStopDoesNotGoOut(t *testing.T) {
 	counting, stopped := make(chan struct{}), make(chan struct{})
 	shop.meanwhile(func(context.Context) {
 		ada.granted(dailyTokens(5000), "claude")
-		w.counts(func(c *scripted.Call) {
+		w.counts(func(c *fakeprovider.Call) {
 			close(counting)
 			<-stopped
 			c.Count(100)
@@ -390,13 +390,13 @@ func TestAClientThatDropsAndResumesAnywhereEndsWithTheSameText(t *testing.T) {
 	for i := range pieces {
 		fmt.Fprint(&whole, i, "猫\n")
 	}
-	w.answers(func(c *scripted.Call) {
-		c.Begin(scripted.Usage{Input: 1000})
+	w.answers(func(c *fakeprovider.Call) {
+		c.Begin(fakeprovider.Usage{Input: 1000})
 		for piece := range strings.Lines(whole.String()) {
 			c.Text(piece)
 			time.Sleep(5 * time.Millisecond) // a model's pace, so that there are many batches
 		}
-		c.End(scripted.Done, scripted.Usage{Output: 200})
+		c.End(fakeprovider.Done, fakeprovider.Usage{Output: 200})
 	})
 	k := ada.talk("").send("Count")
 

@@ -5,11 +5,11 @@ import (
 	"testing"
 
 	pb "github.com/stipend/stipend/gen/stipend/v1"
-	"github.com/stipend/stipend/internal/scripted"
+	"github.com/stipend/stipend/internal/demo/fakeprovider"
 )
 
 func (w *world) streams(events ...string) {
-	w.answers(func(c *scripted.Call) {
+	w.answers(func(c *fakeprovider.Call) {
 		for _, event := range events {
 			c.Event(event)
 		}
@@ -18,14 +18,14 @@ func (w *world) streams(events ...string) {
 
 func TestACutStreamIsAnErrorWithItsInputCountedAndItsOutputEstimated(t *testing.T) {
 	w := newWorld(t)
-	for name, cut := range map[string]func(*scripted.Call){
-		"a reset":        (*scripted.Call).Reset,
-		"an error event": func(c *scripted.Call) { c.Fail("api_error", "oops") },
-		"a clean close":  func(*scripted.Call) {},
+	for name, cut := range map[string]func(*fakeprovider.Call){
+		"a reset":        (*fakeprovider.Call).Reset,
+		"an error event": func(c *fakeprovider.Call) { c.Fail("api_error", "oops") },
+		"a clean close":  func(*fakeprovider.Call) {},
 	} {
 		p := w.person(name, noLimits(), "claude")
-		w.answers(func(c *scripted.Call) {
-			c.Begin(scripted.Usage{Input: 50_000})
+		w.answers(func(c *fakeprovider.Call) {
+			c.Begin(fakeprovider.Usage{Input: 50_000})
 			c.Text(document[:400])
 			cut(c)
 		})
@@ -63,7 +63,9 @@ func TestRunningTotalsAreNotAddedUp(t *testing.T) {
 func TestCachedTokensAreChargedOnce(t *testing.T) {
 	w := newWorld(t, assistantEnv("openai", env{"PRICE_INPUT": "2.50", "PRICE_CACHE_READ": "1.25", "PRICE_OUTPUT": "10"}))
 	ada := w.person("ada", noLimits(), "other")
-	w.answers(func(c *scripted.Call) { c.Answer(scripted.Usage{Input: 2006, Cached: 1920, Output: 300}, "Hello") })
+	w.answers(func(c *fakeprovider.Call) {
+		c.Answer(fakeprovider.Usage{Input: 2006, Cached: 1920, Output: 300}, "Hello")
+	})
 	equal(t, ada.answered(question("other", "Hi")).finished.GetCostMicros(), 5615)
 	own, err := ada.ListOwnFigures(t.Context(), &pb.ListOwnFiguresRequest{})
 	must(t, err)
@@ -103,24 +105,26 @@ func TestSignaturesSurviveATripThroughTheApp(t *testing.T) {
 	const geminiEnd = `]},"finishReason":"STOP"}],"usageMetadata":{"promptTokenCount":1,"candidatesTokenCount":1}}`
 	for protocol, c := range map[string]struct {
 		signedAt    string
-		call, reply func(*scripted.Call)
+		call, reply func(*fakeprovider.Call)
 	}{
 		"anthropic": {
 			signedAt: `messages.1.content.#(thinking=="").signature`,
-			call: func(c *scripted.Call) {
-				c.Begin(scripted.Usage{Input: 1})
+			call: func(c *fakeprovider.Call) {
+				c.Begin(fakeprovider.Usage{Input: 1})
 				c.Reasoning("", "c2lnbmVk")
 				c.ToolCall("call_1", "look", "{}")
-				c.End(scripted.Done, scripted.Usage{Output: 1})
+				c.End(fakeprovider.Done, fakeprovider.Usage{Output: 1})
 			},
-			reply: func(c *scripted.Call) { c.Answer(scripted.Usage{Input: 1, Output: 1}, "A cat.") },
+			reply: func(c *fakeprovider.Call) { c.Answer(fakeprovider.Usage{Input: 1, Output: 1}, "A cat.") },
 		},
 		"gemini": {
 			signedAt: "contents.1.parts.0.thoughtSignature",
-			call: func(c *scripted.Call) {
+			call: func(c *fakeprovider.Call) {
 				c.Event(`{"candidates":[{"content":{"parts":[{"functionCall":{"name":"look","args":{}},"thoughtSignature":"c2lnbmVk"}` + geminiEnd)
 			},
-			reply: func(c *scripted.Call) { c.Event(`{"candidates":[{"content":{"parts":[{"text":"A cat."}` + geminiEnd) },
+			reply: func(c *fakeprovider.Call) {
+				c.Event(`{"candidates":[{"content":{"parts":[{"text":"A cat."}` + geminiEnd)
+			},
 		},
 	} {
 		t.Run(protocol, func(t *testing.T) {
@@ -131,7 +135,7 @@ func TestSignaturesSurviveATripThroughTheApp(t *testing.T) {
 			w.answers(c.call)
 			turn := ada.answered(req).finished.GetMessages()[0]
 
-			w.answers(func(call *scripted.Call) {
+			w.answers(func(call *fakeprovider.Call) {
 				if call.Get(c.signedAt).String() != "c2lnbmVk" {
 					call.Reply(400, `{"error":{"message":"the signature is missing"}}`)
 					return

@@ -19,7 +19,7 @@ import (
 	"google.golang.org/protobuf/types/known/emptypb"
 
 	pb "github.com/stipend/stipend/gen/stipend/v1"
-	"github.com/stipend/stipend/internal/scripted"
+	"github.com/stipend/stipend/internal/demo/fakeprovider"
 )
 
 const askJSON = `{"assistant":"claude","messages":[{"role":"ROLE_USER","parts":[{"text":"Hi"}]}]}`
@@ -122,7 +122,7 @@ func TestAskIsServedAsEventsWithARefusalAsAStatus(t *testing.T) {
 	}
 
 	const tricky = "line\n\nevent: finished\ndata: {}\r"
-	w.answers(func(c *scripted.Call) { c.Answer(scripted.Usage{Input: 1000, Output: 200}, tricky) })
+	w.answers(func(c *fakeprovider.Call) { c.Answer(fakeprovider.Usage{Input: 1000, Output: 200}, tricky) })
 	answer := ask(askJSON)
 	names, data := answer.events()
 	equal(t, answer.header.Get("Content-Type"), "text/event-stream")
@@ -130,7 +130,7 @@ func TestAskIsServedAsEventsWithARefusalAsAStatus(t *testing.T) {
 	equal(t, data[1].Get("textDelta.text").String(), tricky)
 	equal(t, data[2].Get("finished.costMicros").Int(), 6000)
 
-	w.answers(func(c *scripted.Call) { c.Text("Hel") })
+	w.answers(func(c *fakeprovider.Call) { c.Text("Hel") })
 	names, data = ask(askJSON).events()
 	equal(t, names, "started text_delta error")
 	equal(t, data[2].Get("details.0.debug.reason").String(), "PROVIDER_FAILED")
@@ -207,8 +207,8 @@ func TestOverHTTPTheTokenAndTheSizeAreCheckedBeforeTheBodyIsRead(t *testing.T) {
 func TestAnHTTPClientThatStopsReadingIsCountedAndLetGo(t *testing.T) {
 	w := newWorld(t, env{"STIPEND_PROVIDER_TIMEOUT": "3s"})
 	ada := w.person("ada", noLimits(), "claude")
-	w.answers(func(c *scripted.Call) {
-		c.Answer(scripted.Usage{Input: 1, Output: 5}, slices.Repeat([]string{document}, 100)...)
+	w.answers(func(c *fakeprovider.Call) {
+		c.Answer(fakeprovider.Usage{Input: 1, Output: 5}, slices.Repeat([]string{document}, 100)...)
 	})
 	ada.rawPost(pb.Assistant_Ask_FullMethodName, len(askJSON), askJSON)
 	eventually(t, "it is counted", func() bool { return ada.total()[3] == 5 })

@@ -23,9 +23,9 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials/insecure"
 
+	"github.com/stipend/stipend/internal/demo/fakeprovider"
 	"github.com/stipend/stipend/internal/instance"
 	"github.com/stipend/stipend/internal/postgres/pgtest"
-	"github.com/stipend/stipend/internal/scripted"
 	"github.com/stipend/stipend/internal/settings"
 )
 
@@ -90,9 +90,9 @@ type world struct {
 	upkeep   time.Duration
 
 	mu      sync.Mutex
-	script  scripted.Script
-	counter scripted.Script
-	calls   []*scripted.Call
+	script  fakeprovider.Script
+	counter fakeprovider.Script
+	calls   []*fakeprovider.Call
 	log     bytes.Buffer
 }
 
@@ -119,8 +119,8 @@ func emptyWorld(t *testing.T) *world {
 	w := &world{t: t, database: pgtest.URL(t), upkeep: time.Hour}
 	w.setClock("2026-10-25T22:30:00Z")
 	w.reports(1000, 200)
-	w.counter = func(c *scripted.Call) { c.Reply(404, `{}`) }
-	w.provider = httptest.NewServer(scripted.Script(func(c *scripted.Call) {
+	w.counter = func(c *fakeprovider.Call) { c.Reply(404, `{}`) }
+	w.provider = httptest.NewServer(fakeprovider.Script(func(c *fakeprovider.Call) {
 		w.mu.Lock()
 		script := w.counter
 		if !c.Counting {
@@ -207,34 +207,36 @@ func (w *world) logged() string {
 }
 
 // answers sets what the provider does from now on.
-func (w *world) answers(script scripted.Script) {
+func (w *world) answers(script fakeprovider.Script) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.script = script
 }
 
 // counts sets what the provider's counting endpoint does.
-func (w *world) counts(script scripted.Script) {
+func (w *world) counts(script fakeprovider.Script) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.counter = script
 }
 
 func (w *world) reports(input, output int64) {
-	w.answers(func(c *scripted.Call) { c.Answer(scripted.Usage{Input: input, Output: output}, "Hello", ", ", "world") })
+	w.answers(func(c *fakeprovider.Call) {
+		c.Answer(fakeprovider.Usage{Input: input, Output: output}, "Hello", ", ", "world")
+	})
 }
 
 // pauses makes the provider stop after a first delta, until release is called.
 func (w *world) pauses(input, output int64) (release func()) {
 	gate := make(chan struct{})
-	w.answers(func(c *scripted.Call) {
-		usage := scripted.Usage{Input: input, Output: output}
+	w.answers(func(c *fakeprovider.Call) {
+		usage := fakeprovider.Usage{Input: input, Output: output}
 		c.Begin(usage)
 		c.Text("Hello")
 		select {
 		case <-gate:
 			c.Text(", world")
-			c.End(scripted.Done, usage)
+			c.End(fakeprovider.Done, usage)
 		case <-c.Request.Context().Done():
 		}
 	})
@@ -242,13 +244,13 @@ func (w *world) pauses(input, output int64) (release func()) {
 }
 
 // sent returns the questions that reached the provider.
-func (w *world) sent() []*scripted.Call {
+func (w *world) sent() []*fakeprovider.Call {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	return slices.Clone(w.calls)
 }
 
-func (w *world) lastSent() *scripted.Call {
+func (w *world) lastSent() *fakeprovider.Call {
 	w.t.Helper()
 	sent := w.sent()
 	if len(sent) == 0 {

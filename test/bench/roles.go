@@ -12,7 +12,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/stipend/stipend/internal/scripted"
+	"github.com/stipend/stipend/internal/demo/fakeprovider"
 )
 
 // work is what a question asks the provider to do. It travels as the question's text.
@@ -35,7 +35,7 @@ func (w work) prompt() string {
 
 // provider is a Chat Completions server that flushes each chunk.
 func provider() http.Handler {
-	return scripted.Script(func(c *scripted.Call) {
+	return fakeprovider.Script(func(c *fakeprovider.Call) {
 		var chunks, pause int
 		_, asked, _ := bytes.Cut(c.Body, []byte(`"Say `))
 		if _, err := fmt.Sscanf("Say "+string(asked[:min(len(asked), 40)]), workFormat, &chunks, &pause); err != nil {
@@ -50,7 +50,7 @@ func provider() http.Handler {
 			}
 			c.Text(word)
 		}
-		c.End(scripted.Done, scripted.Usage{Input: inputTokens, Output: int64(chunks)})
+		c.End(fakeprovider.Done, fakeprovider.Usage{Input: inputTokens, Output: int64(chunks)})
 	})
 }
 

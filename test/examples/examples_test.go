@@ -12,7 +12,7 @@ import (
 	"testing"
 
 	pb "github.com/stipend/stipend/gen/stipend/v1"
-	"github.com/stipend/stipend/internal/scripted"
+	"github.com/stipend/stipend/internal/demo/fakeprovider"
 	"github.com/stipend/stipend/test/rig"
 )
 
@@ -35,8 +35,8 @@ func TestEachExampleAgreesStreamsAndRunsATool(t *testing.T) {
 }
 
 // model calls the clock twice, once wrongly, and then repeats what it was told.
-func model(c *scripted.Call) {
-	usage := scripted.Usage{Input: 50, Output: 20}
+func model(c *fakeprovider.Call) {
+	usage := fakeprovider.Usage{Input: 50, Output: 20}
 	c.Begin(usage)
 	if results := c.Get("messages.2.content"); results.Exists() {
 		c.Text("Signed " + c.Get("messages.1.content.0.signature").String())
@@ -50,12 +50,12 @@ func model(c *scripted.Call) {
 		c.ToolCall("right", c.Get("tools.0.name").String(), `{"zone": "UTC"}`)
 		c.ToolCall("wrong", c.Get("tools.0.name").String(), `{"zone": "Moon/Tycho"}`)
 	}
-	c.End(scripted.Done, usage)
+	c.End(fakeprovider.Done, usage)
 }
 
 func exercise(t *testing.T, example ...string) {
 	var sent atomic.Int64
-	s := serve(t, func(c *scripted.Call) {
+	s := serve(t, func(c *fakeprovider.Call) {
 		sent.Add(1)
 		model(c)
 	})

@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	pb "github.com/stipend/stipend/gen/stipend/v1"
-	"github.com/stipend/stipend/internal/scripted"
+	"github.com/stipend/stipend/internal/demo/fakeprovider"
 	"github.com/stipend/stipend/test/rig"
 )
 
@@ -31,11 +31,11 @@ func TestTheManualsFetchCodeReadsAnswersAndBothKindsOfError(t *testing.T) {
 	must(t, err)
 	_, code, _ := strings.Cut(string(page), "```js\n")
 	code, _, _ = strings.Cut(code, "```")
-	s := serve(t, func(c *scripted.Call) {
-		c.Begin(scripted.Usage{Input: 5})
+	s := serve(t, func(c *fakeprovider.Call) {
+		c.Begin(fakeprovider.Usage{Input: 5})
 		c.Text("Grüße\n\ndata: ")
 		if c.Prompt() != "break" {
-			c.End(scripted.Done, scripted.Usage{Input: 5, Output: 3})
+			c.End(fakeprovider.Done, fakeprovider.Usage{Input: 5, Output: 3})
 		}
 	})
 	_, err = rig.Enrol(s.ctx, s.conn, "ada", &pb.Limits{}, "claude")

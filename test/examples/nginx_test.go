@@ -19,7 +19,7 @@ import (
 	"google.golang.org/grpc/credentials"
 
 	pb "github.com/stipend/stipend/gen/stipend/v1"
-	"github.com/stipend/stipend/internal/scripted"
+	"github.com/stipend/stipend/internal/demo/fakeprovider"
 	"github.com/stipend/stipend/test/rig"
 )
 
@@ -48,12 +48,12 @@ func TestNginxStreamsGRPCAndEventsOnOnePortAndKeepsMetricsInside(t *testing.T) {
 	nginx := rig.Need(t, "nginx")
 	// An answer ends only once its client has seen it begin, so buffering would hang.
 	seen := make(chan struct{}, 1)
-	s := serve(t, func(c *scripted.Call) {
-		c.Begin(scripted.Usage{Input: 5})
+	s := serve(t, func(c *fakeprovider.Call) {
+		c.Begin(fakeprovider.Usage{Input: 5})
 		c.Text("Hello")
 		select {
 		case <-seen:
-			c.End(scripted.Done, scripted.Usage{Input: 5, Output: 1})
+			c.End(fakeprovider.Done, fakeprovider.Usage{Input: 5, Output: 1})
 		case <-c.Request.Context().Done():
 		}
 	})

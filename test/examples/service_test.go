@@ -14,8 +14,8 @@ import (
 
 	"google.golang.org/grpc"
 
+	"github.com/stipend/stipend/internal/demo/fakeprovider"
 	"github.com/stipend/stipend/internal/postgres/pgtest"
-	"github.com/stipend/stipend/internal/scripted"
 	"github.com/stipend/stipend/test/rig"
 )
 
@@ -44,7 +44,7 @@ type service struct {
 	ctx context.Context
 }
 
-func serve(t *testing.T, script scripted.Script) service {
+func serve(t *testing.T, script fakeprovider.Script) service {
 	ctx, cancel := context.WithTimeout(t.Context(), 3*time.Minute)
 	t.Cleanup(cancel)
 	provider := httptest.NewServer(script)

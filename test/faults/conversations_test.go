@@ -18,7 +18,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	pb "github.com/stipend/stipend/gen/stipend/v1"
-	"github.com/stipend/stipend/internal/scripted"
+	"github.com/stipend/stipend/internal/demo/fakeprovider"
 )
 
 // withTools sets a mode whose tool `hang` never ends and whose tool `pay` needs a
@@ -36,8 +36,8 @@ func (w *world) withTools() (e env, ran *atomic.Int64) {
 	}
 	mux := http.NewServeMux()
 	mux.Handle("/mcp", mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return server }, &mcp.StreamableHTTPOptions{Stateless: true}))
-	mux.Handle("/", scripted.Script(func(c *scripted.Call) {
-		usage := scripted.Usage{Input: 10, Output: 5}
+	mux.Handle("/", fakeprovider.Script(func(c *fakeprovider.Call) {
+		usage := fakeprovider.Usage{Input: 10, Output: 5}
 		c.Begin(usage)
 		switch prompt := c.Prompt(); prompt {
 		case "hang", "pay":
@@ -52,7 +52,7 @@ func (w *world) withTools() (e env, ran *atomic.Int64) {
 		default:
 			c.Text("Fine.")
 		}
-		c.End(scripted.Done, usage)
+		c.End(fakeprovider.Done, usage)
 	}))
 	both := httptest.NewServer(mux)
 	w.t.Cleanup(both.Close)

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/stipend/stipend/internal/scripted"
+	"github.com/stipend/stipend/internal/demo/fakeprovider"
 )
 
 const (
@@ -35,7 +35,7 @@ const (
 	flood = "flood"
 )
 
-func (w *world) answer(c *scripted.Call) {
+func (w *world) answer(c *fakeprovider.Call) {
 	if c.Counting {
 		c.Count(input)
 		return
@@ -44,7 +44,7 @@ func (w *world) answer(c *scripted.Call) {
 	w.open.Add(1)
 	defer w.open.Add(-1)
 	c.Header().Set("Connection", "close") // so that no idle connection looks like a leak
-	usage, gone := scripted.Usage{Input: input, Output: output}, c.Request.Context().Done()
+	usage, gone := fakeprovider.Usage{Input: input, Output: output}, c.Request.Context().Done()
 
 	switch verb, _, _ := strings.Cut(c.Prompt(), " "); verb {
 	case fail:
@@ -57,7 +57,7 @@ func (w *world) answer(c *scripted.Call) {
 		for range 128 {
 			c.Text(strings.Repeat("a", 64<<10))
 		}
-		c.End(scripted.Done, usage)
+		c.End(fakeprovider.Done, usage)
 	case think:
 		select {
 		case <-time.After(thinkingTime):
@@ -79,6 +79,6 @@ func (w *world) answer(c *scripted.Call) {
 			}
 		}
 		c.Text(strings.TrimPrefix(wholeText, opening))
-		c.End(scripted.Done, usage)
+		c.End(fakeprovider.Done, usage)
 	}
 }

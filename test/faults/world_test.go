@@ -25,7 +25,7 @@ import (
 
 	"google.golang.org/grpc"
 
-	"github.com/stipend/stipend/internal/scripted"
+	"github.com/stipend/stipend/internal/demo/fakeprovider"
 	"github.com/stipend/stipend/test/rig"
 )
 
@@ -92,7 +92,7 @@ func serialWorld(t *testing.T) *world {
 	t.Cleanup(cancel)
 	w := &world{t: t, ctx: ctx, pg: shared, database: fmt.Sprint("test_", databases.Add(1)), gate: make(chan struct{})}
 	w.resume = sync.OnceFunc(func() { close(w.gate) })
-	w.provider = httptest.NewServer(scripted.Script(w.answer))
+	w.provider = httptest.NewServer(fakeprovider.Script(w.answer))
 	t.Cleanup(w.provider.Close)
 	w.must(shared.Query(ctx, rig.Database, "CREATE DATABASE "+w.database))
 	return w

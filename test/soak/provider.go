@@ -10,7 +10,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/stipend/stipend/internal/scripted"
+	"github.com/stipend/stipend/internal/demo/fakeprovider"
 )
 
 // A fate is how the provider treats a question.
@@ -21,7 +21,7 @@ type fate struct {
 	status    int
 	errorType string
 	// breakOff ends a stream without its usage, after some of the text.
-	breakOff func(*scripted.Call)
+	breakOff func(*fakeprovider.Call)
 	// unanswered drops the connection before its headers.
 	unanswered bool
 }
@@ -39,12 +39,12 @@ var (
 	}
 	breaks = []fate{
 		{name: "reset before the headers", unanswered: true},
-		{name: "reset mid-stream", breakOff: (*scripted.Call).Reset},
-		{name: "error mid-stream", breakOff: func(c *scripted.Call) { c.Fail("overloaded_error", "Overloaded") }},
-		{name: "early close", breakOff: func(*scripted.Call) {}},
-		{name: "close inside an event", breakOff: func(c *scripted.Call) { c.Raw(`data: {"type":"content_bl`) }},
+		{name: "reset mid-stream", breakOff: (*fakeprovider.Call).Reset},
+		{name: "error mid-stream", breakOff: func(c *fakeprovider.Call) { c.Fail("overloaded_error", "Overloaded") }},
+		{name: "early close", breakOff: func(*fakeprovider.Call) {}},
+		{name: "close inside an event", breakOff: func(c *fakeprovider.Call) { c.Raw(`data: {"type":"content_bl`) }},
 	}
-	silence = fate{name: "silence", breakOff: func(c *scripted.Call) { <-c.Request.Context().Done() }}
+	silence = fate{name: "silence", breakOff: func(c *fakeprovider.Call) { <-c.Request.Context().Done() }}
 )
 
 func (f fate) breaks() bool { return f.unanswered || f.breakOff != nil }
@@ -79,7 +79,7 @@ func (b *book) find(prompt string) *question {
 
 // enter notes a request. A question that is sent again is one request to
 // Stipend, but the provider bills every token that it serves.
-func (b *book) enter(q *question, arrived time.Time, limit, sharedCap int64, u scripted.Usage) {
+func (b *book) enter(q *question, arrived time.Time, limit, sharedCap int64, u fakeprovider.Usage) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	q.arrived, q.limit, q.cap, q.served = arrived, limit, sharedCap, q.served.plus(q.assistant.bill(u))
@@ -88,14 +88,14 @@ func (b *book) enter(q *question, arrived time.Time, limit, sharedCap int64, u s
 
 // serve is the provider. It never serves more input tokens than the question
 // has bytes, nor more output than its ceiling.
-func (b *book) serve(c *scripted.Call) {
+func (b *book) serve(c *fakeprovider.Call) {
 	q := b.find(c.Prompt())
 	if c.Counting {
 		c.Count(q.usage.Input)
 		return
 	}
 	arrived, limit, sharedCap := time.Now(), q.person.limit.atMost.Load(), b.cap.atMost.Load()
-	var served scripted.Usage
+	var served fakeprovider.Usage
 	defer func() { b.enter(q, arrived, limit, sharedCap, served) }()
 
 	switch f := q.fate; {
@@ -104,7 +104,7 @@ func (b *book) serve(c *scripted.Call) {
 	case f.status != 0:
 		c.Reply(f.status, fmt.Sprintf(`{"type":"error","error":{"type":%q,"message":"Sorry"}}`, f.errorType))
 	case f.unanswered:
-		served = scripted.Usage{Input: q.usage.Input, Cached: q.usage.Cached}
+		served = fakeprovider.Usage{Input: q.usage.Input, Cached: q.usage.Cached}
 		c.Reset()
 	default:
 		stream(c, q, &served)
@@ -112,13 +112,13 @@ func (b *book) serve(c *scripted.Call) {
 }
 
 // stream sends an answer, and keeps served up to date as it goes.
-func stream(c *scripted.Call, q *question, served *scripted.Usage) {
+func stream(c *fakeprovider.Call, q *question, served *fakeprovider.Usage) {
 	const pieces = 4
-	output, stop := q.usage.Output, scripted.Done
+	output, stop := q.usage.Output, fakeprovider.Done
 	if output >= c.Ceiling() {
-		output, stop = c.Ceiling(), scripted.MaxTokens
+		output, stop = c.Ceiling(), fakeprovider.MaxTokens
 	}
-	*served = scripted.Usage{Input: q.usage.Input, Cached: q.usage.Cached}
+	*served = fakeprovider.Usage{Input: q.usage.Input, Cached: q.usage.Cached}
 	c.Begin(*served)
 	lettersPerToken := 3 + int64(q.id%3)
 	for piece := range int64(pieces) {

@@ -12,7 +12,7 @@ import (
 	"google.golang.org/genproto/googleapis/rpc/errdetails"
 	"google.golang.org/grpc/status"
 
-	"github.com/stipend/stipend/internal/scripted"
+	"github.com/stipend/stipend/internal/demo/fakeprovider"
 	"github.com/stipend/stipend/test/rig"
 )
 
@@ -57,7 +57,7 @@ func assistantSettings(providerURL string) map[string]string {
 func (a *assistant) reportsInputFirst() bool { return a.protocol == "anthropic" }
 
 // bill returns the tally of one request. It shares no arithmetic with Stipend.
-func (a *assistant) bill(u scripted.Usage) tally {
+func (a *assistant) bill(u fakeprovider.Usage) tally {
 	hundredths := (u.Input-u.Cached)*a.input + u.Cached*a.cached + u.Output*a.output
 	return tally{requests: 1, input: u.Input, cached: u.Cached, output: u.Output, cost: (hundredths + 99) / 100}
 }
@@ -77,7 +77,7 @@ type question struct {
 
 	fate fate
 	// usage is the answer's, if the ceiling in force allows its output.
-	usage scripted.Usage
+	usage fakeprovider.Usage
 	pace  time.Duration
 
 	// The client writes these. limitAtEnd is the person's when the stream ended.
@@ -102,7 +102,7 @@ func plan(seed uint64, id int, p *person) *question {
 	}
 	// Most text has a token to every three to five bytes. The worst has one to
 	// each, and with a full output it takes nearly all of its hold.
-	q.usage = scripted.Usage{Input: int64(8 + q.size*10/(30+r.IntN(21))), Output: 1 + r.Int64N(int64(q.ceiling))}
+	q.usage = fakeprovider.Usage{Input: int64(8 + q.size*10/(30+r.IntN(21))), Output: 1 + r.Int64N(int64(q.ceiling))}
 	if r.IntN(10) == 0 {
 		q.usage.Input = int64(q.size)
 	}

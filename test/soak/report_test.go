@@ -11,14 +11,14 @@ import (
 	"google.golang.org/grpc/status"
 
 	pb "github.com/stipend/stipend/gen/stipend/v1"
-	"github.com/stipend/stipend/internal/scripted"
+	"github.com/stipend/stipend/internal/demo/fakeprovider"
 	"github.com/stipend/stipend/test/rig"
 )
 
 // A soak that cannot fail proves nothing, so the checks meet outcomes that are wrong.
 func TestTheChecksFindWhatIsWrongAndOnlyThat(t *testing.T) {
 	key := row{"ada", sound[0].id}
-	one := sound[0].bill(scripted.Usage{Input: 100, Output: 400})
+	one := sound[0].bill(fakeprovider.Usage{Input: 100, Output: 400})
 	estimate := tally{requests: 1, estimated: 1, input: 90}
 	evening := time.Date(2026, 10, 31, 23, 59, 0, 0, time.UTC)
 	lapse := func(o *outcome) { o.figures[key], o.lapsed[key] = one.plus(estimate), estimate }

@@ -11,7 +11,7 @@ import (
 	"time"
 
 	pb "github.com/stipend/stipend/gen/stipend/v1"
-	"github.com/stipend/stipend/internal/scripted"
+	"github.com/stipend/stipend/internal/demo/fakeprovider"
 	"github.com/stipend/stipend/test/rig"
 )
 
@@ -42,7 +42,7 @@ type row struct{ account, assistant string }
 
 func soak(ctx context.Context, o options) (_ *outcome, err error) {
 	book := &book{cap: &rising{step: capStep(o)}}
-	provider := httptest.NewServer(scripted.Script(book.serve))
+	provider := httptest.NewServer(fakeprovider.Script(book.serve))
 	defer provider.Close()
 	f := &fleet{}
 	defer func() { err = errors.Join(err, f.close()) }()

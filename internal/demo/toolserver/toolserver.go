@@ -1,6 +1,6 @@
-// Package notes is the example MCP server: it keeps each person's notes in
+// Package toolserver is the example MCP server: it keeps each person's notes in
 // memory. The demo and examples/tools both serve it.
-package notes
+package toolserver
 
 import (
 	"context"
