@@ -14,6 +14,8 @@ import (
 	"github.com/stipend/stipend/internal/people"
 	"github.com/stipend/stipend/internal/postgres"
 	"github.com/stipend/stipend/internal/refusal"
+	"github.com/stipend/stipend/internal/route"
+	"github.com/stipend/stipend/internal/stream"
 )
 
 // Request is a question as a person asks it.
@@ -87,7 +89,7 @@ func (s *Service) Ask(ctx context.Context, caller people.Name, r Request, listen
 		hold.Release()
 		return Answer{}, err
 	}
-	answer, err := a.client.Ask(s.running, q, &progress{Listener: listener, hold: hold, assistant: a, asked: asked})
+	answer, err := route.Ask(s.running, a.client, q, &progress{Listener: listener, hold: hold, assistant: a, asked: asked})
 	ended = true
 
 	receipt := hold.Settle(answer.Usage)
@@ -148,17 +150,20 @@ type progress struct {
 	asked time.Time
 }
 
-func (p *progress) Text(delta string) {
-	p.Listener.Text(delta)
-	if !p.asked.IsZero() {
-		p.assistant.metrics.FirstText(time.Since(p.asked))
-		p.asked = time.Time{}
+func (p *progress) Put(e stream.Event) {
+	switch e.Kind {
+	case stream.Text:
+		p.Text(e.Text)
+		if !p.asked.IsZero() {
+			p.assistant.metrics.FirstText(time.Since(p.asked))
+			p.asked = time.Time{}
+		}
+	case stream.Reasoning:
+		p.Reasoning(e.Text)
+	case stream.Progress:
+		p.hold.Estimate(e.InputTokens, e.OutputTokens)
+		p.Kept(e.Bytes)
 	}
-}
-
-func (p *progress) Progress(input, output int64, kept int) {
-	p.hold.Estimate(input, output)
-	p.Kept(kept)
 }
 
 // count tells the metrics how a question ended. The assistant may be nil.
