@@ -75,13 +75,16 @@ func (c *Client) Host() string { return c.traits.Host }
 // MinOutput returns the lowest output ceiling that the protocol takes.
 func (c *Client) MinOutput() int64 { return max(c.traits.MinOutput, 1) }
 
+// CanCount reports whether the provider has a counting endpoint for Count to call.
+func (c *Client) CanCount() bool { return c.traits.CanCount }
+
 // Count asks the provider how many input tokens a prepared question has. The
 // result is safe to hold. The error is ErrNoCounting or a *Failure.
 func (c *Client) Count(ctx context.Context, q Question) (int64, error) {
-	counting := c.protocol.Counting(q)
-	if counting == nil {
+	if !c.CanCount() {
 		return 0, ErrNoCounting
 	}
+	counting := c.protocol.Counting(q)
 	ctx, cancel := context.WithTimeoutCause(ctx, min(countTimeout, c.silence), errSilence)
 	defer cancel()
 	resp, err := c.post(ctx, counting.Request)

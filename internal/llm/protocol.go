@@ -26,7 +26,7 @@ type Protocol interface {
 	KeepBlock(block rawjson.Value) string
 	KeepExtra(extra rawjson.Value, on Part) string
 	Request(q Question) Request
-	// Counting returns nil where there is no counting endpoint.
+	// Counting is called only where Traits.CanCount is set.
 	Counting(q Question) *Counting
 	// Decoder returns a function that adds each event of one stream to t. It may
 	// not keep an event's memory.
@@ -40,6 +40,8 @@ type Traits struct {
 	// Header goes with every request.
 	Header    http.Header
 	MinOutput int64
+	// CanCount says that the provider has an endpoint that counts input tokens.
+	CanCount bool
 	// ImageTokens is the most that an image costs, sent as the protocol sends it.
 	ImageTokens int64
 	// HiddenTokens and ToolTokens are the most that the provider puts before

@@ -55,6 +55,7 @@ func (p *protocol) Traits() llm.Traits {
 		ImageTokens: 4800, // larger images are scaled down to 4,784 tokens
 		ToolTokens:  900,  // the system prompt for tools has been seen at 300 to 700
 		BlocksLead:  true,
+		CanCount:    true,
 		TakesCallID: callID.MatchString,
 	}
 }

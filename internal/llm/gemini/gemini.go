@@ -68,6 +68,7 @@ func (p *protocol) Traits() llm.Traits {
 		ImageTokens: 2240,
 		ToolTokens:  200,
 		NoGIF:       true,
+		CanCount:    true,
 		TakesCallID: func(id string) bool { return len(id) <= 64 },
 	}
 	if p.old {

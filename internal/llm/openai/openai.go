@@ -33,6 +33,7 @@ func New(e llm.Endpoint) (llm.Protocol, error) {
 func (p protocol) Traits() llm.Traits {
 	traits := p.SharedTraits()
 	traits.Name, traits.TakesCallID = llm.OpenAI, callID.MatchString
+	traits.CanCount = p.dialect.counts
 	if p.dialect.strict {
 		traits.TakesCallID = strictCallID.MatchString
 	}

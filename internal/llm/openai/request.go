@@ -38,9 +38,6 @@ func (p protocol) Request(q llm.Question) llm.Request {
 }
 
 func (p protocol) Counting(q llm.Question) *llm.Counting {
-	if !p.dialect.counts {
-		return nil
-	}
 	request := llm.Request{URL: p.Base.URL("/chat/completions/input_tokens"), Body: p.input(q)}
 	return &llm.Counting{Request: request, Field: "input_tokens"}
 }

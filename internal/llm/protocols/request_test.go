@@ -217,6 +217,7 @@ func TestCount(t *testing.T) {
 					e.Dialect = "llama.cpp"
 				}
 			})
+			equal(t, "can count", c.CanCount(), true)
 			n, err := c.Count(t.Context(), fullQuestion())
 			equal(t, "error", err, nil)
 			equal(t, "count", n, want.count)
@@ -231,6 +232,7 @@ func TestCount(t *testing.T) {
 			}
 		})
 	}
+	equal(t, "an unknown compatible server can count", offline(t, llm.OpenAI).CanCount(), false)
 	if _, err := offline(t, llm.OpenAI).Count(t.Context(), hello()); !errors.Is(err, llm.ErrNoCounting) {
 		t.Errorf("an unknown compatible server: %v", err)
 	}

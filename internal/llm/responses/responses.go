@@ -31,7 +31,7 @@ func New(e llm.Endpoint) (llm.Protocol, error) {
 func (p protocol) Traits() llm.Traits {
 	traits := p.SharedTraits()
 	traits.Name, traits.TakesCallID = llm.Responses, callID.MatchString
-	traits.MinOutput, traits.BlocksLead = 16, true
+	traits.MinOutput, traits.BlocksLead, traits.CanCount = 16, true, true
 	return traits
 }
 
