@@ -21,11 +21,12 @@ drift: generate ## Fail if the generated code or go.mod is not as committed
 	go mod tidy -diff
 	@test -z "$$(git status --porcelain gen internal/postgres/queries | tee /dev/stderr)"
 
-lint: bin/buf bin/golangci-lint tools/node_modules examples/node/node_modules ## Type-check and lint the source, and check that the API keeps its promise
+lint: bin/apidiff bin/buf bin/golangci-lint tools/node_modules examples/node/node_modules ## Type-check and lint the source, and check that the API and the Go names are compatible with every release
 	go vet ./...
 	bin/golangci-lint run
 	bin/buf lint
 	bin/buf breaking --against test/released/api.binpb
+	tools/apidiff.sh assistants budget figures server
 	bin/buf format --diff --exit-code
 	tools/node_modules/.bin/tsc -p jsconfig.json
 
@@ -42,10 +43,12 @@ soak: ## Ask 70,000 questions plainly, under a cap, and in chaos
 bench: ## Measure what Stipend adds to a question; with PORTKEY, beside that gateway
 	go run ./test/bench $(if $(PORTKEY),-portkey $(PORTKEY))
 
-release: bin/buf ## Record the API and a database as release NAME, for all later ones to be checked against
+release: bin/buf ## Record this commit, its API and a database as release NAME, for all later ones to be checked against
 	test -n '$(NAME)' && test ! -e 'test/released/$(NAME).sql'
+	@test -z "$$(git status --porcelain | tee /dev/stderr)" || { echo 'A release is a commit: commit these changes first.' >&2; exit 1; }
 	go test ./test/api -run TestWhatAnyReleaseStored -release '$(NAME)'
 	bin/buf build --exclude-source-info -o test/released/api.binpb
+	echo '$(NAME)' "$$(git rev-parse HEAD)" >>test/released/commits
 
 %/node_modules: %/package-lock.json
 	npm ci --prefix $* --ignore-scripts --no-audit --no-fund
