@@ -5,18 +5,21 @@ import (
 	"net"
 	"sync"
 	"sync/atomic"
+	"time"
 )
 
-// readyForQuery ends PostgreSQL's reply to a transaction that is over.
-var readyForQuery = []byte("Z\x00\x00\x00\x05I")
+// readyForQuery ends each of PostgreSQL's replies. One more byte follows it: I
+// outside a transaction, T inside one, and E inside one that has failed.
+const readyForQuery = "Z\x00\x00\x00\x05"
 
-// Proxy is a stretch of network that fails on demand.
+// Proxy is a TCP proxy that injects network faults and latency.
 type Proxy struct {
 	Addr string
 
 	target   string
 	listener net.Listener
 	running  sync.WaitGroup
+	latency  atomic.Int64 // a time.Duration
 
 	mu                  sync.Mutex
 	dropping, blackhole bool
@@ -27,20 +30,22 @@ type Proxy struct {
 // A link is one connection through the proxy.
 type link struct {
 	client, server net.Conn
-	// silent says that nothing passes any more, not even a close.
+	// silent says that nothing is forwarded any more, not even a close.
 	silent atomic.Bool
-	// swallowed is set while replies are kept back, and closed after a commit's.
+	// swallowed is set while the link waits for a transaction's end, and closed then.
 	swallowed atomic.Pointer[chan struct{}]
+	// partial is the start of a reply that may turn out to be the one to swallow.
+	partial []byte
 }
 
-// A trap is sprung by the first request that holds its marker. That request
+// A trap is triggered by the first request that holds its marker. That request
 // still reaches the server.
 type trap struct {
 	marker []byte
-	spring func(*link)
+	action func(*link)
 }
 
-// StartProxy starts a proxy that passes everything on to the target.
+// StartProxy starts a proxy that forwards everything to the target.
 func StartProxy(target string) (*Proxy, error) {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
@@ -80,22 +85,27 @@ func (p *Proxy) Blackhole() {
 	}
 }
 
-// Restore lets new connections pass. Silenced ones stay so, as when their host is gone.
+// Restore forwards new connections again. Silenced ones stay so, as when their host is gone.
 func (p *Proxy) Restore() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.dropping, p.blackhole = false, false
 }
 
-// SwallowCommit lets PostgreSQL commit the next request that holds the marker,
-// and then closes the connection in place of the reply, and the channel.
+// SetLatency adds d to every round trip, half in each direction, on open
+// connections too. It does not limit throughput.
+func (p *Proxy) SetLatency(d time.Duration) { p.latency.Store(int64(d)) }
+
+// SwallowCommit loses the acknowledgement of the next transaction in which a
+// request holds the marker. Replies are forwarded while the transaction is open.
+// In place of the one that ends it, the connection is closed, and then the channel.
 func (p *Proxy) SwallowCommit(marker []byte) <-chan struct{} {
 	done := make(chan struct{})
 	p.setTrap(marker, func(l *link) { l.swallowed.Store(&done) })
 	return done
 }
 
-// BlackholeAfter passes on the next request that holds the marker and nothing
+// BlackholeAfter forwards the next request that holds the marker and nothing
 // after it, and then closes the channel.
 func (p *Proxy) BlackholeAfter(marker []byte) <-chan struct{} {
 	done := make(chan struct{})
@@ -114,22 +124,22 @@ func (p *Proxy) Close() error {
 	return err
 }
 
-func (p *Proxy) setTrap(marker []byte, spring func(*link)) {
+func (p *Proxy) setTrap(marker []byte, action func(*link)) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.trap = &trap{marker, spring}
+	p.trap = &trap{marker, action}
 }
 
-func (p *Proxy) springTrap(l *link, request []byte) {
+func (p *Proxy) checkTrap(l *link, request []byte) {
 	p.mu.Lock()
 	t := p.trap
-	sprung := t != nil && bytes.Contains(request, t.marker)
-	if sprung {
+	triggered := t != nil && bytes.Contains(request, t.marker)
+	if triggered {
 		p.trap = nil
 	}
 	p.mu.Unlock()
-	if sprung {
-		t.spring(l)
+	if triggered {
+		t.action(l)
 	}
 }
 
@@ -149,37 +159,61 @@ func (p *Proxy) connect(client net.Conn) {
 	l.silent.Store(p.blackhole)
 	p.links[l] = true
 	p.running.Go(func() {
-		l.pump(client, func(request []byte) {
-			p.springTrap(l, request)
+		p.pump(l, client, func(request []byte) {
+			p.checkTrap(l, request)
 			_, _ = server.Write(request)
 		})
 	})
-	p.running.Go(func() { l.pump(server, l.reply) })
+	p.running.Go(func() { p.pump(l, server, l.reply) })
 }
 
-// pump gives pass what one end sends, until that end closes.
-func (l *link) pump(from net.Conn, pass func([]byte)) {
-	for buffer := make([]byte, 64<<10); ; {
-		n, err := from.Read(buffer)
-		switch silent := l.silent.Load(); {
-		case err != nil && silent:
-			return
-		case err != nil:
-			l.close()
-			return
-		case !silent:
-			pass(buffer[:n])
+// pump forwards what one end sends, until that end closes. It keeps reading
+// while earlier data waits out the latency, so the delays do not add up.
+func (p *Proxy) pump(l *link, from net.Conn, forward func([]byte)) {
+	type chunk struct {
+		data []byte
+		due  time.Time
+	}
+	inFlight := make(chan chunk, 4096)
+	p.running.Go(func() {
+		defer close(inFlight)
+		for buffer := make([]byte, 64<<10); ; {
+			n, err := from.Read(buffer)
+			if err != nil {
+				return
+			}
+			inFlight <- chunk{bytes.Clone(buffer[:n]), time.Now().Add(time.Duration(p.latency.Load()) / 2)}
 		}
+	})
+	for c := range inFlight {
+		time.Sleep(time.Until(c.due))
+		if !l.silent.Load() {
+			forward(c.data)
+		}
+	}
+	if !l.silent.Load() {
+		l.close()
 	}
 }
 
-func (l *link) reply(reply []byte) {
-	switch done := l.swallowed.Load(); {
-	case done == nil:
-		_, _ = l.client.Write(reply)
-	case bytes.HasSuffix(reply, readyForQuery):
+// reply forwards data from the server, except a reply that is to be swallowed.
+func (l *link) reply(data []byte) {
+	done := l.swallowed.Load()
+	if done == nil {
+		_, _ = l.client.Write(data)
+		return
+	}
+	l.partial = append(l.partial, data...)
+	switch last := len(l.partial) - 1; {
+	case !bytes.HasSuffix(l.partial[:last], []byte(readyForQuery)):
+		// Only its end tells whether the transaction is over.
+	case l.partial[last] == 'I':
 		l.close()
+		l.swallowed.Store(nil)
 		close(*done)
+	default:
+		_, _ = l.client.Write(l.partial)
+		l.partial = nil
 	}
 }
 
