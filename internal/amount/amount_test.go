@@ -2,6 +2,7 @@ package amount
 
 import (
 	"fmt"
+	"math"
 	"strings"
 	"testing"
 )
@@ -56,5 +57,20 @@ func TestOtherNumbersShowWhichMarkIsTheDecimalOne(t *testing.T) {
 func TestAmountsAreWrittenExactly(t *testing.T) {
 	if got := fmt.Sprint([]string{Money(2_500_000), Money(125), Money(0), Count(1234567), Count(999)}); got != "[2.50 0.000125 0.00 1,234,567 999]" {
 		t.Error(got)
+	}
+}
+
+func TestNegativeAmountsHaveOneSign(t *testing.T) {
+	for n, want := range map[int64]string{
+		-1:            "-0.000001 -1",
+		-999:          "-0.000999 -999",
+		-500_000:      "-0.50 -500,000",
+		-2_500_000:    "-2.50 -2,500,000",
+		math.MinInt64: "-9223372036854.775808 -9,223,372,036,854,775,808",
+		math.MaxInt64: "9223372036854.775807 9,223,372,036,854,775,807",
+	} {
+		if got := Money(n) + " " + Count(n); got != want {
+			t.Errorf("%d: got %s, want %s", n, got, want)
+		}
 	}
 }
