@@ -116,6 +116,9 @@ func (c *Client) Check(ctx context.Context) error {
 
 func (c *Client) post(ctx context.Context, r Request) (*http.Response, error) {
 	body := rawjson.Encode(r.Body)
+	if err := body.Err(); err != nil {
+		return nil, err
+	}
 	req, err := http.NewRequestWithContext(ctx, http.MethodPost, r.URL, body.Reader())
 	if err != nil {
 		return nil, err

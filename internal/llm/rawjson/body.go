@@ -11,6 +11,9 @@ import (
 type Body struct {
 	text []byte
 	gaps []gap
+	// depth is that of the value being written.
+	depth int
+	err   error
 }
 
 type gap struct {
@@ -22,6 +25,10 @@ type gap struct {
 func (b *Body) leaveGap(size int, fill func() io.Reader) {
 	b.gaps = append(b.gaps, gap{len(b.text), size, fill})
 }
+
+// Err returns why a value has no JSON form, as NaN, a channel and a cycle have
+// none. The body is then incomplete.
+func (b *Body) Err() error { return b.err }
 
 // Len returns the number of bytes that a Reader gives.
 func (b *Body) Len() int64 {

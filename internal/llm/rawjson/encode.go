@@ -2,7 +2,8 @@ package rawjson
 
 import (
 	"encoding/base64"
-	"fmt"
+	"encoding/json"
+	"errors"
 	"io"
 	"slices"
 	"strconv"
@@ -10,17 +11,30 @@ import (
 	"unicode/utf8"
 )
 
-// Object is a JSON object to write, in the order of its keys. A value is nil, a
-// bool, an int64, a string, an Object, a Raw, a Base64, or a []Object or []any.
+// maxNesting stops a value that contains itself before it overflows the stack.
+const maxNesting = 1000
+
+var errTooDeep = errors.New("rawjson: a value is cyclic or nested too deeply")
+
+// Object is a JSON object to write, with its keys sorted. A value is a Raw, a
+// Base64, or anything that encoding/json can marshal.
 type Object map[string]any
 
 // Raw is valid JSON, written as it is.
 type Raw string
 
+// MarshalJSON is for a Raw inside a type that Encode leaves to encoding/json.
+func (r Raw) MarshalJSON() ([]byte, error) { return []byte(r), nil }
+
 // Base64 is a string made of Prefix and then Data in standard base64.
 type Base64 struct {
 	Prefix string
 	Data   []byte
+}
+
+// MarshalJSON is for a Base64 inside a type that Encode leaves to encoding/json.
+func (b Base64) MarshalJSON() ([]byte, error) {
+	return json.Marshal(b.Prefix + base64.StdEncoding.EncodeToString(b.Data))
 }
 
 // SetText sets key to text, unless that is empty.
@@ -37,14 +51,19 @@ func (o Object) Merge(object string) {
 	}
 }
 
-// String returns the object as JSON.
+// String returns the object as JSON, or "" if it cannot be encoded.
 func (o Object) String() string {
+	body := Encode(o)
+	if body.Err() != nil {
+		return ""
+	}
 	var text strings.Builder
-	_, _ = io.Copy(&text, Encode(o).Reader()) // neither side can fail
+	_, _ = io.Copy(&text, body.Reader()) // neither side can fail
 	return text.String()
 }
 
-// Encode writes o. The Body refers to each Base64 and each long string, and copies none.
+// Encode writes o. The Body refers to each Base64 and each long string, and copies
+// none. Check its Err before reading it.
 func Encode(o Object) *Body {
 	b := &Body{text: make([]byte, 0, 512)}
 	b.object(o)
@@ -52,6 +71,13 @@ func Encode(o Object) *Body {
 }
 
 func (b *Body) value(v any) {
+	if b.depth == maxNesting {
+		b.err = errTooDeep
+	}
+	if b.err != nil {
+		return
+	}
+	b.depth++
 	switch v := v.(type) {
 	case nil:
 		b.text = append(b.text, "null"...)
@@ -69,13 +95,20 @@ func (b *Body) value(v any) {
 		b.text = append(b.text, '"')
 	case Object:
 		b.object(v)
+	case map[string]any:
+		b.object(v)
+	case []string:
+		writeArray(b, v, b.string)
 	case []Object:
 		writeArray(b, v, b.object)
 	case []any:
 		writeArray(b, v, b.value)
 	default:
-		panic(fmt.Sprintf("rawjson: cannot write a %T", v))
+		var text []byte
+		text, b.err = json.Marshal(v)
+		b.text = append(b.text, text...)
 	}
+	b.depth--
 }
 
 func (b *Body) object(o Object) {

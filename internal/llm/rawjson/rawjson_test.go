@@ -4,6 +4,7 @@ import (
 	"encoding/base64"
 	"encoding/json"
 	"io"
+	"math"
 	"reflect"
 	"strings"
 	"testing"
@@ -116,5 +117,37 @@ func TestALongStringIsEscapedAsItIsRead(t *testing.T) {
 	}
 	if got := rawjson.Encode(object).Len(); got != int64(len(text)) {
 		t.Errorf("%d bytes were announced as %d", len(text), got)
+	}
+}
+
+func TestEveryValueWithAJSONFormIsWritten(t *testing.T) {
+	type name string
+	for want, v := range map[string]any{
+		`[0.7,0.1,1e+21,2]`:           []any{0.7, float32(0.1), 1e21, 2.0},
+		`[-1,-8,16,32,8]`:             []any{-1, int8(-8), int16(16), int32(32), uint8(8)},
+		`18446744073709551615`:        uint64(math.MaxUint64),
+		`["a","\n"]`:                  []string{"a", "\n"},
+		`[]`:                          []string(nil),
+		`[[1.5],[]]`:                  [][]float64{{1.5}, {}},
+		`["n",3,null]`:                []any{name("n"), new(3), (*int)(nil)},
+		`{"a":{"b":["c"]},"z":{}}`:    map[string]any{"z": rawjson.Raw("{}"), "a": map[string][]string{"b": {"c"}}},
+		`[[{"i":"p:YQ==","r":true}]]`: [][]rawjson.Object{{{"r": rawjson.Raw("true"), "i": rawjson.Base64{Prefix: "p:", Data: []byte("a")}}}},
+	} {
+		if got := (rawjson.Object{"v": v}).String(); got != `{"v":`+want+`}` {
+			t.Errorf("got %s, want %s", got, want)
+		}
+	}
+}
+
+func TestAValueWithNoJSONFormIsAnError(t *testing.T) {
+	object, list, indirect := rawjson.Object{}, make([]any, 1), rawjson.Object{}
+	object["a"], object["b"], list[0], indirect["a"] = object, []rawjson.Object{object}, list, &indirect
+	for i, v := range []any{
+		math.NaN(), math.Inf(1), float32(math.Inf(-1)), []any{[]float64{math.NaN()}, 1}, 1i, make(chan int), func() {},
+		object, list, indirect,
+	} {
+		if o := (rawjson.Object{"v": v, "w": 1}); rawjson.Encode(o).Err() == nil || o.String() != "" {
+			t.Errorf("value %d, a %T, was written", i, v)
+		}
 	}
 }
