@@ -20,6 +20,7 @@ import (
 	"github.com/stipend/stipend/internal/postgres"
 	"github.com/stipend/stipend/internal/postgres/private"
 	"github.com/stipend/stipend/internal/refusal"
+	llmroute "github.com/stipend/stipend/internal/route"
 	"github.com/stipend/stipend/internal/settings"
 )
 
@@ -135,7 +136,7 @@ func checkAssistant(ctx context.Context, a assistants.Assistant, providers *http
 	if err != nil {
 		return "", err
 	}
-	err = client.Check(ctx)
+	err = llmroute.Check(ctx, client)
 	if failure, ok := errors.AsType[*llm.Failure](err); ok {
 		return "", fmt.Errorf("%s: %w; %s", client.Host(), failure, checkAdvice[failure.Reason])
 	}

@@ -65,17 +65,6 @@ type Evidence struct {
 	Latency   time.Duration
 }
 
-// Listener hears an answer as it comes. Its methods are called on the goroutine
-// that asked, and must not block.
-type Listener interface {
-	// Text and Reasoning get the next piece: valid UTF-8, never empty.
-	Text(delta string)
-	Reasoning(delta string)
-	// Progress follows each read from the provider that changed the answer. It
-	// gets what to count if the answer were cut here, and the bytes kept of it.
-	Progress(input, output int64, kept int)
-}
-
 // Failure is a call that the provider did not answer to its end. It holds none
 // of the provider's prose, which can echo a key or a question.
 type Failure struct {

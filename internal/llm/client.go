@@ -103,17 +103,6 @@ func (c *Client) Count(ctx context.Context, q Question) (int64, error) {
 	return count.N + count.N*counting.MarginPercent/100 + counting.MarginTokens, nil
 }
 
-// Check tests the key and the model with the cheapest real question. The error
-// is a *Failure.
-func (c *Client) Check(ctx context.Context) error {
-	_, err := c.Ask(ctx, Question{
-		Messages: []Message{{Role: User, Parts: []Part{{Kind: TextPart, Text: "Hi"}}}},
-		// Some reasoning models answer a lower ceiling with an error.
-		MaxOutput: 16,
-	}, nil)
-	return err
-}
-
 func (c *Client) post(ctx context.Context, r Request) (*http.Response, error) {
 	body := rawjson.Encode(r.Body)
 	if err := body.Err(); err != nil {

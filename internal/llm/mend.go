@@ -194,9 +194,9 @@ func (h *history) answer(result *ToolResult) bool {
 	return true
 }
 
-// withoutSignatures returns a prepared question without its blocks and extras,
+// WithoutSignatures returns a prepared question without its blocks and extras,
 // and whether it had any.
-func (c *Client) withoutSignatures(q Question) (Question, bool) {
+func (c *Client) WithoutSignatures(q Question) (Question, bool) {
 	had := false
 	q.Messages = slices.Clone(q.Messages)
 	for i, m := range q.Messages {

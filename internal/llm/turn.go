@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/stipend/stipend/internal/llm/rawjson"
+	"github.com/stipend/stipend/internal/stream"
 )
 
 // The most that an answer may hold. The limit is on what is kept and on each
@@ -19,10 +20,10 @@ const (
 const MadeCallID = "stipend_"
 
 // Turn is the model's turn while it streams in. A protocol's decoder says what
-// came; the Turn tells the listener, keeps count, and builds the parts.
+// came; the Turn emits the deltas, keeps count, and builds the parts.
 type Turn struct {
-	listener Listener
-	pieces   []piece
+	sink   stream.Sink
+	pieces []piece
 	// text is the latest text part, and textOpen says that more may join it.
 	text     *textPiece
 	textOpen bool
@@ -92,7 +93,7 @@ func (t *Turn) Text(v rawjson.Value) {
 	}
 	if delta := t.text.Add(v); delta != "" {
 		t.wrote(delta)
-		t.listener.Text(delta)
+		t.sink.Put(stream.Event{Kind: stream.Text, Text: delta})
 	}
 }
 
@@ -115,7 +116,7 @@ func (t *Turn) Reasoning(into *rawjson.Text, v rawjson.Value) {
 	if delta := into.Add(v); delta != "" {
 		t.reasoned = true
 		t.wrote(delta)
-		t.listener.Reasoning(delta)
+		t.sink.Put(stream.Event{Kind: stream.Reasoning, Text: delta})
 	}
 }
 

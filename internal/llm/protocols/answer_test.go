@@ -15,7 +15,7 @@ func TestAWholeAnswer(t *testing.T) {
 		t.Run(protocol, func(t *testing.T) {
 			// The first two split a surrogate pair, the next two a rune.
 			data := []string{s.start, s.say(`a \ud83d`), s.say(`\udc08`), s.say("\xe7\x8a"), s.say("\xac"), s.say("\xff\\n")}
-			o := ask(t, serve(t, stream(append(data, s.end...)...)).client(t, protocol), hello())
+			o := ask(t, serve(t, streamOf(append(data, s.end...)...)).client(t, protocol), hello())
 			equal(t, "failure", o.failure, nil)
 			equal(t, "deltas", o.text, []string{"a ", "🐈", "犬", "\uFFFD\n"})
 			equal(t, "parts", len(o.Parts), 1)
@@ -72,7 +72,7 @@ func TestUsageMeansTheSameEverywhere(t *testing.T) {
 		"negative and absurd":   {llm.OpenAI, chat(forty, `{"prompt_tokens":-5,"completion_tokens":9999999999}`), llm.Usage{Input: likely, Output: 10, Estimated: true}},
 		"an estimate is capped": {llm.OpenAI, chat(`{"content":"`+strings.Repeat("a", 9000)+`"}`, `{"prompt_tokens":5}`), llm.Usage{Input: 5, Output: 2000, Estimated: true}},
 	} {
-		o := ask(t, serve(t, stream(tc.data...)).client(t, tc.protocol), hello())
+		o := ask(t, serve(t, streamOf(tc.data...)).client(t, tc.protocol), hello())
 		equal(t, name+": failure", o.failure, nil)
 		equal(t, name, o.Usage, tc.want)
 	}
@@ -99,7 +99,7 @@ func TestToolCallsAsServersSendThem(t *testing.T) {
 		"cut before arguments": {[]string{named("", "f", `""`)}, "length", ""},
 		"in a refused turn":    {[]string{named("", "f", `"{}"`)}, "content_filter", ""},
 	} {
-		c := serve(t, stream(append(tc.data, `{"choices":[{"finish_reason":"`+tc.finish+`"}]}`)...)).client(t, llm.OpenAI)
+		c := serve(t, streamOf(append(tc.data, `{"choices":[{"finish_reason":"`+tc.finish+`"}]}`)...)).client(t, llm.OpenAI)
 		o := ask(t, c, hello())
 		var got []string
 		ids := map[string]bool{"": true}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/stipend/stipend/internal/llm"
 	"github.com/stipend/stipend/internal/llm/protocols"
+	"github.com/stipend/stipend/internal/route"
 )
 
 // BenchmarkAsk is a whole question without a network, with one chunk a read.
@@ -21,7 +22,7 @@ func BenchmarkAsk(b *testing.B) {
 			c := inMemory(b, protocol, func(*http.Request) io.Reader { return &oneByOne{reads} })
 			b.ReportAllocs()
 			for b.Loop() {
-				if _, err := c.Ask(b.Context(), hello(), nil); err != nil {
+				if _, err := route.Ask(b.Context(), c, hello(), nil); err != nil {
 					b.Fatal(err)
 				}
 			}
@@ -51,7 +52,7 @@ func BenchmarkImages(b *testing.B) {
 	b.SetBytes(20e6)
 	b.ReportAllocs()
 	for b.Loop() {
-		if _, err := c.Ask(b.Context(), prepare(b, c, q), nil); err != nil {
+		if _, err := route.Ask(b.Context(), c, prepare(b, c, q), nil); err != nil {
 			b.Fatal(err)
 		}
 	}

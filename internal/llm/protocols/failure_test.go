@@ -16,6 +16,7 @@ import (
 
 	"github.com/stipend/stipend/internal/llm"
 	"github.com/stipend/stipend/internal/refusal"
+	"github.com/stipend/stipend/internal/route"
 )
 
 func TestFailuresAreSortedByMeaning(t *testing.T) {
@@ -78,7 +79,7 @@ func TestFailuresAreSortedByMeaning(t *testing.T) {
 
 func TestGeminisPolicyStopsAreNoFaults(t *testing.T) {
 	finish := func(reason string) outcome {
-		return ask(t, serve(t, stream(`{"candidates":[{"finishReason":"`+reason+`"}]}`)).client(t, llm.Gemini), hello())
+		return ask(t, serve(t, streamOf(`{"candidates":[{"finishReason":"`+reason+`"}]}`)).client(t, llm.Gemini), hello())
 	}
 	equal(t, "a filtered request", finish("ESCALATION").Stop, llm.StopRefusal)
 	equal(t, "a disabled account", finish("PUP_LIMITED_DISABLED").failure.Reason, refusal.ProviderKey)
@@ -128,7 +129,7 @@ func TestACutStreamFailsAndIsCounted(t *testing.T) {
 
 func TestAFailureAfterReportedInputCountsThat(t *testing.T) {
 	s := scripts[llm.Anthropic]
-	for _, handler := range []http.HandlerFunc{stream(s.start, s.busy), then(events(s.start), reset)} {
+	for _, handler := range []http.HandlerFunc{streamOf(s.start, s.busy), then(events(s.start), reset)} {
 		p := serve(t, handler)
 		equal(t, "usage", ask(t, p.client(t, llm.Anthropic), hello()).Usage, llm.Usage{Input: 300, Output: 1})
 		equal(t, "requests", len(p.seen()), 1)
@@ -137,13 +138,13 @@ func TestAFailureAfterReportedInputCountsThat(t *testing.T) {
 
 func TestOnlyWhatCostNothingIsRetried(t *testing.T) {
 	s := scripts[llm.Responses]
-	fine := stream(s.whole("Hi")...)
+	fine := streamOf(s.whole("Hi")...)
 	for name, tc := range map[string]struct {
 		handlers []http.HandlerFunc
 		requests int
 		answered bool
 	}{
-		"busy, then fine":       {[]http.HandlerFunc{reply(529, ""), stream(s.start, s.busy), fine}, 3, true},
+		"busy, then fine":       {[]http.HandlerFunc{reply(529, ""), streamOf(s.start, s.busy), fine}, 3, true},
 		"busy for good":         {[]http.HandlerFunc{reply(429, "")}, 3, false},
 		"a long wait":           {[]http.HandlerFunc{reply(429, "", "Retry-After", "3"), fine}, 1, false},
 		"told not to":           {[]http.HandlerFunc{reply(529, "", "X-Should-Retry", "false"), fine}, 1, false},
@@ -188,7 +189,7 @@ func TestNothingOfAKeyIsPassedOn(t *testing.T) {
 	for _, handler := range []http.HandlerFunc{
 		reply(401, `{"error":{"message":"`+testKey+`","code":"`+testKey+`"}}`, "X-Request-Id", "req-"+part),
 		reply(400, `{"error":{"type":"you asked Hello"}}`, "X-Request-Id", "header-secret"),
-		stream(`{"id":"` + part + `","model":"` + testKey + `","provider":"a\nb","error":{"type":"` + part + `"}}`),
+		streamOf(`{"id":"` + part + `","model":"` + testKey + `","provider":"a\nb","error":{"type":"` + part + `"}}`),
 	} {
 		o := ask(t, serve(t, handler).client(t, llm.OpenAI, func(e *llm.Endpoint) {
 			e.Headers = http.Header{"X-Token": {"Token header-secret"}}
@@ -274,7 +275,7 @@ func TestCancellingEndsTheRequest(t *testing.T) {
 	})
 	c := p.client(t, llm.Gemini)
 	for range 2 {
-		_, err := c.Ask(ctx, hello(), nil)
+		_, err := route.Ask(ctx, c, hello(), nil)
 		equal[error](t, "error", err, &llm.Failure{Reason: refusal.ProviderFailed, Cause: "the call was cancelled"})
 	}
 	equal(t, "requests", len(p.seen()), 1)
@@ -289,7 +290,7 @@ func TestAConnectionIsKeptWhenItsEndComesAfterTheAnswer(t *testing.T) {
 			ctx, cancel := context.WithCancel(httptrace.WithClientTrace(t.Context(), &httptrace.ClientTrace{
 				PutIdleConn: func(err error) { idle <- err },
 			}))
-			_, err := c.Ask(ctx, hello(), nil)
+			_, err := route.Ask(ctx, c, hello(), nil)
 			cancel()
 			equal(t, "error", err, nil)
 			answered <- struct{}{}

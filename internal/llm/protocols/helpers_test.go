@@ -17,6 +17,8 @@ import (
 
 	"github.com/stipend/stipend/internal/llm"
 	"github.com/stipend/stipend/internal/llm/protocols"
+	"github.com/stipend/stipend/internal/route"
+	"github.com/stipend/stipend/internal/stream"
 )
 
 const testKey = "sk-0123456789abcdefghijklmnop"
@@ -110,7 +112,7 @@ func reply(status int, body string, headers ...string) http.HandlerFunc {
 	}
 }
 
-func stream(data ...string) http.HandlerFunc { return reply(http.StatusOK, events(data...)) }
+func streamOf(data ...string) http.HandlerFunc { return reply(http.StatusOK, events(data...)) }
 
 func events(data ...string) string {
 	var all strings.Builder
@@ -132,17 +134,22 @@ func then(start string, next http.HandlerFunc) http.HandlerFunc {
 func reset(http.ResponseWriter, *http.Request)    { panic(http.ErrAbortHandler) }
 func hang(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() }
 
-// heard is a listener that keeps everything.
+// heard is a sink that records everything.
 type heard struct {
 	text, reasoning []string
 	input, output   int64
 	kept            int
 }
 
-func (h *heard) Text(delta string)      { h.text = append(h.text, delta) }
-func (h *heard) Reasoning(delta string) { h.reasoning = append(h.reasoning, delta) }
-func (h *heard) Progress(input, output int64, kept int) {
-	h.input, h.output, h.kept = input, output, kept
+func (h *heard) Put(e stream.Event) {
+	switch e.Kind {
+	case stream.Text:
+		h.text = append(h.text, e.Text)
+	case stream.Reasoning:
+		h.reasoning = append(h.reasoning, e.Text)
+	case stream.Progress:
+		h.input, h.output, h.kept = e.InputTokens, e.OutputTokens, e.Bytes
+	}
 }
 
 // outcome is all that came of a question.
@@ -156,7 +163,7 @@ func ask(t testing.TB, c *llm.Client, q llm.Question) outcome {
 	t.Helper()
 	var o outcome
 	var err error
-	o.Answer, err = c.Ask(t.Context(), prepare(t, c, q), &o.heard)
+	o.Answer, err = route.Ask(t.Context(), c, prepare(t, c, q), &o.heard)
 	if err != nil && !errors.As(err, &o.failure) {
 		t.Fatalf("the error is no Failure: %v", err)
 	}

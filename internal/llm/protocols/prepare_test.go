@@ -153,7 +153,7 @@ func TestBlocksAndExtrasSmuggleNothing(t *testing.T) {
 			withExtra(text("a"), `{"thoughtSignature":"KEPT","thoughtSignature":"SMUGGLED",`+more+`}`),
 		},
 	} {
-		p := serve(t, stream(scripts[protocol].whole("Hi")...))
+		p := serve(t, streamOf(scripts[protocol].whole("Hi")...))
 		ask(t, p.client(t, protocol), around(parts...))
 		if body := p.last().body; strings.Contains(body, "SMUGGLED") || !strings.Contains(body, "KEPT") {
 			t.Errorf("%s got %s", protocol, body)

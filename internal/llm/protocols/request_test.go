@@ -11,6 +11,7 @@ import (
 	"github.com/stipend/stipend/internal/llm"
 	"github.com/stipend/stipend/internal/llm/protocols"
 	"github.com/stipend/stipend/internal/refusal"
+	"github.com/stipend/stipend/internal/route"
 )
 
 // fullQuestion uses every field of a question.
@@ -70,7 +71,7 @@ func TestAFinishedTurnGoesBackAsTheProviderWantsIt(t *testing.T) {
 				{"role":"user","parts":[{"functionResponse":{"name":"weather","response":{"error":"sunny"}}}]}]}`},
 	} {
 		t.Run(protocol, func(t *testing.T) {
-			p := serve(t, stream(scripts[protocol].toolTurn...))
+			p := serve(t, streamOf(scripts[protocol].toolTurn...))
 			c := p.client(t, protocol)
 			first := ask(t, c, fullQuestion())
 			equal(t, "stop", first.Stop, llm.StopToolCalls)
@@ -92,7 +93,7 @@ func TestAHistoryCrossesAllProtocols(t *testing.T) {
 	q := fullQuestion()
 	clients, providers := map[string]*llm.Client{}, map[string]*provider{}
 	for _, protocol := range protocols.Names() {
-		providers[protocol] = serve(t, stream(scripts[protocol].toolTurn...))
+		providers[protocol] = serve(t, streamOf(scripts[protocol].toolTurn...))
 		clients[protocol] = providers[protocol].client(t, protocol)
 	}
 	// Twice round, so that each call id comes twice.
@@ -124,7 +125,7 @@ func TestARefusedSignatureIsLeftOut(t *testing.T) {
 	} {
 		t.Run(protocol, func(t *testing.T) {
 			s := scripts[protocol]
-			p := serve(t, stream(s.toolTurn...), reply(400, complaint), stream(s.whole("Fine")...), reply(400, complaint))
+			p := serve(t, streamOf(s.toolTurn...), reply(400, complaint), streamOf(s.whole("Fine")...), reply(400, complaint))
 			c := p.client(t, protocol)
 			q := goOn(hello(), ask(t, c, hello()).Parts)
 			equal(t, "text", textOf(ask(t, c, q).Parts), "Fine")
@@ -164,7 +165,7 @@ func TestEachDialectGetsItsOwnFields(t *testing.T) {
 				model(call("call_2", "f", "{}")),
 				person(result("call_2", "ok", false), text("And?")))
 			q.Effort, q.Pseudonym = llm.Low, "abc123"
-			p := serve(t, stream(scripts[llm.OpenAI].whole("Hi")...))
+			p := serve(t, streamOf(scripts[llm.OpenAI].whole("Hi")...))
 			ask(t, p.client(t, llm.OpenAI, func(e *llm.Endpoint) { e.Dialect = dialect }), q)
 
 			want, body := wants[dialect], fromJSON[map[string]any](t, p.last().body)
@@ -181,7 +182,7 @@ func TestEachDialectGetsItsOwnFields(t *testing.T) {
 }
 
 func TestAnthropicCacheAndBetas(t *testing.T) {
-	p := serve(t, stream(scripts[llm.Anthropic].toolTurn...))
+	p := serve(t, streamOf(scripts[llm.Anthropic].toolTurn...))
 	c := p.client(t, llm.Anthropic, func(e *llm.Endpoint) { e.Cache, e.Headers = true, http.Header{"anthropic-beta": {"mine"}} })
 	turn := ask(t, c, hello()).Parts
 	sameJSON(t, "body", p.last().body, `{"model":"m","stream":true,"max_tokens":2000,"cache_control":{"type":"ephemeral"},
@@ -192,7 +193,7 @@ func TestAnthropicCacheAndBetas(t *testing.T) {
 }
 
 func TestOlderGeminiThinksByBudget(t *testing.T) {
-	p := serve(t, stream(scripts[llm.Gemini].whole("Hi")...))
+	p := serve(t, streamOf(scripts[llm.Gemini].whole("Hi")...))
 	ask(t, p.client(t, llm.Gemini, func(e *llm.Endpoint) { e.Model = "gemini-2.5-flash" }), fullQuestion())
 	sameJSON(t, "config", toJSON(fromJSON[map[string]any](t, p.last().body)["generationConfig"]),
 		`{"maxOutputTokens":2000,"thinkingConfig":{"includeThoughts":true,"thinkingBudget":1500}}`)
@@ -240,9 +241,9 @@ func TestCount(t *testing.T) {
 
 func TestCheck(t *testing.T) {
 	for protocol, s := range scripts {
-		c := serve(t, stream(s.whole("Hi")...), reply(401, "")).client(t, protocol)
-		equal(t, protocol, c.Check(t.Context()), nil)
-		if f, ok := errors.AsType[*llm.Failure](c.Check(t.Context())); !ok || f.Reason != refusal.ProviderKey {
+		c := serve(t, streamOf(s.whole("Hi")...), reply(401, "")).client(t, protocol)
+		equal(t, protocol, route.Check(t.Context(), c), nil)
+		if f, ok := errors.AsType[*llm.Failure](route.Check(t.Context(), c)); !ok || f.Reason != refusal.ProviderKey {
 			t.Errorf("%s with a bad key: %v", protocol, f)
 		}
 	}

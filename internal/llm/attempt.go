@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"io"
-	"math/rand/v2"
 	"net/http"
 	"net/http/httptrace"
 	"strings"
@@ -12,58 +11,46 @@ import (
 	"time"
 
 	"github.com/stipend/stipend/internal/llm/sse"
-	"github.com/stipend/stipend/internal/refusal"
-	"github.com/stipend/stipend/internal/wait"
+	"github.com/stipend/stipend/internal/stream"
 )
 
 const (
 	mostTime = 30 * time.Minute
-	// A person is waiting, so there are few retries and none starts after retryWindow.
-	mostRetries = 2
-	firstPause  = 100 * time.Millisecond
-	retryWindow = 2500 * time.Millisecond
 	// afterError is how long the rest of an error, and usage after it, is waited for.
 	afterError = time.Second
 	// afterEnd is how long a connection may take to become fit for the next question.
 	afterEnd = 250 * time.Millisecond
 )
 
-// Ask sends a prepared question and reads the answer to its end, on the caller's
-// goroutine. The listener may be nil. The error is a *Failure. With or without
-// one, the answer's usage is what to count.
-//
-// A request is sent again only where it certainly cost nothing.
-func (c *Client) Ask(ctx context.Context, q Question, l Listener) (Answer, error) {
-	if l == nil {
-		l = deaf{}
+// Outcome is the result of one attempt, with the facts that a retry depends on.
+type Outcome struct {
+	// Answer has the usage to count, with or without a failure.
+	Answer Answer
+	// Failure is nil if the answer is complete. The fields below describe a failure.
+	Failure *Failure
+	// Free says that the attempt certainly cost nothing, and that no output came.
+	Free bool
+	// NoRetry says that the same request should not be sent again.
+	NoRetry bool
+	// BadSignatures says that the provider rejected the history's blocks or extras.
+	BadSignatures bool
+}
+
+// Attempt sends a prepared question once and reads the answer to its end, on the
+// caller's goroutine. The sink may be nil. The time limit and the answer's
+// latency count from start, which is when the question's first attempt began.
+func (c *Client) Attempt(ctx context.Context, q Question, start time.Time, sink stream.Sink) Outcome {
+	if sink == nil {
+		sink = stream.SinkFunc(func(stream.Event) {})
 	}
 	q.MaxOutput = max(q.MaxOutput, c.MinOutput())
-	start := time.Now()
-	for retries := 0; ; {
-		a := attempt{client: c, deadline: start.Add(mostTime)}
-		answer, failure := a.run(ctx, q, l)
-		answer.Evidence.Latency = time.Since(start)
-		if failure == nil {
-			return answer, nil
-		}
-		if a.turn.Began() || answer.Usage.Input+answer.Usage.Output > 0 {
-			return answer, failure
-		}
-		// A signature binds the turns before it, so it breaks when an app trims
-		// them. The conversation can go on without the model's old reasoning.
-		if a.turn.fault != nil && a.turn.fault.signatures {
-			if plain, had := c.withoutSignatures(q); had {
-				q = plain
-				continue
-			}
-		}
-		pause := firstPause << (2 * retries)
-		pause = max(pause+rand.N(pause), failure.RetryAfter)
-		mayPass := failure.Reason == refusal.ProviderBusy && !a.final || failure.Status == 0
-		if !mayPass || retries == mostRetries || time.Since(start)+pause > retryWindow || !wait.For(ctx, pause) {
-			return answer, failure
-		}
-		retries++
+	a := attempt{client: c, deadline: start.Add(mostTime)}
+	answer, failure := a.run(ctx, q, sink)
+	answer.Evidence.Latency = time.Since(start)
+	return Outcome{
+		Answer: answer, Failure: failure, NoRetry: a.noRetry,
+		Free:          !a.turn.Began() && answer.Usage.Input+answer.Usage.Output == 0,
+		BadSignatures: a.turn.fault != nil && a.turn.fault.signatures,
 	}
 }
 
@@ -78,16 +65,15 @@ type attempt struct {
 	sent atomic.Bool
 	// drained says that the reply's body was read to its end.
 	drained bool
-	// final says that the provider asked for no retry.
-	final bool
+	noRetry bool
 }
 
-func (a *attempt) run(caller context.Context, q Question, l Listener) (Answer, *Failure) {
+func (a *attempt) run(caller context.Context, q Question, sink stream.Sink) (Answer, *Failure) {
 	c := a.client
 	if caller.Err() != nil {
 		return Answer{}, networkFailure(caller, nil, "")
 	}
-	a.turn = Turn{listener: l, meter: meter{likelyInput: c.Estimate(q), ceiling: q.MaxOutput}}
+	a.turn = Turn{sink: sink, meter: meter{likelyInput: c.Estimate(q), ceiling: q.MaxOutput}}
 
 	// The request can outlive the caller's context by a moment; see release.
 	ctx, cancel := context.WithCancelCause(context.WithoutCancel(caller))
@@ -115,11 +101,11 @@ func (a *attempt) run(caller context.Context, q Question, l Listener) (Answer, *
 	defer a.release(resp, done)
 
 	if resp.StatusCode == http.StatusOK {
-		err = a.stream(resp.Body)
+		err = a.read(resp.Body)
 	} else {
 		a.watchdog.Reset(min(afterError, c.silence))
 		a.turn.fault = faultOf(readReply(resp), resp.StatusCode)
-		a.final = resp.Header.Get("X-Should-Retry") == "false"
+		a.noRetry = resp.Header.Get("X-Should-Retry") == "false"
 	}
 	end, failure := answered, (*Failure)(nil)
 	switch {
@@ -151,8 +137,8 @@ func closedWhileIdle(err error) bool {
 	return strings.HasSuffix(err.Error(), "server closed idle connection")
 }
 
-// stream reads events into the turn. It returns nil if the stream ends properly.
-func (a *attempt) stream(body io.Reader) error {
+// read reads events into the turn. It returns nil if the stream ends properly.
+func (a *attempt) read(body io.Reader) error {
 	t := &a.turn
 	decode := a.client.protocol.Decoder(t)
 	events := sse.NewReader(body, mostAnswerBytes, func(e sse.Event) {
@@ -176,7 +162,7 @@ func (a *attempt) stream(body io.Reader) error {
 		err := events.Read()
 		if t.kept != kept || t.meter.Report != report {
 			input, output, _ := t.count(cutOff)
-			t.listener.Progress(input, output, t.kept)
+			t.sink.Put(stream.Event{Kind: stream.Progress, InputTokens: input, OutputTokens: output, Bytes: t.kept})
 		}
 		a.drained = errors.Is(err, io.EOF)
 		switch {
@@ -211,9 +197,3 @@ func (a *attempt) release(resp *http.Response, done func()) {
 		finish()
 	}()
 }
-
-type deaf struct{}
-
-func (deaf) Text(string)                {}
-func (deaf) Reasoning(string)           {}
-func (deaf) Progress(int64, int64, int) {}
