@@ -10,7 +10,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/stipend/stipend/internal/llm/sse"
 	"github.com/stipend/stipend/internal/stream"
 )
 
@@ -30,7 +29,7 @@ type Outcome struct {
 	Failure *Failure
 	// Free says that the attempt certainly cost nothing, and that no output came.
 	Free bool
-	// NoRetry says that the same request should not be sent again.
+	// NoRetry says that the provider asked for no retry.
 	NoRetry bool
 	// BadSignatures says that the provider rejected the history's blocks or extras.
 	BadSignatures bool
@@ -90,7 +89,13 @@ func (a *attempt) run(caller context.Context, q Question, sink stream.Sink) (Ans
 		cancel(nil)
 	}
 
-	resp, err := c.post(a.traced(ctx), c.protocol.Request(q)) //nolint:bodyclose // release closes it.
+	req, failure := c.newRequest(ctx, c.codec.Request(q))
+	if failure != nil {
+		done()
+		return Answer{}, failure
+	}
+	// The trace starts only here, so an authorizer's own requests do not count as sent.
+	resp, err := c.http.Do(req.WithContext(a.traced(ctx))) //nolint:bodyclose // release closes it.
 	if err != nil {
 		defer done()
 		if a.sent.Load() && !closedWhileIdle(err) {
@@ -107,7 +112,7 @@ func (a *attempt) run(caller context.Context, q Question, sink stream.Sink) (Ans
 		a.turn.fault = faultOf(readReply(resp), resp.StatusCode)
 		a.noRetry = resp.Header.Get("X-Should-Retry") == "false"
 	}
-	end, failure := answered, (*Failure)(nil)
+	end := answered
 	switch {
 	case a.turn.fault != nil:
 		end, failure = declined, c.failure(a.turn.fault, resp)
@@ -140,15 +145,15 @@ func closedWhileIdle(err error) bool {
 // read reads events into the turn. It returns nil if the stream ends properly.
 func (a *attempt) read(body io.Reader) error {
 	t := &a.turn
-	decode := a.client.protocol.Decoder(t)
-	events := sse.NewReader(body, mostAnswerBytes, func(e sse.Event) {
+	decode := a.client.codec.Decoder(t)
+	readFrames := a.client.framing(body, mostAnswerBytes, func(frame Frame) {
 		if t.ended || t.tooLong() {
 			return
 		}
-		if e.IsError {
-			t.Fail(e.Data)
+		if frame.IsError {
+			t.Fail(frame.Data)
 		}
-		decode(e.Data)
+		decode(frame.Data)
 	})
 	for failing := false; ; {
 		switch {
@@ -159,7 +164,7 @@ func (a *attempt) read(body io.Reader) error {
 			a.watchdog.Reset(min(afterError, a.patience()))
 		}
 		kept, report := t.kept, t.meter.Report
-		err := events.Read()
+		err := readFrames()
 		if t.kept != kept || t.meter.Report != report {
 			input, output, _ := t.count(cutOff)
 			t.sink.Put(stream.Event{Kind: stream.Progress, InputTokens: input, OutputTokens: output, Bytes: t.kept})

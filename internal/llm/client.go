@@ -1,6 +1,9 @@
-// Package llm asks a model one question and says what that used. It holds what
-// every provider has in common; a package for each protocol holds the rest, and
-// package protocols joins the two. It knows neither budgets, SQL nor gRPC.
+// Package llm asks a model one question and says what that used. It knows neither
+// budgets, SQL nor gRPC, and leaves retries to package route.
+//
+// A Client has three independent parts, which package protocols chooses for an
+// endpoint: a Codec translates JSON, a Framing splits the response into events,
+// and an Authorizer adds credentials.
 //
 // Four things are always true:
 //
@@ -35,7 +38,9 @@ var ErrNoCounting = errors.New("the provider has no counting endpoint")
 
 // Client asks one model at one provider. It is safe for concurrent use.
 type Client struct {
-	protocol      Protocol
+	codec         Codec
+	framing       Framing
+	authorizer    Authorizer
 	traits        Traits
 	http          *http.Client
 	header        http.Header
@@ -47,12 +52,13 @@ type Client struct {
 
 // NewClient returns a client for an endpoint that has passed its checks. With a
 // nil hc it has an HTTP client of its own.
-func NewClient(e Endpoint, p Protocol, hc *http.Client) *Client {
+func NewClient(e Endpoint, codec Codec, framing Framing, authorizer Authorizer, hc *http.Client) *Client {
 	if hc == nil {
 		hc = NewHTTPClient(nil)
 	}
 	c := &Client{
-		protocol: p, traits: p.Traits(), http: hc, model: e.Model, secrets: secretsOf(e),
+		codec: codec, framing: framing, authorizer: authorizer, traits: codec.Traits(),
+		http: hc, model: e.Model, secrets: secretsOf(e),
 		bytesPerToken: 1, silence: defaultSilence,
 		header: http.Header{"Content-Type": {"application/json"}, "User-Agent": {"stipend"}},
 	}
@@ -84,10 +90,14 @@ func (c *Client) Count(ctx context.Context, q Question) (int64, error) {
 	if !c.CanCount() {
 		return 0, ErrNoCounting
 	}
-	counting := c.protocol.Counting(q)
+	counting := c.codec.Counting(q)
 	ctx, cancel := context.WithTimeoutCause(ctx, min(countTimeout, c.silence), errSilence)
 	defer cancel()
-	resp, err := c.post(ctx, counting.Request)
+	req, failure := c.newRequest(ctx, counting.Request)
+	if failure != nil {
+		return 0, failure
+	}
+	resp, err := c.http.Do(req)
 	if err != nil {
 		return 0, networkFailure(ctx, err, "the provider could not be reached")
 	}
@@ -103,14 +113,15 @@ func (c *Client) Count(ctx context.Context, q Question) (int64, error) {
 	return count.N + count.N*counting.MarginPercent/100 + counting.MarginTokens, nil
 }
 
-func (c *Client) post(ctx context.Context, r Request) (*http.Response, error) {
+// newRequest encodes and authorizes a codec's request.
+func (c *Client) newRequest(ctx context.Context, r Request) (*http.Request, *Failure) {
 	body := rawjson.Encode(r.Body)
-	if err := body.Err(); err != nil {
-		return nil, err
+	if body.Err() != nil {
+		return nil, unencodable()
 	}
 	req, err := http.NewRequestWithContext(ctx, http.MethodPost, r.URL, body.Reader())
 	if err != nil {
-		return nil, err
+		return nil, networkFailure(ctx, err, "the provider could not be reached")
 	}
 	req.ContentLength = body.Len()
 	req.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(body.Reader()), nil }
@@ -118,7 +129,10 @@ func (c *Client) post(ctx context.Context, r Request) (*http.Response, error) {
 	for name, values := range r.Header {
 		req.Header.Set(name, strings.Join(append(req.Header.Values(name), values...), ","))
 	}
-	return c.http.Do(req)
+	if c.authorizer.Authorize(req) != nil {
+		return nil, networkFailure(ctx, nil, "the request could not be authorized")
+	}
+	return req, nil
 }
 
 // readReply returns a body that is no stream. One that is cut short still tells

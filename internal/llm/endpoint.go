@@ -44,7 +44,6 @@ var (
 	versionPath = regexp.MustCompile(`/v\d[a-z0-9]*(/|$)`)
 
 	ownHeaders = []string{"accept-encoding", "connection", "content-length", "content-type", "host", "transfer-encoding", "upgrade"}
-	keyHeaders = []string{"authorization", "api-key", "x-api-key", "x-goog-api-key"}
 )
 
 // Validate checks the settings that mean the same for every protocol.
@@ -80,20 +79,6 @@ func headersProblem(headers http.Header) string {
 		}
 	}
 	return ""
-}
-
-// RequireKey is the check for a host that is known to need a key. One among the
-// headers will do.
-func (e Endpoint) RequireKey(host string) error {
-	for name := range e.Headers {
-		if slices.Contains(keyHeaders, strings.ToLower(name)) {
-			return nil
-		}
-	}
-	if e.Key == "" {
-		return &EndpointError{"KEY", "is required at " + host}
-	}
-	return nil
 }
 
 // Base is a base URL in the parts that protocols work on.

@@ -14,7 +14,6 @@ import (
 	"time"
 
 	"github.com/stipend/stipend/internal/llm/rawjson"
-	"github.com/stipend/stipend/internal/llm/sse"
 	"github.com/stipend/stipend/internal/refusal"
 )
 
@@ -176,13 +175,19 @@ func namedWait(resp *http.Response, inBody time.Duration) time.Duration {
 	return min(wait, longest)
 }
 
+// unencodable is the failure of a question that its codec cannot express. Nothing was sent.
+func unencodable() *Failure {
+	return &Failure{Reason: refusal.ProviderRefused, Cause: "the question cannot be written in the provider's protocol"}
+}
+
 // Why a call is given up on. Their words are a Failure's cause.
 var (
-	errSilence   = errors.New("the provider was silent for too long")
-	errOvertime  = errors.New("the answer took longer than 30 minutes")
-	errCancelled = errors.New("the call was cancelled")
-	errTooLong   = errors.New("the answer is too large")
-	errEarlyEnd  = errors.New("the stream ended early")
+	errSilence     = errors.New("the provider was silent for too long")
+	errOvertime    = errors.New("the answer took longer than 30 minutes")
+	errCancelled   = errors.New("the call was cancelled")
+	errTooLong     = errors.New("the answer is too large")
+	errBrokenFrame = errors.New("the stream held a broken event")
+	errEarlyEnd    = errors.New("the stream ended early")
 )
 
 // networkFailure puts an error of a call into our own words, since its own can
@@ -193,16 +198,12 @@ func networkFailure(ctx context.Context, err error, otherwise string) *Failure {
 		otherwise = errCancelled.Error()
 	}
 	f := &Failure{Reason: refusal.ProviderFailed, Cause: otherwise}
-	for _, own := range []error{errSilence, errOvertime, errTooLong, errEarlyEnd} {
+	for _, own := range []error{errSilence, errOvertime, errTooLong, errBrokenFrame, errEarlyEnd} {
 		if errors.Is(err, own) {
 			f.Cause = own.Error()
 		}
 	}
 	switch {
-	case errors.Is(err, sse.ErrTooLarge):
-		f.Cause = errTooLong.Error()
-	case errors.Is(err, sse.ErrBroken):
-		f.Cause = "the stream held a broken event"
 	case errors.Is(err, http.ErrSchemeMismatch):
 		f.Cause = "the provider speaks HTTP, not HTTPS"
 	case errors.As(err, new(*net.DNSError)):

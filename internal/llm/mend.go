@@ -70,14 +70,14 @@ func (c *Client) modelParts(parts []Part) []Part {
 		ours := p.Origin == "" || strings.EqualFold(p.Origin, c.Host())
 		if p.Kind == BlockPart {
 			if ours && p.Block.Protocol == c.traits.Name {
-				if block := c.protocol.KeepBlock(parse(p.Block.JSON)); block != "" {
+				if block := c.codec.KeepBlock(parse(p.Block.JSON)); block != "" {
 					kept = append(kept, Part{Kind: BlockPart, Block: &Block{c.traits.Name, block}, Origin: p.Origin})
 				}
 			}
 			continue
 		}
 		if ours && p.Extra != "" {
-			p.Extra = c.protocol.KeepExtra(parse(p.Extra), p)
+			p.Extra = c.codec.KeepExtra(parse(p.Extra), p)
 		} else {
 			p.Extra = ""
 		}

@@ -51,7 +51,9 @@ func Ask(ctx context.Context, client *llm.Client, q llm.Question, sink stream.Si
 // retryable reports whether a failure was free and may be transient: the
 // provider was busy, or was not reached.
 func retryable(o llm.Outcome) bool {
-	return o.Free && !o.NoRetry && (o.Failure.Reason == refusal.ProviderBusy || o.Failure.Status == 0)
+	f := o.Failure
+	unreached := f.Reason == refusal.ProviderFailed && f.Status == 0
+	return o.Free && !o.NoRetry && (f.Reason == refusal.ProviderBusy || unreached)
 }
 
 // backoff grows fourfold with each retry, with up to as much again of jitter.

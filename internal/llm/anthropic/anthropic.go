@@ -15,25 +15,22 @@ import (
 
 const (
 	vendorHost = "api.anthropic.com"
+	vendorURL  = "https://" + vendorHost
 	// version is the one that every compatible server knows.
 	version = "2023-06-01"
 )
 
 var callID = regexp.MustCompile(`^[A-Za-z0-9_-]{1,64}$`)
 
-type protocol struct {
-	base   llm.Base
-	header http.Header
-	model  string
-	cache  bool
+type codec struct {
+	base  llm.Base
+	model string
+	cache bool
 }
 
-// New returns the protocol for an endpoint.
-func New(e llm.Endpoint) (llm.Protocol, error) {
-	base, err := e.Base("https://" + vendorHost)
-	if err == nil && base.Host == vendorHost {
-		err = e.RequireKey(base.Host)
-	}
+// New returns the codec for an endpoint.
+func New(e llm.Endpoint) (llm.Codec, error) {
+	base, err := e.Base(vendorURL)
 	if err != nil {
 		return nil, err
 	}
@@ -42,16 +39,21 @@ func New(e llm.Endpoint) (llm.Protocol, error) {
 	} else {
 		base.Path = strings.TrimSuffix(base.Path, "/v1") + "/v1"
 	}
-	header := http.Header{"Anthropic-Version": {version}}
-	if e.Key != "" {
-		header.Set("X-Api-Key", e.Key)
-	}
-	return &protocol{base: base, header: header, model: e.Model, cache: e.Cache}, nil
+	return &codec{base: base, model: e.Model, cache: e.Cache}, nil
 }
 
-func (p *protocol) Traits() llm.Traits {
+// KeyScheme returns how an endpoint takes an API key.
+func KeyScheme(e llm.Endpoint) llm.KeyScheme {
+	scheme := llm.KeyScheme{Header: "X-Api-Key"}
+	if base, _ := e.Base(vendorURL); base.Host == vendorHost { // New reports a bad URL
+		scheme.RequiredAt = base.Host
+	}
+	return scheme
+}
+
+func (c *codec) Traits() llm.Traits {
 	return llm.Traits{
-		Name: llm.Anthropic, Host: p.base.Host, Header: p.header,
+		Name: llm.Anthropic, Host: c.base.Host, Header: http.Header{"Anthropic-Version": {version}},
 		ImageTokens: 4800, // larger images are scaled down to 4,784 tokens
 		ToolTokens:  900,  // the system prompt for tools has been seen at 300 to 700
 		BlocksLead:  true,
@@ -60,7 +62,7 @@ func (p *protocol) Traits() llm.Traits {
 	}
 }
 
-func (*protocol) KeepBlock(block rawjson.Value) string {
+func (*codec) KeepBlock(block rawjson.Value) string {
 	switch kind := block.Get("type"); {
 	case kind.Is("thinking") && block.Get("signature").HasText():
 		return thinkingBlock(block.Get("thinking").String(), block.Get("signature").String())
@@ -70,7 +72,7 @@ func (*protocol) KeepBlock(block rawjson.Value) string {
 	return ""
 }
 
-func (*protocol) KeepExtra(rawjson.Value, llm.Part) string { return "" }
+func (*codec) KeepExtra(rawjson.Value, llm.Part) string { return "" }
 
 // thinkingBlock returns "" without a signature, since the API would refuse that.
 // The text may be empty.

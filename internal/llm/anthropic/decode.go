@@ -23,7 +23,7 @@ type toolUse struct {
 
 type thought struct{ text, signature rawjson.Text }
 
-func (*protocol) Decoder(t *llm.Turn) func(rawjson.Value) {
+func (*codec) Decoder(t *llm.Turn) func(rawjson.Value) {
 	d := &decoder{turn: t, calls: map[int64]*toolUse{}, thoughts: map[int64]*thought{}}
 	return d.event
 }

@@ -11,30 +11,30 @@ import (
 
 type object = rawjson.Object
 
-func (p *protocol) Request(q llm.Question) llm.Request {
-	r := p.input(q, "/messages")
+func (c *codec) Request(q llm.Question) llm.Request {
+	r := c.input(q, "/messages")
 	r.Body["stream"] = true
 	r.Body["max_tokens"] = q.MaxOutput
 	if q.Pseudonym != "" {
 		r.Body["metadata"] = object{"user_id": q.Pseudonym}
 	}
-	if p.cache {
+	if c.cache {
 		r.Body["cache_control"] = object{"type": "ephemeral"}
 	}
 	return r
 }
 
 // Counting has a margin because Anthropic calls its count an estimate.
-func (p *protocol) Counting(q llm.Question) *llm.Counting {
+func (c *codec) Counting(q llm.Question) *llm.Counting {
 	return &llm.Counting{
-		Request: p.input(q, "/messages/count_tokens"), Field: "input_tokens",
+		Request: c.input(q, "/messages/count_tokens"), Field: "input_tokens",
 		MarginPercent: 1, MarginTokens: 8,
 	}
 }
 
 // input returns a request with the fields that asking and counting share.
-func (p *protocol) input(q llm.Question, path string) llm.Request {
-	r := llm.Request{URL: p.base.URL(path), Body: object{"model": p.model, "messages": messages(q.Messages)}}
+func (c *codec) input(q llm.Question, path string) llm.Request {
+	r := llm.Request{URL: c.base.URL(path), Body: object{"model": c.model, "messages": messages(q.Messages)}}
 	r.Body.SetText("system", q.System)
 	if len(q.Tools) > 0 {
 		r.Body["tools"] = tools(q.Tools)

@@ -10,7 +10,7 @@ type decoder struct {
 	thought rawjson.Text
 }
 
-func (*protocol) Decoder(t *llm.Turn) func(rawjson.Value) {
+func (*codec) Decoder(t *llm.Turn) func(rawjson.Value) {
 	d := &decoder{turn: t}
 	return d.event
 }

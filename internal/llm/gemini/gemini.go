@@ -7,7 +7,6 @@
 package gemini
 
 import (
-	"net/http"
 	"net/url"
 	"strings"
 
@@ -17,23 +16,22 @@ import (
 
 type object = rawjson.Object
 
-const signature = "thoughtSignature"
+const (
+	vendorURL = "https://generativelanguage.googleapis.com"
+	signature = "thoughtSignature"
+)
 
-type protocol struct {
+type codec struct {
 	host, model      string
 	askURL, countURL string
-	header           http.Header
 	vertex           bool
 	// old models, before Gemini 3, think by a budget and cut images into tiles.
 	old bool
 }
 
-// New returns the protocol for an endpoint.
-func New(e llm.Endpoint) (llm.Protocol, error) {
-	base, err := e.Base("https://generativelanguage.googleapis.com")
-	if err == nil && strings.HasSuffix(base.Host, ".googleapis.com") {
-		err = e.RequireKey(base.Host)
-	}
+// New returns the codec for an endpoint.
+func New(e llm.Endpoint) (llm.Codec, error) {
+	base, err := e.Base(vendorURL)
 	if err != nil {
 		return nil, err
 	}
@@ -43,49 +41,55 @@ func New(e llm.Endpoint) (llm.Protocol, error) {
 		base.Path += "/v1beta"
 	}
 	model := strings.TrimPrefix(e.Model, "models/")
-	p := &protocol{
-		host: base.Host, model: model, header: http.Header{},
+	c := &codec{
+		host: base.Host, model: model,
 		vertex: strings.Contains(base.Path, "/publishers/"),
 		old:    strings.HasPrefix(model, "gemini-1.") || strings.HasPrefix(model, "gemini-2."),
-	}
-	if e.Key != "" {
-		p.header.Set("X-Goog-Api-Key", e.Key)
 	}
 	path := "/models/" + url.PathEscape(model)
 	query, _ := url.ParseQuery(base.Query) // leaves out what is no pair
 	query.Del("alt")
 	base.Query = query.Encode()
-	p.countURL = base.URL(path + ":countTokens")
+	c.countURL = base.URL(path + ":countTokens")
 	query.Set("alt", "sse")
 	base.Query = query.Encode()
-	p.askURL = base.URL(path + ":streamGenerateContent")
-	return p, nil
+	c.askURL = base.URL(path + ":streamGenerateContent")
+	return c, nil
 }
 
-func (p *protocol) Traits() llm.Traits {
+// KeyScheme returns how an endpoint takes an API key.
+func KeyScheme(e llm.Endpoint) llm.KeyScheme {
+	scheme := llm.KeyScheme{Header: "X-Goog-Api-Key"}
+	if base, _ := e.Base(vendorURL); strings.HasSuffix(base.Host, ".googleapis.com") { // New reports a bad URL
+		scheme.RequiredAt = base.Host
+	}
+	return scheme
+}
+
+func (c *codec) Traits() llm.Traits {
 	traits := llm.Traits{
-		Name: llm.Gemini, Host: p.host, Header: p.header,
+		Name: llm.Gemini, Host: c.host,
 		ImageTokens: 2240,
 		ToolTokens:  200,
 		NoGIF:       true,
 		CanCount:    true,
 		TakesCallID: func(id string) bool { return len(id) <= 64 },
 	}
-	if p.old {
+	if c.old {
 		traits.ImageTokens = 16 * 258 // tiles of 768 pixels, in 3,072 a side
 	}
 	return traits
 }
 
 // KeepBlock keeps a thought that was signed.
-func (*protocol) KeepBlock(block rawjson.Value) string {
+func (*codec) KeepBlock(block rawjson.Value) string {
 	if !block.Get("thought").IsTrue() {
 		return ""
 	}
 	return thoughtBlock(block)
 }
 
-func (*protocol) KeepExtra(extra rawjson.Value, _ llm.Part) string { return signatureExtra(extra) }
+func (*codec) KeepExtra(extra rawjson.Value, _ llm.Part) string { return signatureExtra(extra) }
 
 func thoughtBlock(part rawjson.Value) string {
 	if !part.Get(signature).HasText() {

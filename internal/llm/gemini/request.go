@@ -10,25 +10,25 @@ import (
 // unsigned is Google's stand-in for the signature of another model's call.
 const unsigned = "skip_thought_signature_validator"
 
-func (p *protocol) Request(q llm.Question) llm.Request {
-	body := p.input(q)
+func (c *codec) Request(q llm.Question) llm.Request {
+	body := c.input(q)
 	config := object{"maxOutputTokens": q.MaxOutput}
 	if q.Effort != 0 {
-		config["thinkingConfig"] = p.thinking(q)
+		config["thinkingConfig"] = c.thinking(q)
 	}
 	body["generationConfig"] = config
 	if q.Pseudonym != "" {
 		body["labels"] = object{"safety_identifier": q.Pseudonym}
 	}
-	return llm.Request{URL: p.askURL, Body: body}
+	return llm.Request{URL: c.askURL, Body: body}
 }
 
 // Counting has the signatures as its margin. They stand for earlier thinking,
 // which is billed as input and which a count may not see.
-func (p *protocol) Counting(q llm.Question) *llm.Counting {
-	counting := &llm.Counting{Request: llm.Request{URL: p.countURL, Body: p.input(q)}, Field: "totalTokens"}
-	if !p.vertex {
-		counting.Body["model"] = "models/" + p.model
+func (c *codec) Counting(q llm.Question) *llm.Counting {
+	counting := &llm.Counting{Request: llm.Request{URL: c.countURL, Body: c.input(q)}, Field: "totalTokens"}
+	if !c.vertex {
+		counting.Body["model"] = "models/" + c.model
 		counting.Body = object{"generateContentRequest": counting.Body}
 	}
 	for _, turn := range q.Messages {
@@ -42,8 +42,8 @@ func (p *protocol) Counting(q llm.Question) *llm.Counting {
 	return counting
 }
 
-func (p *protocol) thinking(q llm.Question) object {
-	if !p.old {
+func (c *codec) thinking(q llm.Question) object {
+	if !c.old {
 		return object{"includeThoughts": true, "thinkingLevel": strings.ToUpper(min(q.Effort, llm.XHigh).String())}
 	}
 	// Every 2.5 model takes a budget from 512 to 24,576.
@@ -58,11 +58,11 @@ func (p *protocol) thinking(q llm.Question) object {
 }
 
 // input returns the fields that asking and counting share.
-func (p *protocol) input(q llm.Question) object {
+func (c *codec) input(q llm.Question) object {
 	contents := make([]object, len(q.Messages))
 	names := map[string]string{} // of the calls by id, since a result must repeat it
 	for i, turn := range q.Messages {
-		contents[i] = p.content(turn, names)
+		contents[i] = c.content(turn, names)
 	}
 	body := object{"contents": contents}
 	if q.System != "" {
@@ -79,9 +79,9 @@ func (p *protocol) input(q llm.Question) object {
 	return body
 }
 
-func (p *protocol) content(turn llm.Message, names map[string]string) object {
+func (c *codec) content(turn llm.Message, names map[string]string) object {
 	parts := make([]object, len(turn.Parts))
-	needsSignature := !p.old // on the first call of a turn
+	needsSignature := !c.old // on the first call of a turn
 	for i, part := range turn.Parts {
 		out := object{}
 		switch part.Kind {

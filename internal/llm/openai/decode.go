@@ -20,7 +20,7 @@ type decoder struct {
 	hasBlock bool
 }
 
-func (protocol) Decoder(t *llm.Turn) func(rawjson.Value) {
+func (codec) Decoder(t *llm.Turn) func(rawjson.Value) {
 	d := &decoder{turn: t, byIndex: map[int64]*llm.Call{}}
 	return d.chunk
 }

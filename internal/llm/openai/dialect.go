@@ -1,9 +1,6 @@
 package openai
 
 import (
-	"cmp"
-	"errors"
-	"net/http"
 	"slices"
 	"strings"
 
@@ -92,79 +89,21 @@ func (d dialect) serves(host string) bool {
 	})
 }
 
-// Server is an endpoint at OpenAI or a compatible server. Chat Completions and
-// Responses find it, and sign in to it, in the same way.
-type Server struct {
-	Base    llm.Base
-	Model   string
-	header  http.Header
-	dialect dialect
+// dialectOf returns the dialect that is named or, without a name, that of the
+// host. For an unknown name it returns the generic one and an error.
+func dialectOf(name, host string) (dialect, error) {
+	if name == "" {
+		return dialects[max(vendorIndex(host), 0)], nil
+	}
+	// So that llama.cpp and vLLM may be written as their makers write them.
+	i := slices.Index(Dialects(), strings.ToLower(strings.NewReplacer(".", "", "-", "", "_", "").Replace(name)))
+	if i < 0 {
+		return dialects[0], &llm.EndpointError{Setting: "DIALECT", Problem: "must be one of " + strings.Join(Dialects(), ", ")}
+	}
+	return dialects[i], nil
 }
 
-// NewServer returns the server that an endpoint names.
-func NewServer(e llm.Endpoint) (*Server, error) {
-	base, err := e.Base("https://api.openai.com/v1")
-	chosen := slices.IndexFunc(dialects, func(d dialect) bool { return d.serves(base.Host) })
-	if chosen >= 0 {
-		err = e.RequireKey(base.Host)
-	}
-	if e.Dialect != "" {
-		// So that llama.cpp and vLLM may be written as their makers write them.
-		chosen = slices.Index(Dialects(), strings.ToLower(strings.NewReplacer(".", "", "-", "", "_", "").Replace(e.Dialect)))
-		if chosen < 0 {
-			err = errors.Join(err, &llm.EndpointError{Setting: "DIALECT", Problem: "must be one of " + strings.Join(Dialects(), ", ")})
-		}
-	}
-	if err != nil {
-		return nil, err
-	}
-	s := &Server{Base: base, Model: e.Model, header: http.Header{}, dialect: dialects[max(chosen, 0)]}
-	s.Base.Path = s.apiPath()
-	switch {
-	case e.Key == "":
-	case s.dialect.keyHeader != "":
-		s.header.Set(s.dialect.keyHeader, e.Key)
-	default:
-		s.header.Set("Authorization", "Bearer "+e.Key)
-	}
-	return s, nil
-}
-
-// apiPath returns the path that the endpoints lie under.
-func (s *Server) apiPath() string {
-	typed := s.Base.Path
-	for _, endpoint := range []string{"/chat/completions", "/responses"} {
-		if path, pasted := strings.CutSuffix(typed, endpoint); pasted {
-			return path
-		}
-	}
-	switch {
-	case typed == "":
-		return cmp.Or(s.dialect.path, "/v1")
-	case s.Base.HasVersion(), strings.Contains(typed, "/deployments/"):
-		return typed
-	}
-	return typed + "/v1"
-}
-
-// SharedTraits returns the traits that do not depend on the protocol.
-func (s *Server) SharedTraits() llm.Traits {
-	traits := llm.Traits{
-		Host: s.Base.Host, Header: s.header,
-		ImageTokens:  max(s.dialect.imageTokens, usualImageTokens),
-		HiddenTokens: s.dialect.hiddenTokens,
-		ToolTokens:   400,
-	}
-	if strings.Contains(s.Model, "gpt-4o-mini") {
-		traits.ImageTokens = miniImageTokens
-	}
-	return traits
-}
-
-// ServiceTier returns the tier to ask for so that the listed prices apply, or "".
-func (s *Server) ServiceTier() string {
-	if s.dialect.hasTiers {
-		return "default"
-	}
-	return ""
+// vendorIndex returns the index of the dialect that lists host, or -1.
+func vendorIndex(host string) int {
+	return slices.IndexFunc(dialects, func(d dialect) bool { return d.serves(host) })
 }

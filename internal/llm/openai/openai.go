@@ -19,22 +19,22 @@ var (
 	strictCallID = regexp.MustCompile(`^[A-Za-z0-9]{9}$`)
 )
 
-type protocol struct{ *Server }
+type codec struct{ *Server }
 
-// New returns the protocol for an endpoint.
-func New(e llm.Endpoint) (llm.Protocol, error) {
+// New returns the codec for an endpoint.
+func New(e llm.Endpoint) (llm.Codec, error) {
 	server, err := NewServer(e)
 	if err != nil {
 		return nil, err
 	}
-	return protocol{server}, nil
+	return codec{server}, nil
 }
 
-func (p protocol) Traits() llm.Traits {
-	traits := p.SharedTraits()
+func (c codec) Traits() llm.Traits {
+	traits := c.SharedTraits()
 	traits.Name, traits.TakesCallID = llm.OpenAI, callID.MatchString
-	traits.CanCount = p.dialect.counts
-	if p.dialect.strict {
+	traits.CanCount = c.dialect.counts
+	if c.dialect.strict {
 		traits.TakesCallID = strictCallID.MatchString
 	}
 	return traits
@@ -42,8 +42,8 @@ func (p protocol) Traits() llm.Traits {
 
 // KeepBlock keeps the reasoning that the server wants back. A block holds the
 // fields of the model's message that it came in.
-func (p protocol) KeepBlock(block rawjson.Value) string {
-	for _, field := range p.dialect.wantsBack {
+func (c codec) KeepBlock(block rawjson.Value) string {
+	for _, field := range c.dialect.wantsBack {
 		value := block.Get(field)
 		if field != reasoningDetails && value.HasText() {
 			return block.Strings(field).String()
@@ -57,8 +57,8 @@ func (p protocol) KeepBlock(block rawjson.Value) string {
 
 // KeepExtra keeps the signature that Gemini puts on a call when it speaks this
 // protocol.
-func (p protocol) KeepExtra(extra rawjson.Value, on llm.Part) string {
-	if on.Kind != llm.CallPart || p.dialect.strict {
+func (c codec) KeepExtra(extra rawjson.Value, on llm.Part) string {
+	if on.Kind != llm.CallPart || c.dialect.strict {
 		return ""
 	}
 	return callExtra(extra.Get("extra_content"))

@@ -25,27 +25,27 @@ func ResultText(result *llm.ToolResult) string {
 	return result.Text
 }
 
-func (p protocol) Request(q llm.Question) llm.Request {
-	body := p.input(q)
+func (c codec) Request(q llm.Question) llm.Request {
+	body := c.input(q)
 	body["stream"] = true
-	body[cmp.Or(p.dialect.ceiling, "max_tokens")] = q.MaxOutput
-	body.SetText("service_tier", p.ServiceTier())
-	if !p.dialect.strict {
+	body[cmp.Or(c.dialect.ceiling, "max_tokens")] = q.MaxOutput
+	body.SetText("service_tier", c.ServiceTier())
+	if !c.dialect.strict {
 		body["stream_options"] = object{"include_usage": true}
-		body.SetText(cmp.Or(p.dialect.user, "user"), q.Pseudonym)
+		body.SetText(cmp.Or(c.dialect.user, "user"), q.Pseudonym)
 	}
-	return llm.Request{URL: p.Base.URL("/chat/completions"), Body: body}
+	return llm.Request{URL: c.Base.URL("/chat/completions"), Body: body}
 }
 
-func (p protocol) Counting(q llm.Question) *llm.Counting {
-	request := llm.Request{URL: p.Base.URL("/chat/completions/input_tokens"), Body: p.input(q)}
+func (c codec) Counting(q llm.Question) *llm.Counting {
+	request := llm.Request{URL: c.Base.URL("/chat/completions/input_tokens"), Body: c.input(q)}
 	return &llm.Counting{Request: request, Field: "input_tokens"}
 }
 
 // input returns the fields that asking and counting share.
-func (p protocol) input(q llm.Question) object {
-	body := object{"model": p.Model, "messages": p.messages(q)}
-	if q.Effort != 0 && p.dialect.nestsEffort {
+func (c codec) input(q llm.Question) object {
+	body := object{"model": c.Model, "messages": c.messages(q)}
+	if q.Effort != 0 && c.dialect.nestsEffort {
 		body["reasoning"] = object{"effort": q.Effort.String()}
 	} else {
 		body.SetText("reasoning_effort", q.Effort.String())
@@ -62,14 +62,14 @@ func (p protocol) input(q llm.Question) object {
 	return body
 }
 
-func (p protocol) messages(q llm.Question) []object {
+func (c codec) messages(q llm.Question) []object {
 	list := make([]object, 0, len(q.Messages)+1)
 	if q.System != "" {
 		list = append(list, object{"role": "system", "content": q.System})
 	}
 	for _, turn := range q.Messages {
 		if turn.Role == llm.Assistant {
-			list = append(list, p.modelMessage(turn.Parts))
+			list = append(list, c.modelMessage(turn.Parts))
 			continue
 		}
 		rest := turn.Parts
@@ -80,7 +80,7 @@ func (p protocol) messages(q llm.Question) []object {
 		if len(rest) == 0 {
 			continue
 		}
-		if p.dialect.strict && len(rest) < len(turn.Parts) {
+		if c.dialect.strict && len(rest) < len(turn.Parts) {
 			list = append(list, object{"role": "assistant", "content": "Noted."})
 		}
 		list = append(list, object{"role": "user", "content": personContent(rest)})
@@ -104,7 +104,7 @@ func personContent(parts []llm.Part) any {
 	return content
 }
 
-func (p protocol) modelMessage(parts []llm.Part) object {
+func (c codec) modelMessage(parts []llm.Part) object {
 	message := object{"role": "assistant", "content": nil}
 	var texts []string
 	var calls []object
@@ -124,7 +124,7 @@ func (p protocol) modelMessage(parts []llm.Part) object {
 	message.SetText("content", strings.Join(texts, ""))
 	if calls != nil {
 		message["tool_calls"] = calls
-		if p.dialect.needsReasoning && message[reasoningContent] == nil {
+		if c.dialect.needsReasoning && message[reasoningContent] == nil {
 			// The calls are another model's. Some versions refuse an empty string too.
 			message[reasoningContent] = " "
 		}

@@ -1,5 +1,5 @@
 // Package protocols makes the client for an endpoint. It is the one place that
-// knows every protocol, so that package llm need know none.
+// chooses a codec, a framing and an authorizer, so that none knows the others.
 package protocols
 
 import (
@@ -24,36 +24,43 @@ func Dialects() []string { return openai.Dialects() }
 // check settings, with a nil hc. The error is an *llm.EndpointError for each
 // bad setting, joined where there are several.
 func New(e llm.Endpoint, hc *http.Client) (*llm.Client, error) {
-	p, err := protocolOf(e)
-	errs := flatten(err, e.Validate())
+	codec, scheme, codecErr := codecOf(e)
+	authorizer, keyErr := llm.StaticKey(e, scheme)
+	errs := flatten(keyErr, codecErr, e.Validate())
 	if e.Dialect != "" && (e.Protocol == llm.Anthropic || e.Protocol == llm.Gemini) {
 		errs = append(errs, &llm.EndpointError{Setting: "DIALECT", Problem: "is only for the protocols openai and responses"})
 	}
-	if e.Cache && p != nil && e.Protocol != llm.Anthropic {
+	if e.Cache && codecErr == nil && keyErr == nil && e.Protocol != llm.Anthropic {
 		errs = append(errs, &llm.EndpointError{Setting: "CACHE", Problem: "is only for the protocol anthropic; the others cache by themselves"})
 	}
 	switch len(errs) {
 	case 0:
-		return llm.NewClient(e, p, hc), nil
+		return llm.NewClient(e, codec, llm.SSE, authorizer, hc), nil
 	case 1:
 		return nil, errs[0]
 	}
 	return nil, errors.Join(errs...)
 }
 
-func protocolOf(e llm.Endpoint) (llm.Protocol, error) {
+// codecOf returns an endpoint's codec, and how its provider takes a key. The
+// scheme is valid even with an error, so that all bad settings are named at once.
+func codecOf(e llm.Endpoint) (codec llm.Codec, scheme llm.KeyScheme, err error) {
 	switch e.Protocol {
 	case llm.Anthropic:
-		return anthropic.New(e)
+		codec, err = anthropic.New(e)
+		return codec, anthropic.KeyScheme(e), err
 	case llm.OpenAI:
-		return openai.New(e)
+		codec, err = openai.New(e)
+		return codec, openai.KeyScheme(e), err
 	case llm.Responses:
-		return responses.New(e)
+		codec, err = responses.New(e)
+		return codec, openai.KeyScheme(e), err
 	case llm.Gemini:
-		return gemini.New(e)
+		codec, err = gemini.New(e)
+		return codec, gemini.KeyScheme(e), err
 	}
 	_, urlErr := e.Base("https://api.openai.com/v1")
-	return nil, errors.Join(&llm.EndpointError{Setting: "PROTOCOL", Problem: "must be one of " + strings.Join(Names(), ", ")}, urlErr)
+	return nil, scheme, errors.Join(&llm.EndpointError{Setting: "PROTOCOL", Problem: "must be one of " + strings.Join(Names(), ", ")}, urlErr)
 }
 
 // flatten undoes errors.Join, and leaves out what is nil.

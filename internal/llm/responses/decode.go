@@ -28,7 +28,7 @@ type item struct {
 	done  bool
 }
 
-func (protocol) Decoder(t *llm.Turn) func(rawjson.Value) {
+func (codec) Decoder(t *llm.Turn) func(rawjson.Value) {
 	d := &decoder{turn: t, open: map[string]*item{}}
 	return d.event
 }

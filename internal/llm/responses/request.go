@@ -6,27 +6,27 @@ import (
 	"github.com/stipend/stipend/internal/llm/rawjson"
 )
 
-func (p protocol) Request(q llm.Question) llm.Request {
-	body := p.input(q)
+func (c codec) Request(q llm.Question) llm.Request {
+	body := c.input(q)
 	body["stream"] = true
 	body["store"] = false
 	body["max_output_tokens"] = q.MaxOutput
 	body.SetText("safety_identifier", q.Pseudonym)
-	body.SetText("service_tier", p.ServiceTier())
+	body.SetText("service_tier", c.ServiceTier())
 	if q.Effort != 0 {
 		// OpenAI sends it unasked, and refuses this for a model that does not reason.
 		body["include"] = []any{"reasoning.encrypted_content"}
 	}
-	return llm.Request{URL: p.Base.URL("/responses"), Body: body}
+	return llm.Request{URL: c.Base.URL("/responses"), Body: body}
 }
 
-func (p protocol) Counting(q llm.Question) *llm.Counting {
-	request := llm.Request{URL: p.Base.URL("/responses/input_tokens"), Body: p.input(q)}
+func (c codec) Counting(q llm.Question) *llm.Counting {
+	request := llm.Request{URL: c.Base.URL("/responses/input_tokens"), Body: c.input(q)}
 	return &llm.Counting{Request: request, Field: "input_tokens"}
 }
 
 // input returns the fields that asking and counting share.
-func (p protocol) input(q llm.Question) object {
+func (c codec) input(q llm.Question) object {
 	var items []any
 	for _, turn := range q.Messages {
 		if turn.Role == llm.Assistant {
@@ -35,7 +35,7 @@ func (p protocol) input(q llm.Question) object {
 			items = appendPersonTurn(items, turn.Parts)
 		}
 	}
-	body := object{"model": p.Model, "input": items}
+	body := object{"model": c.Model, "input": items}
 	body.SetText("instructions", q.System)
 	if q.Effort != 0 {
 		body["reasoning"] = object{"effort": q.Effort.String(), "summary": "auto"}

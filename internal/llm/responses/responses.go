@@ -17,27 +17,27 @@ type object = rawjson.Object
 
 var callID = regexp.MustCompile(`^[A-Za-z0-9_-]{1,64}$`)
 
-type protocol struct{ *openai.Server }
+type codec struct{ *openai.Server }
 
-// New returns the protocol for an endpoint.
-func New(e llm.Endpoint) (llm.Protocol, error) {
+// New returns the codec for an endpoint.
+func New(e llm.Endpoint) (llm.Codec, error) {
 	server, err := openai.NewServer(e)
 	if err != nil {
 		return nil, err
 	}
-	return protocol{server}, nil
+	return codec{server}, nil
 }
 
-func (p protocol) Traits() llm.Traits {
-	traits := p.SharedTraits()
+func (c codec) Traits() llm.Traits {
+	traits := c.SharedTraits()
 	traits.Name, traits.TakesCallID = llm.Responses, callID.MatchString
 	traits.MinOutput, traits.BlocksLead, traits.CanCount = 16, true, true
 	return traits
 }
 
-func (protocol) KeepBlock(block rawjson.Value) string { return reasoningBlock(block) }
+func (codec) KeepBlock(block rawjson.Value) string { return reasoningBlock(block) }
 
-func (protocol) KeepExtra(extra rawjson.Value, on llm.Part) string {
+func (codec) KeepExtra(extra rawjson.Value, on llm.Part) string {
 	if on.Kind != llm.TextPart || strings.TrimSpace(on.Text) == "" {
 		return ""
 	}

@@ -17,9 +17,10 @@ const (
 // ProtocolNames returns the name of every protocol.
 func ProtocolNames() []string { return []string{Anthropic, OpenAI, Responses, Gemini} }
 
-// Protocol is one provider API, set up for one endpoint. It only translates: it
-// does no I/O and is safe for concurrent use. Its questions are prepared ones.
-type Protocol interface {
+// Codec translates prepared questions into one protocol's JSON, and its events
+// back. It does no I/O, sees neither credentials nor framing, and is safe for
+// concurrent use.
+type Codec interface {
 	Traits() Traits
 	// KeepBlock and KeepExtra rebuild JSON that came from a client out of only
 	// what the provider wants back. They return "" where that is nothing.
@@ -37,7 +38,7 @@ type Protocol interface {
 type Traits struct {
 	Name string
 	Host string
-	// Header goes with every request.
+	// Header goes with every request. It holds no credentials.
 	Header    http.Header
 	MinOutput int64
 	// CanCount says that the provider has an endpoint that counts input tokens.

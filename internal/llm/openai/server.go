@@ -1,0 +1,85 @@
+package openai
+
+import (
+	"cmp"
+	"errors"
+	"strings"
+
+	"github.com/stipend/stipend/internal/llm"
+)
+
+const vendorURL = "https://api.openai.com/v1"
+
+// Server is an endpoint at OpenAI or a compatible server: what Chat Completions
+// and Responses have in common.
+type Server struct {
+	Base    llm.Base
+	Model   string
+	dialect dialect
+}
+
+// NewServer returns the server that an endpoint names.
+func NewServer(e llm.Endpoint) (*Server, error) {
+	base, urlErr := e.Base(vendorURL)
+	d, dialectErr := dialectOf(e.Dialect, base.Host)
+	if err := errors.Join(urlErr, dialectErr); err != nil {
+		return nil, err
+	}
+	s := &Server{Base: base, Model: e.Model, dialect: d}
+	s.Base.Path = s.apiPath()
+	return s, nil
+}
+
+// KeyScheme returns how an endpoint takes an API key, in Chat Completions and in Responses.
+func KeyScheme(e llm.Endpoint) llm.KeyScheme {
+	// NewServer reports a bad URL or dialect.
+	base, _ := e.Base(vendorURL)
+	d, _ := dialectOf(e.Dialect, base.Host)
+	scheme := llm.KeyScheme{Header: "Authorization", Prefix: "Bearer "}
+	if d.keyHeader != "" {
+		scheme = llm.KeyScheme{Header: d.keyHeader}
+	}
+	if vendorIndex(base.Host) >= 0 {
+		scheme.RequiredAt = base.Host
+	}
+	return scheme
+}
+
+// apiPath returns the path that the endpoints lie under.
+func (s *Server) apiPath() string {
+	typed := s.Base.Path
+	for _, endpoint := range []string{"/chat/completions", "/responses"} {
+		if path, pasted := strings.CutSuffix(typed, endpoint); pasted {
+			return path
+		}
+	}
+	switch {
+	case typed == "":
+		return cmp.Or(s.dialect.path, "/v1")
+	case s.Base.HasVersion(), strings.Contains(typed, "/deployments/"):
+		return typed
+	}
+	return typed + "/v1"
+}
+
+// SharedTraits returns the traits that do not depend on the protocol.
+func (s *Server) SharedTraits() llm.Traits {
+	traits := llm.Traits{
+		Host:         s.Base.Host,
+		ImageTokens:  max(s.dialect.imageTokens, usualImageTokens),
+		HiddenTokens: s.dialect.hiddenTokens,
+		ToolTokens:   400,
+	}
+	if strings.Contains(s.Model, "gpt-4o-mini") {
+		traits.ImageTokens = miniImageTokens
+	}
+	return traits
+}
+
+// ServiceTier returns the tier to ask for so that the listed prices apply, or "".
+func (s *Server) ServiceTier() string {
+	if s.dialect.hasTiers {
+		return "default"
+	}
+	return ""
+}
