@@ -72,6 +72,10 @@ func (a *attempt) run(caller context.Context, q Question, sink stream.Sink) (Ans
 	if caller.Err() != nil {
 		return Answer{}, networkFailure(caller, nil, "")
 	}
+	request, err := c.codec.Request(q)
+	if err != nil {
+		return Answer{}, unencodable()
+	}
 	a.turn = Turn{sink: sink, meter: meter{likelyInput: c.Estimate(q), ceiling: q.MaxOutput}}
 
 	// The request can outlive the caller's context by a moment; see release.
@@ -89,7 +93,7 @@ func (a *attempt) run(caller context.Context, q Question, sink stream.Sink) (Ans
 		cancel(nil)
 	}
 
-	req, failure := c.newRequest(ctx, c.codec.Request(q))
+	req, failure := c.newRequest(ctx, request)
 	if failure != nil {
 		done()
 		return Answer{}, failure

@@ -21,12 +21,19 @@ const (
 	usualPerImage   = 1200
 )
 
+// maxBound is more than any model reads, and small enough to add to.
+const maxBound = 1 << 40
+
 // Bound returns the most input tokens that a prepared question can cost: one
 // for each byte of text, since no tokenizer makes more, and the allowances.
+// A part of an unknown kind has no bound, so Prepare refuses it and this is maxBound.
 func (c *Client) Bound(q Question) int64 {
 	var bytes int
 	shape := walk(q, func(text string) { bytes += len(text) })
-	bound := int64(min(math.Ceil(float64(bytes)/c.bytesPerToken), 1<<40)) +
+	if shape.unknown {
+		return maxBound
+	}
+	bound := int64(min(math.Ceil(float64(bytes)/c.bytesPerToken), maxBound)) +
 		perQuestion + c.traits.HiddenTokens +
 		shape.messages*perMessage + shape.parts*perPart +
 		shape.toolUses*perToolUse + shape.images*c.traits.ImageTokens
@@ -40,6 +47,9 @@ func (c *Client) Bound(q Question) int64 {
 func (c *Client) Estimate(q Question) int64 {
 	var text weight
 	shape := walk(q, text.add)
+	if shape.unknown {
+		return maxBound
+	}
 	estimate := text.tokens() + (shape.messages+1)*usualPerMessage +
 		shape.toolUses*usualPerToolUse + shape.images*usualPerImage
 	if len(q.Tools) > 0 {
@@ -59,7 +69,11 @@ func (w *weight) add(text string) {
 func (w weight) tokens() int64 { return (int64(w) + 7) / 8 }
 
 // shape counts what a template wraps in tokens of its own.
-type shape struct{ messages, parts, toolUses, images int64 }
+type shape struct {
+	messages, parts, toolUses, images int64
+	// unknown says that a part was not counted.
+	unknown bool
+}
 
 // walk gives text everything that a question sends as text.
 func walk(q Question, text func(string)) shape {
@@ -77,7 +91,7 @@ func walk(q Question, text func(string)) shape {
 		for _, p := range m.Parts {
 			s.parts++
 			text(p.Extra)
-			switch kindOf(p) {
+			switch KindOf(p) {
 			case TextPart:
 				text(p.Text)
 			case ImagePart:
@@ -93,6 +107,8 @@ func walk(q Question, text func(string)) shape {
 				s.toolUses++
 				text(p.Result.CallID)
 				text(p.Result.Text)
+			default:
+				s.unknown = true
 			}
 		}
 	}

@@ -40,7 +40,11 @@ func (c *Client) Prepare(q Question) (Question, error) {
 	if err := c.checkMessages(q.Messages); err != nil {
 		return Question{}, err
 	}
-	return c.mend(q)
+	q, err := c.mend(q)
+	if err == nil && walk(q, func(string) {}).unknown {
+		return Question{}, unknownPart().At("messages")
+	}
+	return q, err
 }
 
 func tooLarge(format string, args ...any) *refusal.Error {
@@ -49,6 +53,10 @@ func tooLarge(format string, args ...any) *refusal.Error {
 
 func malformed(format string, args ...any) *refusal.Error {
 	return refusal.New(refusal.Malformed, format, args...)
+}
+
+func unknownPart() *refusal.Error {
+	return malformed("A part must be text, an image, a tool call, a tool result or a provider's block.")
 }
 
 // inPart puts the path of a part before the field that err names within it.
@@ -101,7 +109,7 @@ func (s *scale) part(p Part) *refusal.Error {
 	if err := s.json(p.Extra, "extra_json"); err != nil {
 		return err
 	}
-	switch kindOf(p) {
+	switch KindOf(p) {
 	case TextPart:
 		return s.text(p.Text, "text")
 	case CallPart:
@@ -117,8 +125,12 @@ func (s *scale) part(p Part) *refusal.Error {
 		if s.images++; s.images > mostImages {
 			return tooLarge("A question may have at most %d images.", mostImages).At("image")
 		}
+		return nil
+	case 0:
+		return nil // checkPart refuses it, since errors of size come first
+	default:
+		return unknownPart()
 	}
-	return nil
 }
 
 func (s *scale) text(text, field string) *refusal.Error {
@@ -136,19 +148,6 @@ func (s *scale) json(text, field string) *refusal.Error {
 		return tooLarge("JSON may nest at most %d deep.", mostDepth).At("%s", field)
 	}
 	return nil
-}
-
-// kindOf returns a part's kind, or 0 where it lacks what that kind holds.
-func kindOf(p Part) Kind {
-	switch {
-	case p.Kind == TextPart,
-		p.Kind == ImagePart && p.Image != nil,
-		p.Kind == CallPart && p.Call != nil,
-		p.Kind == ResultPart && p.Result != nil,
-		p.Kind == BlockPart && p.Block != nil:
-		return p.Kind
-	}
-	return 0
 }
 
 func isObject(text string) bool { return rawjson.IsValidObject([]byte(text)) }
@@ -194,7 +193,7 @@ func (c *Client) checkPart(p Part, role Role) *refusal.Error {
 	if p.Extra != "" && !isObject(p.Extra) {
 		return malformed("An extra must be a JSON object.").At("extra_json")
 	}
-	switch kindOf(p) {
+	switch KindOf(p) {
 	case TextPart:
 		return nil
 	case ImagePart:
@@ -208,8 +207,9 @@ func (c *Client) checkPart(p Part, role Role) *refusal.Error {
 			return malformed("A tool result belongs in the person's turn.").At("tool_result")
 		}
 		return nil
+	default:
+		return unknownPart()
 	}
-	return malformed("A part must be text, an image, a tool call, a tool result or a provider's block.")
 }
 
 func (c *Client) checkImage(image *Image, role Role) *refusal.Error {

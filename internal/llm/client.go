@@ -90,7 +90,10 @@ func (c *Client) Count(ctx context.Context, q Question) (int64, error) {
 	if !c.CanCount() {
 		return 0, ErrNoCounting
 	}
-	counting := c.codec.Counting(q)
+	counting, err := c.codec.Counting(q)
+	if err != nil {
+		return 0, unencodable()
+	}
 	ctx, cancel := context.WithTimeoutCause(ctx, min(countTimeout, c.silence), errSilence)
 	defer cancel()
 	req, failure := c.newRequest(ctx, counting.Request)

@@ -26,9 +26,10 @@ type Codec interface {
 	// what the provider wants back. They return "" where that is nothing.
 	KeepBlock(block rawjson.Value) string
 	KeepExtra(extra rawjson.Value, on Part) string
-	Request(q Question) Request
+	// Request and Counting return ErrUnknownPart for a part that they cannot write.
+	Request(q Question) (Request, error)
 	// Counting is called only where Traits.CanCount is set.
-	Counting(q Question) *Counting
+	Counting(q Question) (Counting, error)
 	// Decoder returns a function that adds each event of one stream to t. It may
 	// not keep an event's memory.
 	Decoder(t *Turn) func(event rawjson.Value)

@@ -26,11 +26,17 @@ const (
 func (c *Client) mend(q Question) (Question, error) {
 	h := history{traits: &c.traits}
 	for i, m := range q.Messages {
-		if m.Role == Assistant {
-			h.addModelTurn(c.modelParts(m.Parts))
-		} else if err := h.addPersonTurn(m.Parts, i); err != nil {
+		if m.Role == User {
+			if err := h.addPersonTurn(m.Parts, i); err != nil {
+				return Question{}, err
+			}
+			continue
+		}
+		parts, err := c.modelParts(m.Parts, i)
+		if err != nil {
 			return Question{}, err
 		}
+		h.addModelTurn(parts)
 	}
 	q.Messages = h.turns
 	if isBlank(q.System) {
@@ -63,18 +69,22 @@ func withType(schema string) string {
 }
 
 // modelParts returns what the provider should see again of a model's turn.
-func (c *Client) modelParts(parts []Part) []Part {
+func (c *Client) modelParts(parts []Part, index int) ([]Part, error) {
 	kept := make([]Part, 0, len(parts))
 	said := 0 // the length of kept up to its last part that is no block
-	for _, p := range parts {
+	for j, p := range parts {
 		ours := p.Origin == "" || strings.EqualFold(p.Origin, c.Host())
-		if p.Kind == BlockPart {
+		switch KindOf(p) {
+		case TextPart, CallPart: // kept below
+		case BlockPart:
 			if ours && p.Block.Protocol == c.traits.Name {
 				if block := c.codec.KeepBlock(parse(p.Block.JSON)); block != "" {
 					kept = append(kept, Part{Kind: BlockPart, Block: &Block{c.traits.Name, block}, Origin: p.Origin})
 				}
 			}
 			continue
+		default:
+			return nil, inPart(unknownPart(), index, j)
 		}
 		if ours && p.Extra != "" {
 			p.Extra = c.codec.KeepExtra(parse(p.Extra), p)
@@ -87,9 +97,9 @@ func (c *Client) modelParts(parts []Part) []Part {
 		}
 	}
 	if said == 0 || c.traits.BlocksLead {
-		return kept[:said]
+		return kept[:said], nil
 	}
-	return kept
+	return kept, nil
 }
 
 // history builds the turns of a mended question.
@@ -159,18 +169,21 @@ func (h *history) addCall(call ToolCall) *ToolCall {
 func (h *history) addPersonTurn(parts []Part, index int) error {
 	turn, empty := h.turn(User), true
 	for j, p := range parts {
-		switch {
-		case p.Kind == ResultPart:
+		switch KindOf(p) {
+		case ResultPart:
 			if !h.answer(p.Result) {
 				err := malformed("A tool result must answer a call in the model's turn before it, and only once.")
 				return inPart(err.At("tool_result.call_id"), index, j)
 			}
-		case p.Kind == ImagePart:
+		case ImagePart:
 			turn.Parts = append(turn.Parts, Part{Kind: ImagePart, Image: p.Image})
-		case !isBlank(p.Text):
+		case TextPart:
+			if isBlank(p.Text) {
+				continue
+			}
 			turn.Parts = append(turn.Parts, Part{Kind: TextPart, Text: p.Text})
 		default:
-			continue
+			return inPart(unknownPart(), index, j)
 		}
 		empty = false
 	}
@@ -205,7 +218,7 @@ func (c *Client) WithoutSignatures(q Question) (Question, bool) {
 			had = had || p.Kind == BlockPart || p.Extra != ""
 			parts[j].Extra = ""
 		}
-		q.Messages[i].Parts = slices.DeleteFunc(parts, func(p Part) bool { return p.Kind == BlockPart })
+		q.Messages[i].Parts = slices.DeleteFunc(parts, func(p Part) bool { return KindOf(p) == BlockPart })
 	}
 	q, err := c.mend(q)
 	return q, had && err == nil

@@ -1,5 +1,7 @@
 package llm
 
+import "errors"
+
 // Question is one call to a model.
 type Question struct {
 	System   string
@@ -52,6 +54,24 @@ const (
 	ResultPart
 	BlockPart
 )
+
+// ErrUnknownPart is a codec's error for a part that it cannot write.
+var ErrUnknownPart = errors.New("a part is of an unknown kind, or out of place")
+
+// KindOf returns a part's kind, or 0 if that is unknown or the part lacks its
+// content. Every switch on it refuses in its default case, so a new kind is
+// refused until checking, bounding, normalizing and the codec all handle it.
+func KindOf(p Part) Kind {
+	switch {
+	case p.Kind == TextPart,
+		p.Kind == ImagePart && p.Image != nil,
+		p.Kind == CallPart && p.Call != nil,
+		p.Kind == ResultPart && p.Result != nil,
+		p.Kind == BlockPart && p.Block != nil:
+		return p.Kind
+	}
+	return 0
+}
 
 // Image is an image sent inline.
 type Image struct {

@@ -11,8 +11,11 @@ import (
 
 type object = rawjson.Object
 
-func (c *codec) Request(q llm.Question) llm.Request {
-	r := c.input(q, "/messages")
+func (c *codec) Request(q llm.Question) (llm.Request, error) {
+	r, err := c.input(q, "/messages")
+	if err != nil {
+		return llm.Request{}, err
+	}
 	r.Body["stream"] = true
 	r.Body["max_tokens"] = q.MaxOutput
 	if q.Pseudonym != "" {
@@ -21,26 +24,28 @@ func (c *codec) Request(q llm.Question) llm.Request {
 	if c.cache {
 		r.Body["cache_control"] = object{"type": "ephemeral"}
 	}
-	return r
+	return r, nil
 }
 
 // Counting has a margin because Anthropic calls its count an estimate.
-func (c *codec) Counting(q llm.Question) *llm.Counting {
-	return &llm.Counting{
-		Request: c.input(q, "/messages/count_tokens"), Field: "input_tokens",
-		MarginPercent: 1, MarginTokens: 8,
-	}
+func (c *codec) Counting(q llm.Question) (llm.Counting, error) {
+	r, err := c.input(q, "/messages/count_tokens")
+	return llm.Counting{Request: r, Field: "input_tokens", MarginPercent: 1, MarginTokens: 8}, err
 }
 
 // input returns a request with the fields that asking and counting share.
-func (c *codec) input(q llm.Question, path string) llm.Request {
-	r := llm.Request{URL: c.base.URL(path), Body: object{"model": c.model, "messages": messages(q.Messages)}}
+func (c *codec) input(q llm.Question, path string) (llm.Request, error) {
+	list, err := messages(q.Messages)
+	if err != nil {
+		return llm.Request{}, err
+	}
+	r := llm.Request{URL: c.base.URL(path), Body: object{"model": c.model, "messages": list}}
 	r.Body.SetText("system", q.System)
 	if len(q.Tools) > 0 {
 		r.Body["tools"] = tools(q.Tools)
 	}
 	if q.Effort == 0 {
-		return r
+		return r, nil
 	}
 	thinking := object{"type": "adaptive", "display": "summarized"}
 	if slices.ContainsFunc(q.Messages, hasBlock) {
@@ -51,7 +56,7 @@ func (c *codec) input(q llm.Question, path string) llm.Request {
 	}
 	r.Body["thinking"] = thinking
 	r.Body["output_config"] = object{"effort": q.Effort.String()}
-	return r
+	return r, nil
 }
 
 func hasBlock(m llm.Message) bool {
@@ -67,28 +72,34 @@ func tools(tools []llm.Tool) []object {
 	return list
 }
 
-func messages(turns []llm.Message) []object {
+func messages(turns []llm.Message) ([]object, error) {
 	list := make([]object, len(turns))
 	for i, turn := range turns {
 		content := make([]any, len(turn.Parts))
 		for j, part := range turn.Parts {
-			content[j] = contentBlock(part)
+			block, err := contentBlock(part)
+			if err != nil {
+				return nil, err
+			}
+			content[j] = block
 		}
 		list[i] = object{"role": "user", "content": content}
 		if turn.Role == llm.Assistant {
 			list[i]["role"] = "assistant"
 		}
 	}
-	return list
+	return list, nil
 }
 
-func contentBlock(p llm.Part) any {
-	switch p.Kind {
+func contentBlock(p llm.Part) (any, error) {
+	switch llm.KindOf(p) {
+	case llm.TextPart:
+		return object{"type": "text", "text": p.Text}, nil
 	case llm.ImagePart:
 		source := object{"type": "base64", "media_type": p.Image.MediaType, "data": rawjson.Base64{Data: p.Image.Data}}
-		return object{"type": "image", "source": source}
+		return object{"type": "image", "source": source}, nil
 	case llm.CallPart:
-		return object{"type": "tool_use", "id": p.Call.ID, "name": p.Call.Name, "input": rawjson.Raw(p.Call.Input)}
+		return object{"type": "tool_use", "id": p.Call.ID, "name": p.Call.Name, "input": rawjson.Raw(p.Call.Input)}, nil
 	case llm.ResultPart:
 		result := object{"type": "tool_result", "tool_use_id": p.Result.CallID}
 		if strings.TrimSpace(p.Result.Text) != "" {
@@ -97,10 +108,10 @@ func contentBlock(p llm.Part) any {
 		if p.Result.IsError {
 			result["is_error"] = true
 		}
-		return result
+		return result, nil
 	case llm.BlockPart:
-		return rawjson.Raw(p.Block.JSON)
+		return rawjson.Raw(p.Block.JSON), nil
 	default:
-		return object{"type": "text", "text": p.Text}
+		return nil, llm.ErrUnknownPart
 	}
 }

@@ -10,8 +10,11 @@ import (
 // unsigned is Google's stand-in for the signature of another model's call.
 const unsigned = "skip_thought_signature_validator"
 
-func (c *codec) Request(q llm.Question) llm.Request {
-	body := c.input(q)
+func (c *codec) Request(q llm.Question) (llm.Request, error) {
+	body, err := c.input(q)
+	if err != nil {
+		return llm.Request{}, err
+	}
 	config := object{"maxOutputTokens": q.MaxOutput}
 	if q.Effort != 0 {
 		config["thinkingConfig"] = c.thinking(q)
@@ -20,13 +23,17 @@ func (c *codec) Request(q llm.Question) llm.Request {
 	if q.Pseudonym != "" {
 		body["labels"] = object{"safety_identifier": q.Pseudonym}
 	}
-	return llm.Request{URL: c.askURL, Body: body}
+	return llm.Request{URL: c.askURL, Body: body}, nil
 }
 
 // Counting has the signatures as its margin. They stand for earlier thinking,
 // which is billed as input and which a count may not see.
-func (c *codec) Counting(q llm.Question) *llm.Counting {
-	counting := &llm.Counting{Request: llm.Request{URL: c.countURL, Body: c.input(q)}, Field: "totalTokens"}
+func (c *codec) Counting(q llm.Question) (llm.Counting, error) {
+	body, err := c.input(q)
+	if err != nil {
+		return llm.Counting{}, err
+	}
+	counting := llm.Counting{Request: llm.Request{URL: c.countURL, Body: body}, Field: "totalTokens"}
 	if !c.vertex {
 		counting.Body["model"] = "models/" + c.model
 		counting.Body = object{"generateContentRequest": counting.Body}
@@ -39,7 +46,7 @@ func (c *codec) Counting(q llm.Question) *llm.Counting {
 			}
 		}
 	}
-	return counting
+	return counting, nil
 }
 
 func (c *codec) thinking(q llm.Question) object {
@@ -58,11 +65,15 @@ func (c *codec) thinking(q llm.Question) object {
 }
 
 // input returns the fields that asking and counting share.
-func (c *codec) input(q llm.Question) object {
+func (c *codec) input(q llm.Question) (object, error) {
 	contents := make([]object, len(q.Messages))
 	names := map[string]string{} // of the calls by id, since a result must repeat it
 	for i, turn := range q.Messages {
-		contents[i] = c.content(turn, names)
+		content, err := c.content(turn, names)
+		if err != nil {
+			return nil, err
+		}
+		contents[i] = content
 	}
 	body := object{"contents": contents}
 	if q.System != "" {
@@ -76,15 +87,15 @@ func (c *codec) input(q llm.Question) object {
 		}
 		body["tools"] = []object{{"functionDeclarations": functions}}
 	}
-	return body
+	return body, nil
 }
 
-func (c *codec) content(turn llm.Message, names map[string]string) object {
+func (c *codec) content(turn llm.Message, names map[string]string) (object, error) {
 	parts := make([]object, len(turn.Parts))
 	needsSignature := !c.old // on the first call of a turn
 	for i, part := range turn.Parts {
 		out := object{}
-		switch part.Kind {
+		switch llm.KindOf(part) {
 		case llm.TextPart:
 			out["text"] = part.Text
 		case llm.ImagePart:
@@ -103,14 +114,16 @@ func (c *codec) content(turn llm.Message, names map[string]string) object {
 				response = object{"error": part.Result.Text}
 			}
 			out["functionResponse"] = function(part.Result.CallID, names[part.Result.CallID], "response", response)
+		default:
+			return nil, llm.ErrUnknownPart
 		}
 		out.Merge(part.Extra)
 		parts[i] = out
 	}
 	if turn.Role == llm.Assistant {
-		return object{"role": "model", "parts": parts}
+		return object{"role": "model", "parts": parts}, nil
 	}
-	return object{"role": "user", "parts": parts}
+	return object{"role": "user", "parts": parts}, nil
 }
 
 // function returns a call or its response. A call that came without an id goes

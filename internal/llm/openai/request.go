@@ -25,8 +25,11 @@ func ResultText(result *llm.ToolResult) string {
 	return result.Text
 }
 
-func (c codec) Request(q llm.Question) llm.Request {
-	body := c.input(q)
+func (c codec) Request(q llm.Question) (llm.Request, error) {
+	body, err := c.input(q)
+	if err != nil {
+		return llm.Request{}, err
+	}
 	body["stream"] = true
 	body[cmp.Or(c.dialect.ceiling, "max_tokens")] = q.MaxOutput
 	body.SetText("service_tier", c.ServiceTier())
@@ -34,17 +37,22 @@ func (c codec) Request(q llm.Question) llm.Request {
 		body["stream_options"] = object{"include_usage": true}
 		body.SetText(cmp.Or(c.dialect.user, "user"), q.Pseudonym)
 	}
-	return llm.Request{URL: c.Base.URL("/chat/completions"), Body: body}
+	return llm.Request{URL: c.Base.URL("/chat/completions"), Body: body}, nil
 }
 
-func (c codec) Counting(q llm.Question) *llm.Counting {
-	request := llm.Request{URL: c.Base.URL("/chat/completions/input_tokens"), Body: c.input(q)}
-	return &llm.Counting{Request: request, Field: "input_tokens"}
+func (c codec) Counting(q llm.Question) (llm.Counting, error) {
+	body, err := c.input(q)
+	request := llm.Request{URL: c.Base.URL("/chat/completions/input_tokens"), Body: body}
+	return llm.Counting{Request: request, Field: "input_tokens"}, err
 }
 
 // input returns the fields that asking and counting share.
-func (c codec) input(q llm.Question) object {
-	body := object{"model": c.Model, "messages": c.messages(q)}
+func (c codec) input(q llm.Question) (object, error) {
+	messages, err := c.messages(q)
+	if err != nil {
+		return nil, err
+	}
+	body := object{"model": c.Model, "messages": messages}
 	if q.Effort != 0 && c.dialect.nestsEffort {
 		body["reasoning"] = object{"effort": q.Effort.String()}
 	} else {
@@ -59,21 +67,25 @@ func (c codec) input(q llm.Question) object {
 	if tools != nil {
 		body["tools"] = tools
 	}
-	return body
+	return body, nil
 }
 
-func (c codec) messages(q llm.Question) []object {
+func (c codec) messages(q llm.Question) ([]object, error) {
 	list := make([]object, 0, len(q.Messages)+1)
 	if q.System != "" {
 		list = append(list, object{"role": "system", "content": q.System})
 	}
 	for _, turn := range q.Messages {
 		if turn.Role == llm.Assistant {
-			list = append(list, c.modelMessage(turn.Parts))
+			message, err := c.modelMessage(turn.Parts)
+			if err != nil {
+				return nil, err
+			}
+			list = append(list, message)
 			continue
 		}
 		rest := turn.Parts
-		for ; len(rest) > 0 && rest[0].Kind == llm.ResultPart; rest = rest[1:] {
+		for ; len(rest) > 0 && llm.KindOf(rest[0]) == llm.ResultPart; rest = rest[1:] {
 			result := rest[0].Result
 			list = append(list, object{"role": "tool", "tool_call_id": result.CallID, "content": ResultText(result)})
 		}
@@ -83,33 +95,40 @@ func (c codec) messages(q llm.Question) []object {
 		if c.dialect.strict && len(rest) < len(turn.Parts) {
 			list = append(list, object{"role": "assistant", "content": "Noted."})
 		}
-		list = append(list, object{"role": "user", "content": personContent(rest)})
+		content, err := personContent(rest)
+		if err != nil {
+			return nil, err
+		}
+		list = append(list, object{"role": "user", "content": content})
 	}
-	return list
+	return list, nil
 }
 
 // personContent is a plain string where it can be, which every server takes.
-func personContent(parts []llm.Part) any {
+func personContent(parts []llm.Part) (any, error) {
 	if len(parts) == 1 && parts[0].Kind == llm.TextPart {
-		return parts[0].Text
+		return parts[0].Text, nil
 	}
 	content := make([]object, len(parts))
 	for i, part := range parts {
-		if part.Kind == llm.ImagePart {
+		switch llm.KindOf(part) {
+		case llm.ImagePart:
 			content[i] = object{"type": "image_url", "image_url": object{"url": ImageURL(part.Image), "detail": ImageDetail}}
-		} else {
+		case llm.TextPart:
 			content[i] = object{"type": "text", "text": part.Text}
+		default:
+			return nil, llm.ErrUnknownPart
 		}
 	}
-	return content
+	return content, nil
 }
 
-func (c codec) modelMessage(parts []llm.Part) object {
+func (c codec) modelMessage(parts []llm.Part) (object, error) {
 	message := object{"role": "assistant", "content": nil}
 	var texts []string
 	var calls []object
 	for _, part := range parts {
-		switch part.Kind {
+		switch llm.KindOf(part) {
 		case llm.BlockPart:
 			message.Merge(part.Block.JSON)
 		case llm.CallPart:
@@ -117,8 +136,10 @@ func (c codec) modelMessage(parts []llm.Part) object {
 			call := object{"type": "function", "id": part.Call.ID, "function": function}
 			call.Merge(part.Extra)
 			calls = append(calls, call)
-		default:
+		case llm.TextPart:
 			texts = append(texts, part.Text)
+		default:
+			return nil, llm.ErrUnknownPart
 		}
 	}
 	message.SetText("content", strings.Join(texts, ""))
@@ -129,5 +150,5 @@ func (c codec) modelMessage(parts []llm.Part) object {
 			message[reasoningContent] = " "
 		}
 	}
-	return message
+	return message, nil
 }

@@ -102,10 +102,10 @@ func TestAnOperatorsHeaderReplacesTheKey(t *testing.T) {
 // nanCodec writes a request that has no JSON form.
 type nanCodec struct{ llm.Codec }
 
-func (c nanCodec) Request(q llm.Question) llm.Request {
-	r := c.Codec.Request(q)
+func (c nanCodec) Request(q llm.Question) (llm.Request, error) {
+	r, err := c.Codec.Request(q)
 	r.Body["temperature"] = math.NaN()
-	return r
+	return r, err
 }
 
 func TestARequestWithNoJSONFormIsNotSent(t *testing.T) {

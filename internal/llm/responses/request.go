@@ -6,8 +6,11 @@ import (
 	"github.com/stipend/stipend/internal/llm/rawjson"
 )
 
-func (c codec) Request(q llm.Question) llm.Request {
-	body := c.input(q)
+func (c codec) Request(q llm.Question) (llm.Request, error) {
+	body, err := c.input(q)
+	if err != nil {
+		return llm.Request{}, err
+	}
 	body["stream"] = true
 	body["store"] = false
 	body["max_output_tokens"] = q.MaxOutput
@@ -17,22 +20,27 @@ func (c codec) Request(q llm.Question) llm.Request {
 		// OpenAI sends it unasked, and refuses this for a model that does not reason.
 		body["include"] = []any{"reasoning.encrypted_content"}
 	}
-	return llm.Request{URL: c.Base.URL("/responses"), Body: body}
+	return llm.Request{URL: c.Base.URL("/responses"), Body: body}, nil
 }
 
-func (c codec) Counting(q llm.Question) *llm.Counting {
-	request := llm.Request{URL: c.Base.URL("/responses/input_tokens"), Body: c.input(q)}
-	return &llm.Counting{Request: request, Field: "input_tokens"}
+func (c codec) Counting(q llm.Question) (llm.Counting, error) {
+	body, err := c.input(q)
+	request := llm.Request{URL: c.Base.URL("/responses/input_tokens"), Body: body}
+	return llm.Counting{Request: request, Field: "input_tokens"}, err
 }
 
 // input returns the fields that asking and counting share.
-func (c codec) input(q llm.Question) object {
+func (c codec) input(q llm.Question) (object, error) {
 	var items []any
 	for _, turn := range q.Messages {
+		var err error
 		if turn.Role == llm.Assistant {
-			items = appendModelTurn(items, turn.Parts)
+			items, err = appendModelTurn(items, turn.Parts)
 		} else {
-			items = appendPersonTurn(items, turn.Parts)
+			items, err = appendPersonTurn(items, turn.Parts)
+		}
+		if err != nil {
+			return nil, err
 		}
 	}
 	body := object{"model": c.Model, "input": items}
@@ -49,39 +57,43 @@ func (c codec) input(q llm.Question) object {
 		}
 		body["tools"] = tools
 	}
-	return body
+	return body, nil
 }
 
-func appendModelTurn(items []any, parts []llm.Part) []any {
+func appendModelTurn(items []any, parts []llm.Part) ([]any, error) {
 	for _, p := range parts {
-		switch p.Kind {
+		switch llm.KindOf(p) {
 		case llm.BlockPart:
 			items = append(items, rawjson.Raw(p.Block.JSON))
 		case llm.CallPart:
 			items = append(items, object{"type": "function_call", "call_id": p.Call.ID, "name": p.Call.Name, "arguments": p.Call.Input})
-		default:
+		case llm.TextPart:
 			message := object{"type": "message", "role": "assistant", "content": p.Text}
 			message.Merge(p.Extra)
 			items = append(items, message)
+		default:
+			return nil, llm.ErrUnknownPart
 		}
 	}
-	return items
+	return items, nil
 }
 
-func appendPersonTurn(items []any, parts []llm.Part) []any {
+func appendPersonTurn(items []any, parts []llm.Part) ([]any, error) {
 	var content []object
 	for _, p := range parts {
-		switch p.Kind {
+		switch llm.KindOf(p) {
 		case llm.ResultPart:
 			items = append(items, object{"type": "function_call_output", "call_id": p.Result.CallID, "output": openai.ResultText(p.Result)})
 		case llm.ImagePart:
 			content = append(content, object{"type": "input_image", "image_url": openai.ImageURL(p.Image), "detail": openai.ImageDetail})
-		default:
+		case llm.TextPart:
 			content = append(content, object{"type": "input_text", "text": p.Text})
+		default:
+			return nil, llm.ErrUnknownPart
 		}
 	}
 	if content != nil {
 		items = append(items, object{"type": "message", "role": "user", "content": content})
 	}
-	return items
+	return items, nil
 }
