@@ -1,4 +1,4 @@
-// Package amount reads and writes money and tokens as people do, exactly.
+// Package amount parses and formats money and token counts for people, without rounding.
 package amount
 
 import (

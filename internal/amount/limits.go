@@ -8,12 +8,12 @@ import (
 
 // Limit is one of a budget's four limits, for flags, columns and forms.
 type Limit struct {
-	// Name is the limit's for people, such as daily_cost, and Field the API's.
+	// Name is what people type, such as daily_cost, and Field is the name in the API.
 	Name, Field string
 	in          func(*pb.Limits) **int64
 }
 
-// Limits are all four.
+// Limits lists the four limits.
 var Limits = []Limit{
 	{"daily_cost", "daily_cost_micros", func(l *pb.Limits) **int64 { return &l.DailyCostMicros }},
 	{"monthly_cost", "monthly_cost_micros", func(l *pb.Limits) **int64 { return &l.MonthlyCostMicros }},

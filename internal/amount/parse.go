@@ -33,8 +33,8 @@ var (
 	marked  = regexp.MustCompile(`^([^\d.,+-]*)(.*?)([^\d.,]*)$`)
 	number  = regexp.MustCompile(`^\+?([\d., ']*\d[.,]?)(?:E([+-]?\d{1,2}))?$`)
 	grouped = regexp.MustCompile(`^[1-9]\d{0,2}(_\d{2,3})*_\d{3}$`)
-	// twoFaced is 1,234: a little more than one, or more than a thousand.
-	twoFaced = regexp.MustCompile(`^[1-9]\d{0,2}[.,]\d{3}$`)
+	// ambiguous matches 1,234, which is a little more than one, or more than a thousand.
+	ambiguous = regexp.MustCompile(`^[1-9]\d{0,2}[.,]\d{3}$`)
 )
 
 // split returns a limit's number and the unit around it, or none for no limit.
@@ -89,10 +89,10 @@ func (p Parser) Tokens(text string) (*int64, error) {
 	return whole(value.Mul(value, big.NewRat(factor, 1)), "tokens come whole")
 }
 
-func whole(value *big.Rat, otherwise string) (*int64, error) {
+func whole(value *big.Rat, notWhole string) (*int64, error) {
 	switch {
 	case !value.IsInt():
-		return nil, errors.New(otherwise)
+		return nil, errors.New(notWhole)
 	case value.Cmp(big.NewRat(1e18, 1)) > 0:
 		return nil, errors.New("it is too large; for no limit, write " + None)
 	}
@@ -112,7 +112,7 @@ func (p Parser) read(text string, count bool, example string) (*big.Rat, error) 
 	}
 	digits, exponent := match[1], match[2]
 	mark := decimalMark(digits)
-	if twoFaced.MatchString(digits) && exponent == "" {
+	if ambiguous.MatchString(digits) && exponent == "" {
 		switch {
 		case count && p.Decimal != mark, p.Decimal != "" && p.Decimal != mark:
 			mark = ""
@@ -149,7 +149,7 @@ func DecimalOf(texts []string) string {
 	found := ""
 	for _, text := range texts {
 		digits, _, _ := split(text)
-		if mark := decimalMark(digits); mark != "" && !twoFaced.MatchString(digits) {
+		if mark := decimalMark(digits); mark != "" && !ambiguous.MatchString(digits) {
 			if found != "" && found != mark {
 				return ""
 			}

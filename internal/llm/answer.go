@@ -1,16 +1,11 @@
 package llm
 
-import (
-	"fmt"
-	"time"
+import "time"
 
-	"github.com/stipend/stipend/internal/refusal"
-)
-
-// Answer is what a model call gave. A failed call has one too, with the usage
+// Answer is the result of a model call. A failed call has one too, with the usage
 // and evidence that came before the failure.
 type Answer struct {
-	// Parts are the model's turn in order, fit to be sent again.
+	// Parts are the model's turn in order, in a form that can be sent again.
 	Parts    []Part
 	Stop     Stop
 	Usage    Usage
@@ -20,7 +15,7 @@ type Answer struct {
 // Stop says why the model ended its turn.
 type Stop int
 
-// The ways a turn ends. A whole answer that names none has StopEnd or StopToolCalls.
+// The ways a turn ends. A complete answer that names none has StopEnd or StopToolCalls.
 const (
 	StopEnd Stop = iota + 1
 	StopToolCalls
@@ -56,31 +51,11 @@ func (u Usage) Plus(other Usage) Usage {
 	}
 }
 
-// Evidence is what the provider said of a request, and how long it took.
+// Evidence is what the provider reported about a request, and how long it took.
 type Evidence struct {
 	Model string
 	// Lane is who served the request, where the provider is a router.
 	Lane      string
 	RequestID string
 	Latency   time.Duration
-}
-
-// Failure is a call that the provider did not answer to its end. It holds none
-// of the provider's prose, which can echo a key or a question.
-type Failure struct {
-	// Reason is ProviderKey, ProviderBusy, ProviderRefused, ContextOverflow or
-	// ProviderFailed.
-	Reason refusal.Reason
-	// Cause is what happened in our own words, such as "the stream ended early".
-	Cause string
-	// Status is the HTTP status, or 0 where none came.
-	Status int
-	// Type is the provider's name for the error, where it gave a safe one.
-	Type string
-	// RetryAfter is the wait that the provider named, or 0.
-	RetryAfter time.Duration
-}
-
-func (f *Failure) Error() string {
-	return fmt.Sprintf("%s: %s (status %d, type %q)", f.Reason, f.Cause, f.Status, f.Type)
 }

@@ -14,11 +14,11 @@ import (
 )
 
 const (
-	mostTime = 30 * time.Minute
-	// afterError is how long the rest of an error, and usage after it, is waited for.
-	afterError = time.Second
-	// afterEnd is how long a connection may take to become fit for the next question.
-	afterEnd = 250 * time.Millisecond
+	maxDuration = 30 * time.Minute
+	// errorDrainTimeout is how long to wait for the rest of an error, and for usage after it.
+	errorDrainTimeout = time.Second
+	// drainTimeout is how long to wait for the end of a body, so that its connection can be reused.
+	drainTimeout = 250 * time.Millisecond
 )
 
 // Outcome is the result of one attempt, with the facts that a retry depends on.
@@ -43,13 +43,13 @@ func (c *Client) Attempt(ctx context.Context, q Question, start time.Time, sink 
 		sink = stream.SinkFunc(func(stream.Event) {})
 	}
 	q.MaxOutput = max(q.MaxOutput, c.MinOutput())
-	a := attempt{client: c, deadline: start.Add(mostTime)}
+	a := attempt{client: c, deadline: start.Add(maxDuration)}
 	answer, failure := a.run(ctx, q, sink)
 	answer.Evidence.Latency = time.Since(start)
 	return Outcome{
 		Answer: answer, Failure: failure, NoRetry: a.noRetry,
-		Free:          !a.turn.Began() && answer.Usage.Input+answer.Usage.Output == 0,
-		BadSignatures: a.turn.fault != nil && a.turn.fault.signatures,
+		Free:          !a.acc.Began() && answer.Usage.Input+answer.Usage.Output == 0,
+		BadSignatures: a.acc.fault != nil && a.acc.fault.signatures,
 	}
 }
 
@@ -57,10 +57,10 @@ func (c *Client) Attempt(ctx context.Context, q Question, start time.Time, sink 
 type attempt struct {
 	client   *Client
 	deadline time.Time
-	turn     Turn
+	acc      Accumulator
 	// watchdog cancels the request when it fires.
 	watchdog *time.Timer
-	// sent says that the whole request left, so the provider may bill it.
+	// sent says that the whole request was written, so the provider may bill it.
 	sent atomic.Bool
 	// drained says that the reply's body was read to its end.
 	drained bool
@@ -76,16 +76,16 @@ func (a *attempt) run(caller context.Context, q Question, sink stream.Sink) (Ans
 	if err != nil {
 		return Answer{}, unencodable()
 	}
-	a.turn = Turn{sink: sink, meter: meter{likelyInput: c.Estimate(q), ceiling: q.MaxOutput}}
+	a.acc = Accumulator{sink: sink, meter: meter{estimatedInput: c.Estimate(q), ceiling: q.MaxOutput}}
 
 	// The request can outlive the caller's context by a moment; see release.
 	ctx, cancel := context.WithCancelCause(context.WithoutCancel(caller))
 	defer context.AfterFunc(caller, func() { cancel(errCancelled) })()
-	a.watchdog = time.AfterFunc(a.patience(), func() {
+	a.watchdog = time.AfterFunc(a.readTimeout(), func() {
 		if time.Now().Before(a.deadline) {
-			cancel(errSilence)
+			cancel(errIdleTimeout)
 		} else {
-			cancel(errOvertime)
+			cancel(errDeadline)
 		}
 	})
 	done := func() {
@@ -103,7 +103,7 @@ func (a *attempt) run(caller context.Context, q Question, sink stream.Sink) (Ans
 	if err != nil {
 		defer done()
 		if a.sent.Load() && !closedWhileIdle(err) {
-			return Answer{Usage: a.turn.usage(cutOff)}, networkFailure(ctx, err, "the connection broke before an answer came")
+			return Answer{Usage: a.acc.usage(cutOff)}, networkFailure(ctx, err, "the connection broke before an answer came")
 		}
 		return Answer{}, networkFailure(ctx, err, "the provider could not be reached")
 	}
@@ -112,25 +112,27 @@ func (a *attempt) run(caller context.Context, q Question, sink stream.Sink) (Ans
 	if resp.StatusCode == http.StatusOK {
 		err = a.read(resp.Body)
 	} else {
-		a.watchdog.Reset(min(afterError, c.silence))
-		a.turn.fault = faultOf(readReply(resp), resp.StatusCode)
+		a.watchdog.Reset(min(errorDrainTimeout, c.idleTimeout))
+		a.acc.fault = classify(readReply(resp), resp.StatusCode)
 		a.noRetry = resp.Header.Get("X-Should-Retry") == "false"
 	}
 	end := answered
 	switch {
-	case a.turn.fault != nil:
-		end, failure = declined, c.failure(a.turn.fault, resp)
+	case a.acc.fault != nil:
+		end, failure = declined, c.failure(a.acc.fault, resp)
 	case err != nil:
 		end, failure = cutOff, networkFailure(ctx, err, "the connection broke in the middle of the answer")
 		failure.Status = resp.StatusCode
 	}
-	answer := Answer{Usage: a.turn.usage(end), Evidence: c.evidence(a.turn.evidence, resp.Header)}
-	answer.Parts, answer.Stop = a.turn.finish(&c.traits, end == answered)
+	answer := Answer{Usage: a.acc.usage(end), Evidence: c.evidence(a.acc.evidence, resp.Header)}
+	answer.Parts, answer.Stop = a.acc.finish(&c.traits, end == answered)
 	return answer, failure
 }
 
-// patience returns how long the next bytes may take.
-func (a *attempt) patience() time.Duration { return min(a.client.silence, time.Until(a.deadline)) }
+// readTimeout returns how long the next bytes may take.
+func (a *attempt) readTimeout() time.Duration {
+	return min(a.client.idleTimeout, time.Until(a.deadline))
+}
 
 func (a *attempt) traced(ctx context.Context) context.Context {
 	return httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{
@@ -140,44 +142,44 @@ func (a *attempt) traced(ctx context.Context) context.Context {
 	})
 }
 
-// closedWhileIdle reports whether the server had closed a kept connection before
+// closedWhileIdle reports whether the server had closed an idle connection before
 // the request was written to it. net/http does not export that error.
 func closedWhileIdle(err error) bool {
 	return strings.HasSuffix(err.Error(), "server closed idle connection")
 }
 
-// read reads events into the turn. It returns nil if the stream ends properly.
+// read decodes the stream into the accumulator. It returns nil if the stream ends properly.
 func (a *attempt) read(body io.Reader) error {
-	t := &a.turn
-	decode := a.client.codec.Decoder(t)
-	readFrames := a.client.framing(body, mostAnswerBytes, func(frame Frame) {
-		if t.ended || t.tooLong() {
+	acc := &a.acc
+	decode := a.client.codec.Decoder(acc)
+	readFrames := a.client.framing(body, maxAnswerBytes, func(frame Frame) {
+		if acc.ended || acc.tooLong() {
 			return
 		}
 		if frame.IsError {
-			t.Fail(frame.Data)
+			acc.Fail(frame.Data)
 		}
 		decode(frame.Data)
 	})
 	for failing := false; ; {
 		switch {
-		case t.fault == nil:
-			a.watchdog.Reset(a.patience())
+		case acc.fault == nil:
+			a.watchdog.Reset(a.readTimeout())
 		case !failing:
 			failing = true
-			a.watchdog.Reset(min(afterError, a.patience()))
+			a.watchdog.Reset(min(errorDrainTimeout, a.readTimeout()))
 		}
-		kept, report := t.kept, t.meter.Report
+		retained, report := acc.retained, acc.meter.Report
 		err := readFrames()
-		if t.kept != kept || t.meter.Report != report {
-			input, output, _ := t.count(cutOff)
-			t.sink.Put(stream.Event{Kind: stream.Progress, InputTokens: input, OutputTokens: output, Bytes: t.kept})
+		if acc.retained != retained || acc.meter.Report != report {
+			input, output, _ := acc.count(cutOff)
+			acc.sink.Put(stream.Event{Kind: stream.Progress, InputTokens: input, OutputTokens: output, Bytes: acc.retained})
 		}
 		a.drained = errors.Is(err, io.EOF)
 		switch {
-		case t.tooLong():
+		case acc.tooLong():
 			return errTooLong
-		case t.ended, a.drained && t.mayEnd:
+		case acc.ended, a.drained && acc.mayEnd:
 			return nil
 		case a.drained:
 			return errEarlyEnd
@@ -187,7 +189,7 @@ func (a *attempt) read(body io.Reader) error {
 	}
 }
 
-// release closes a reply and then calls done. A connection is used again only
+// release closes a reply and then calls done. A connection is reused only
 // if its body was read to the end, which can come a moment after the last
 // event. Only then is a goroutine started, so that the answer need not wait.
 func (a *attempt) release(resp *http.Response, done func()) {
@@ -196,13 +198,13 @@ func (a *attempt) release(resp *http.Response, done func()) {
 		_ = body.Close()
 		done()
 	}
-	if a.drained || !a.turn.ended {
+	if a.drained || !a.acc.ended {
 		finish()
 		return
 	}
-	a.watchdog.Reset(afterEnd)
+	a.watchdog.Reset(drainTimeout)
 	go func() {
-		_, _ = io.CopyN(io.Discard, body, mostReply)
+		_, _ = io.CopyN(io.Discard, body, maxReplyBytes)
 		finish()
 	}()
 }

@@ -14,11 +14,11 @@ const (
 	perToolUse = 48
 )
 
-// What they add as a rule, for estimates.
+// What a template typically adds, for estimates.
 const (
-	usualPerMessage = 4
-	usualPerToolUse = 12
-	usualPerImage   = 1200
+	typicalPerMessage = 4
+	typicalPerToolUse = 12
+	typicalPerImage   = 1200
 )
 
 // maxBound is more than any model reads, and small enough to add to.
@@ -50,8 +50,8 @@ func (c *Client) Estimate(q Question) int64 {
 	if shape.unknown {
 		return maxBound
 	}
-	estimate := text.tokens() + (shape.messages+1)*usualPerMessage +
-		shape.toolUses*usualPerToolUse + shape.images*usualPerImage
+	estimate := text.tokens() + (shape.messages+1)*typicalPerMessage +
+		shape.toolUses*typicalPerToolUse + shape.images*typicalPerImage
 	if len(q.Tools) > 0 {
 		estimate += c.traits.ToolTokens / 2
 	}
@@ -75,7 +75,7 @@ type shape struct {
 	unknown bool
 }
 
-// walk gives text everything that a question sends as text.
+// walk calls text with every string that a question sends, and counts the rest.
 func walk(q Question, text func(string)) shape {
 	s := shape{messages: int64(len(q.Messages)), toolUses: int64(len(q.Tools))}
 	if q.System != "" {

@@ -4,20 +4,9 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
-	"unicode/utf8"
 
 	"github.com/stipend/stipend/internal/llm/rawjson"
 	"github.com/stipend/stipend/internal/refusal"
-)
-
-// The most that a question may hold.
-const (
-	mostCharacters = 4_000_000
-	mostImageBytes = 7 << 20
-	mostImages     = 100
-	mostTools      = 128
-	mostDepth      = 64
-	mostParts      = 20_000
 )
 
 const toolNameRule = "A tool's name must be 1 to 64 letters, digits, _ or -, and start with a letter or _."
@@ -27,8 +16,8 @@ var (
 	imageTypes = []string{"image/png", "image/jpeg", "image/gif", "image/webp"}
 )
 
-// Prepare checks a question's size and then its shape, and returns it mended
-// into a form that the provider takes. It leaves q as it is. The error is a
+// Prepare checks a question's size and then its shape, and returns it normalized
+// into a form that the provider accepts. It leaves q as it is. The error is a
 // *refusal.Error that names the field at fault.
 func (c *Client) Prepare(q Question) (Question, error) {
 	if err := checkSize(q); err != nil {
@@ -40,15 +29,11 @@ func (c *Client) Prepare(q Question) (Question, error) {
 	if err := c.checkMessages(q.Messages); err != nil {
 		return Question{}, err
 	}
-	q, err := c.mend(q)
+	q, err := c.normalize(q)
 	if err == nil && walk(q, func(string) {}).unknown {
 		return Question{}, unknownPart().At("messages")
 	}
 	return q, err
-}
-
-func tooLarge(format string, args ...any) *refusal.Error {
-	return refusal.New(refusal.TooLarge, format, args...)
 }
 
 func malformed(format string, args ...any) *refusal.Error {
@@ -66,88 +51,6 @@ func inPart(err *refusal.Error, message, part int) error {
 		return err.At("%s", path)
 	}
 	return err.At("%s.%s", path, err.Field)
-}
-
-// scale adds up a question, and refuses the piece that takes it over a limit.
-type scale struct{ characters, images int }
-
-func checkSize(q Question) error {
-	parts := 0
-	for _, m := range q.Messages {
-		parts += max(len(m.Parts), 1)
-	}
-	if parts > mostParts {
-		return tooLarge("A question may have at most %d parts.", mostParts).At("messages")
-	}
-	if len(q.Tools) > mostTools {
-		return tooLarge("A question may have at most %d tools.", mostTools).At("tools")
-	}
-	var s scale
-	if err := s.text(q.System, "system"); err != nil {
-		return err
-	}
-	for i, tool := range q.Tools {
-		err := s.text(tool.Description, "description")
-		if err == nil {
-			err = s.json(tool.Schema, "input_schema_json")
-		}
-		if err != nil {
-			return err.At("tools[%d].%s", i, err.Field)
-		}
-	}
-	for i, m := range q.Messages {
-		for j, p := range m.Parts {
-			if err := s.part(p); err != nil {
-				return inPart(err, i, j)
-			}
-		}
-	}
-	return nil
-}
-
-func (s *scale) part(p Part) *refusal.Error {
-	if err := s.json(p.Extra, "extra_json"); err != nil {
-		return err
-	}
-	switch KindOf(p) {
-	case TextPart:
-		return s.text(p.Text, "text")
-	case CallPart:
-		return s.json(p.Call.Input, "tool_call.input_json")
-	case ResultPart:
-		return s.text(p.Result.Text, "tool_result.text")
-	case BlockPart:
-		return s.json(p.Block.JSON, "provider_block.json")
-	case ImagePart:
-		if len(p.Image.Data) > mostImageBytes {
-			return tooLarge("An image may have at most %d MiB.", mostImageBytes>>20).At("image.data")
-		}
-		if s.images++; s.images > mostImages {
-			return tooLarge("A question may have at most %d images.", mostImages).At("image")
-		}
-		return nil
-	case 0:
-		return nil // checkPart refuses it, since errors of size come first
-	default:
-		return unknownPart()
-	}
-}
-
-func (s *scale) text(text, field string) *refusal.Error {
-	if s.characters += utf8.RuneCountInString(text); s.characters > mostCharacters {
-		return tooLarge("A question may have at most %d characters of text and JSON together.", mostCharacters).At("%s", field)
-	}
-	return nil
-}
-
-func (s *scale) json(text, field string) *refusal.Error {
-	if err := s.text(text, field); err != nil {
-		return err
-	}
-	if rawjson.Depth([]byte(text)) > mostDepth {
-		return tooLarge("JSON may nest at most %d deep.", mostDepth).At("%s", field)
-	}
-	return nil
 }
 
 func isObject(text string) bool { return rawjson.IsValidObject([]byte(text)) }

@@ -10,7 +10,7 @@
 //   - A prepared question carries nothing that its bound does not cover.
 //   - An answer's usage is the provider's own count, or is marked as an estimate.
 //   - A stream that does not reach its protocol's end is a failure.
-//   - No error or evidence holds a key, a question or the provider's prose.
+//   - No error or evidence holds a key, a question or the provider's message.
 package llm
 
 import (
@@ -27,10 +27,10 @@ import (
 )
 
 const (
-	defaultSilence = 5 * time.Minute
-	countTimeout   = 5 * time.Second
-	// mostReply is how much is read of a reply that is no stream.
-	mostReply = 64 << 10
+	defaultIdleTimeout = 5 * time.Minute
+	countTimeout       = 5 * time.Second
+	// maxReplyBytes is how much is read of a reply that is not a stream.
+	maxReplyBytes = 64 << 10
 )
 
 // ErrNoCounting says that a provider has no counting endpoint.
@@ -47,7 +47,7 @@ type Client struct {
 	model         string
 	secrets       secrets
 	bytesPerToken float64
-	silence       time.Duration
+	idleTimeout   time.Duration
 }
 
 // NewClient returns a client for an endpoint that has passed its checks. With a
@@ -59,14 +59,14 @@ func NewClient(e Endpoint, codec Codec, framing Framing, authorizer Authorizer, 
 	c := &Client{
 		codec: codec, framing: framing, authorizer: authorizer, traits: codec.Traits(),
 		http: hc, model: e.Model, secrets: secretsOf(e),
-		bytesPerToken: 1, silence: defaultSilence,
+		bytesPerToken: 1, idleTimeout: defaultIdleTimeout,
 		header: http.Header{"Content-Type": {"application/json"}, "User-Agent": {"stipend"}},
 	}
 	if e.BytesPerToken > 0 {
 		c.bytesPerToken = e.BytesPerToken
 	}
 	if e.Silence > 0 {
-		c.silence = e.Silence
+		c.idleTimeout = e.Silence
 	}
 	maps.Copy(c.header, c.traits.Header)
 	for name, values := range e.Headers {
@@ -78,7 +78,7 @@ func NewClient(e Endpoint, codec Codec, framing Framing, authorizer Authorizer, 
 // Host returns the name of the host that questions go to, in lower case.
 func (c *Client) Host() string { return c.traits.Host }
 
-// MinOutput returns the lowest output ceiling that the protocol takes.
+// MinOutput returns the lowest output ceiling that the protocol accepts.
 func (c *Client) MinOutput() int64 { return max(c.traits.MinOutput, 1) }
 
 // CanCount reports whether the provider has a counting endpoint for Count to call.
@@ -94,7 +94,7 @@ func (c *Client) Count(ctx context.Context, q Question) (int64, error) {
 	if err != nil {
 		return 0, unencodable()
 	}
-	ctx, cancel := context.WithTimeoutCause(ctx, min(countTimeout, c.silence), errSilence)
+	ctx, cancel := context.WithTimeoutCause(ctx, min(countTimeout, c.idleTimeout), errIdleTimeout)
 	defer cancel()
 	req, failure := c.newRequest(ctx, counting.Request)
 	if failure != nil {
@@ -107,7 +107,7 @@ func (c *Client) Count(ctx context.Context, q Question) (int64, error) {
 	defer resp.Body.Close()
 	reply := readReply(resp)
 	if resp.StatusCode != http.StatusOK {
-		return 0, c.failure(faultOf(reply, resp.StatusCode), resp)
+		return 0, c.failure(classify(reply, resp.StatusCode), resp)
 	}
 	count := CountOf(reply.Get(counting.Field))
 	if count.N == 0 {
@@ -138,10 +138,10 @@ func (c *Client) newRequest(ctx context.Context, r Request) (*http.Request, *Fai
 	return req, nil
 }
 
-// readReply returns a body that is no stream. One that is cut short still tells
-// what it can, and the status tells the rest.
+// readReply returns a body that is not a stream. A read error is ignored, since
+// the status and a partial body are enough to classify the reply.
 func readReply(resp *http.Response) rawjson.Value {
-	body, _ := io.ReadAll(io.LimitReader(resp.Body, mostReply))
+	body, _ := io.ReadAll(io.LimitReader(resp.Body, maxReplyBytes))
 	reply, _ := rawjson.Parse(body)
 	return reply
 }

@@ -23,19 +23,19 @@ func ProtocolNames() []string { return []string{Anthropic, OpenAI, Responses, Ge
 type Codec interface {
 	Traits() Traits
 	// KeepBlock and KeepExtra rebuild JSON that came from a client out of only
-	// what the provider wants back. They return "" where that is nothing.
-	KeepBlock(block rawjson.Value) string
-	KeepExtra(extra rawjson.Value, on Part) string
+	// the fields that the provider needs back. They return "" if there are none.
+	SanitizeBlock(block rawjson.Value) string
+	SanitizeExtra(extra rawjson.Value, on Part) string
 	// Request and Counting return ErrUnknownPart for a part that they cannot write.
 	Request(q Question) (Request, error)
 	// Counting is called only where Traits.CanCount is set.
 	Counting(q Question) (Counting, error)
-	// Decoder returns a function that adds each event of one stream to t. It may
-	// not keep an event's memory.
-	Decoder(t *Turn) func(event rawjson.Value)
+	// Decoder returns a function that adds each event of one stream to acc. It must
+	// not retain an event's memory.
+	Decoder(acc *Accumulator) func(event rawjson.Value)
 }
 
-// Traits are the plain facts of a protocol at an endpoint.
+// Traits describe a protocol at an endpoint.
 type Traits struct {
 	Name string
 	Host string
@@ -51,10 +51,10 @@ type Traits struct {
 	HiddenTokens, ToolTokens int64
 	NoGIF                    bool
 	// BlocksLead says that the provider refuses a block that ends a turn.
-	BlocksLead bool
-	// TakesCallID reports whether the provider takes id for a tool call. Every
-	// one must take nine letters and digits.
-	TakesCallID func(id string) bool
+	NoTrailingBlock bool
+	// TakesCallID reports whether the provider accepts id for a tool call. Every
+	// provider must accept nine letters and digits.
+	AcceptsCallID func(id string) bool
 }
 
 // Request is a POST of JSON.

@@ -26,7 +26,7 @@ type Endpoint struct {
 	Cache bool
 	// BytesPerToken divides the text in the input bound. Zero means 1.
 	BytesPerToken float64
-	// Silence is how long the provider may send nothing. Zero means five minutes.
+	// Silence is the idle timeout: how long the provider may send nothing. Zero means five minutes.
 	Silence time.Duration
 }
 
@@ -91,16 +91,16 @@ type Base struct {
 	root  string
 }
 
-// Base parses the base URL, or vendors where there is none.
-func (e Endpoint) Base(vendors string) (Base, error) {
+// Base parses the base URL, or defaultURL where there is none.
+func (e Endpoint) Base(defaultURL string) (Base, error) {
 	bad := func(problem string) (Base, error) { return Base{}, &EndpointError{"BASE_URL", problem} }
 	typed := strings.TrimSpace(e.BaseURL)
 	if typed == "" {
-		typed = vendors
+		typed = defaultURL
 	}
 	u, err := url.Parse(typed)
 	if err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Hostname() == "" || strings.Contains(u.RawQuery, " ") {
-		return bad("must be a URL that starts with http:// or https://, such as " + vendors)
+		return bad("must be a URL that starts with http:// or https://, such as " + defaultURL)
 	}
 	if u.User != nil {
 		return bad("may not hold a user or a password; send them as an Authorization header")

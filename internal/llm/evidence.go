@@ -7,36 +7,37 @@ import (
 )
 
 const (
-	// mostEvidence is the longest word of a provider's that is passed on.
-	mostEvidence = 128
-	// telltale is how many bytes in a row give a secret away.
-	telltale = 12
+	// maxEvidenceLen is the longest value from a provider that is passed on.
+	maxEvidenceLen = 128
+	// secretMatchLen is how many consecutive bytes of a secret count as a leak.
+	secretMatchLen = 12
 )
 
-// requestIDHeaders are where providers name a request, the more telling first.
+// requestIDHeaders are where providers put a request's id, in order of preference.
 var requestIDHeaders = []string{
 	"Request-Id", "X-Request-Id", "Apim-Request-Id", "X-Generation-Id", "X-Ds-Trace-Id",
 	"Mistral-Correlation-Id", "X-Amzn-Requestid",
 }
 
 // evidence returns what is safe to pass on of a reply's headers and of what its
-// stream said.
-func (c *Client) evidence(said Evidence, header http.Header) Evidence {
+// stream reported.
+func (c *Client) evidence(reported Evidence, header http.Header) Evidence {
 	for _, name := range requestIDHeaders {
 		if id := header.Get(name); id != "" {
-			said.RequestID = id
+			reported.RequestID = id
 			break
 		}
 	}
-	if said.Model != c.model {
-		said.Model = c.secrets.pass(said.Model, "/@+=")
+	if reported.Model != c.model {
+		reported.Model = c.secrets.filter(reported.Model, "/@+=")
 	}
-	said.Lane = c.secrets.pass(said.Lane, "/ ()")
-	said.RequestID = c.secrets.pass(said.RequestID, "/+=")
-	return said
+	reported.Lane = c.secrets.filter(reported.Lane, "/ ()")
+	reported.RequestID = c.secrets.filter(reported.RequestID, "/+=")
+	return reported
 }
 
-// secrets are what a provider was sent and must not be seen to echo.
+// secrets are the credentials that a provider is sent, and that must not be
+// passed on if it echoes them.
 type secrets []string
 
 func secretsOf(e Endpoint) secrets {
@@ -51,9 +52,9 @@ func secretsOf(e Endpoint) secrets {
 	}
 	for _, source := range sources {
 		for _, values := range source {
-			for word := range strings.FieldsSeq(strings.Join(values, " ")) {
-				if len(word) >= 8 {
-					s = append(s, word)
+			for value := range strings.FieldsSeq(strings.Join(values, " ")) {
+				if len(value) >= 8 {
+					s = append(s, value)
 				}
 			}
 		}
@@ -61,40 +62,40 @@ func secretsOf(e Endpoint) secrets {
 	return s
 }
 
-// passName is pass for the name of an error.
-func (s secrets) passName(name string) string {
-	if len(name) > mostEvidence/2 {
+// filterName is filter for the name of an error.
+func (s secrets) filterName(name string) string {
+	if len(name) > maxEvidenceLen/2 {
 		return ""
 	}
-	return s.pass(name, "")
+	return s.filter(name, "")
 }
 
-// pass returns a provider's word, or "" unless it is short, shows no secret, and
-// has only letters, digits, the marks _-.: and those in also.
-func (s secrets) pass(word, also string) string {
-	odd := func(r rune) bool {
+// filter returns a provider's value if it is short, leaks no secret, and has only
+// letters, digits, the characters _-.: and those in also. Otherwise it returns "".
+func (s secrets) filter(value, also string) string {
+	disallowed := func(r rune) bool {
 		plain := 'a' <= r && r <= 'z' || 'A' <= r && r <= 'Z' || '0' <= r && r <= '9'
 		return !plain && !strings.ContainsRune("_-.:", r) && !strings.ContainsRune(also, r)
 	}
-	if len(word) > mostEvidence || strings.ContainsFunc(word, odd) {
+	if len(value) > maxEvidenceLen || strings.ContainsFunc(value, disallowed) {
 		return ""
 	}
 	for _, secret := range s {
-		if shows(word, secret) {
+		if leaks(value, secret) {
 			return ""
 		}
 	}
-	return word
+	return value
 }
 
-func shows(word, secret string) bool {
-	// Local servers get stand-ins such as "x" for a key, and those are in any word.
+func leaks(value, secret string) bool {
+	// Local servers get placeholders such as "x" for a key, which occur in any value.
 	if len(secret) < 4 {
-		return word == secret
+		return value == secret
 	}
-	run := min(len(secret), telltale)
-	for i := 0; i+run <= len(word); i++ {
-		if strings.Contains(secret, word[i:i+run]) {
+	run := min(len(secret), secretMatchLen)
+	for i := 0; i+run <= len(value); i++ {
+		if strings.Contains(secret, value[i:i+run]) {
 			return true
 		}
 	}

@@ -2,8 +2,8 @@ package llm
 
 import "github.com/stipend/stipend/internal/llm/rawjson"
 
-// mostCount is the greatest count of tokens that is believed.
-const mostCount = 1 << 31
+// maxCount is the largest plausible count of tokens.
+const maxCount = 1 << 31
 
 // Count is a number of tokens. The zero value was not reported.
 type Count struct {
@@ -13,7 +13,7 @@ type Count struct {
 
 // CountOf reads a count. One that is negative or absurd was not reported.
 func CountOf(v rawjson.Value) Count {
-	if n, ok := v.Int(); ok && n <= mostCount {
+	if n, ok := v.Int(); ok && n <= maxCount {
 		return Count{n, true}
 	}
 	return Count{}
@@ -29,18 +29,18 @@ func (c Count) Or(other Count) Count {
 
 // Plus adds what is known of other to c. An unknown c stays unknown.
 func (c Count) Plus(other Count) Count {
-	if !c.Known || c.N+other.N > mostCount {
+	if !c.Known || c.N+other.N > maxCount {
 		return Count{}
 	}
 	return Count{c.N + other.N, true}
 }
 
-// upTo returns the count, lowered to most, or nil where it is unknown.
-func (c Count) upTo(most int64) *int64 {
+// upTo returns the count, capped at limit, or nil where it is unknown.
+func (c Count) upTo(limit int64) *int64 {
 	if !c.Known {
 		return nil
 	}
-	return new(min(c.N, most))
+	return new(min(c.N, limit))
 }
 
 // Report is a provider's counts so far, with the meanings of Usage.
@@ -48,10 +48,10 @@ type Report struct {
 	Input, Output, Cached, CacheWrite, Reasoning, Total Count
 }
 
-// Report lays a report over the earlier ones; reports are never added up. It
-// covers what the turn holds now, so a decoder gives it after an event's content.
-func (t *Turn) Report(r Report) {
-	m := &t.meter
+// Report overwrites earlier counts with those that r has; reports are never summed.
+// It covers the output so far, so a decoder calls it after an event's content.
+func (acc *Accumulator) Report(r Report) {
+	m := &acc.meter
 	if r.Input.N > 0 || !m.Input.Known {
 		m.Input = r.Input
 	}
@@ -64,41 +64,41 @@ func (t *Turn) Report(r Report) {
 	m.Total = r.Total.Or(m.Total)
 }
 
-// ending is how a call ended, as far as counting cares.
+// ending is how a call ended, for the purpose of counting.
 type ending int
 
 const (
 	// answered is a stream that reached its end.
 	answered ending = iota
-	// cutOff is a request that was sent and then met silence, a reset or a limit.
+	// cutOff is a request that was sent and then met a timeout, a reset or a limit.
 	cutOff
 	// declined is a request that was never sent, or that the provider ended with an error.
 	declined
 )
 
-// meter holds what a turn's usage is worked out from.
+// meter holds what an answer's usage is computed from.
 type meter struct {
 	Report
-	// written is the output that came, and covered how much had come at the
-	// last report of it.
+	// written is the output received, and covered is how much of it the last
+	// report included.
 	written, covered weight
-	// likelyInput and ceiling are the question's.
-	likelyInput, ceiling int64
+	// estimatedInput and ceiling are the question's.
+	estimatedInput, ceiling int64
 }
 
 // Began reports whether any output came, visible or not.
-func (t *Turn) Began() bool { return t.meter.written > 0 || len(t.pieces) > 0 }
+func (acc *Accumulator) Began() bool { return acc.meter.written > 0 || len(acc.pieces) > 0 }
 
-// count returns the input and output to count for a turn that ends now.
-func (t *Turn) count(end ending) (input, output int64, estimated bool) {
-	m := &t.meter
+// count returns the input and output to count for an answer that ends now.
+func (acc *Accumulator) count(end ending) (input, output int64, estimated bool) {
+	m := &acc.meter
 	input, output = m.Input.N, m.Output.N
-	if end == declined && !t.Began() {
+	if end == declined && !acc.Began() {
 		return input, output, false
 	}
 	// No question has 0 tokens. Gateways say so where they do not know yet.
 	if input == 0 && (!m.Input.Known || m.written > 0 || end != answered) {
-		input, estimated = m.likelyInput, true
+		input, estimated = m.estimatedInput, true
 	}
 	uncovered := m.written - m.covered
 	switch {
@@ -112,21 +112,21 @@ func (t *Turn) count(end ending) (input, output int64, estimated bool) {
 		if m.Output.Known && (output > 1 || uncovered == 0) {
 			return input, output, estimated
 		}
-	case m.written == 0, uncovered == 0 && (end == declined || t.stop != 0):
+	case m.written == 0, uncovered == 0 && (end == declined || acc.stop != 0):
 		return input, output, estimated
 	}
 	return input, min(output+uncovered.tokens(), m.ceiling), true
 }
 
-func (t *Turn) usage(end ending) Usage {
-	m := &t.meter
-	u := Usage{Total: m.Total.upTo(mostCount)}
-	u.Input, u.Output, u.Estimated = t.count(end)
+func (acc *Accumulator) usage(end ending) Usage {
+	m := &acc.meter
+	u := Usage{Total: m.Total.upTo(maxCount)}
+	u.Input, u.Output, u.Estimated = acc.count(end)
 	u.Cached = m.Cached.upTo(u.Input)
 	u.CacheWrite = m.CacheWrite.upTo(max(u.Input-m.Cached.N, 0))
 	// Servers that do not count reasoning say 0.
-	if m.Reasoning.N > 0 || !t.reasoned {
-		u.Reasoning = m.Reasoning.upTo(mostCount)
+	if m.Reasoning.N > 0 || !acc.reasoned {
+		u.Reasoning = m.Reasoning.upTo(maxCount)
 	}
 	return u
 }

@@ -1,4 +1,4 @@
-// Package anthropic speaks Anthropic's Messages API.
+// Package anthropic is the codec for Anthropic's Messages API.
 //
 // Thinking comes back as signed blocks, which the next request must carry
 // unchanged and in order. Input is reported in three parts that are added up.
@@ -54,15 +54,15 @@ func KeyScheme(e llm.Endpoint) llm.KeyScheme {
 func (c *codec) Traits() llm.Traits {
 	return llm.Traits{
 		Name: llm.Anthropic, Host: c.base.Host, Header: http.Header{"Anthropic-Version": {version}},
-		ImageTokens: 4800, // larger images are scaled down to 4,784 tokens
-		ToolTokens:  900,  // the system prompt for tools has been seen at 300 to 700
-		BlocksLead:  true,
-		CanCount:    true,
-		TakesCallID: callID.MatchString,
+		ImageTokens:     4800, // larger images are scaled down to 4,784 tokens
+		ToolTokens:      900,  // the system prompt for tools has been seen at 300 to 700
+		NoTrailingBlock: true,
+		CanCount:        true,
+		AcceptsCallID:   callID.MatchString,
 	}
 }
 
-func (*codec) KeepBlock(block rawjson.Value) string {
+func (*codec) SanitizeBlock(block rawjson.Value) string {
 	switch kind := block.Get("type"); {
 	case kind.Is("thinking") && block.Get("signature").HasText():
 		return thinkingBlock(block.Get("thinking").String(), block.Get("signature").String())
@@ -72,7 +72,7 @@ func (*codec) KeepBlock(block rawjson.Value) string {
 	return ""
 }
 
-func (*codec) KeepExtra(rawjson.Value, llm.Part) string { return "" }
+func (*codec) SanitizeExtra(rawjson.Value, llm.Part) string { return "" }
 
 // thinkingBlock returns "" without a signature, since the API would refuse that.
 // The text may be empty.

@@ -6,7 +6,7 @@ import (
 )
 
 type decoder struct {
-	turn *llm.Turn
+	acc *llm.Accumulator
 	// calls and thoughts are the content blocks that deltas add to, by index.
 	// Text needs no entry, and the blocks of the provider's own tools get none.
 	calls    map[int64]*toolUse
@@ -23,8 +23,8 @@ type toolUse struct {
 
 type thought struct{ text, signature rawjson.Text }
 
-func (*codec) Decoder(t *llm.Turn) func(rawjson.Value) {
-	d := &decoder{turn: t, calls: map[int64]*toolUse{}, thoughts: map[int64]*thought{}}
+func (*codec) Decoder(acc *llm.Accumulator) func(rawjson.Value) {
+	d := &decoder{acc: acc, calls: map[int64]*toolUse{}, thoughts: map[int64]*thought{}}
 	return d.event
 }
 
@@ -48,41 +48,41 @@ func (d *decoder) event(event rawjson.Value) {
 		d.start(index, event.Get("content_block"))
 	case "message_start":
 		message := event.Get("message")
-		d.turn.ID(message.Get("id"))
-		d.turn.Model(message.Get("model"))
-		d.turn.Lane(message.Get("provider"))
+		d.acc.ID(message.Get("id"))
+		d.acc.Model(message.Get("model"))
+		d.acc.Lane(message.Get("provider"))
 		d.usage(message.Get("usage"))
 	case "message_delta":
 		d.stop(delta.Get("stop_reason"))
 		d.usage(event.Get("usage"))
 	case "message_stop":
-		d.turn.End()
+		d.acc.End()
 	case "error", "":
 		if kind.Exists() || event.Get("error").Exists() {
-			d.turn.Fail(event)
+			d.acc.Fail(event)
 		}
 	}
 }
 
 func (d *decoder) start(index int64, block rawjson.Value) {
-	t := d.turn
-	t.EndText("")
+	acc := d.acc
+	acc.EndText("")
 	delete(d.calls, index)
 	delete(d.thoughts, index)
 	switch string(block.Get("type").Word()) {
 	case "text":
-		t.Text(block.Get("text"))
+		acc.Text(block.Get("text"))
 	case "thinking":
 		d.think(index, block.Get("thinking"), block.Get("signature"))
 	case "redacted_thinking":
-		kept := t.Keep(block.Strings("type", "data").String())
-		t.Block(func() string { return kept })
+		kept := acc.Retain(block.Strings("type", "data").String())
+		acc.Block(func() string { return kept })
 	case "tool_use":
-		use := &toolUse{call: t.Call()}
+		use := &toolUse{call: acc.Call()}
 		d.calls[index] = use
-		t.Name(use.call, block.Get("id"), block.Get("name"))
+		acc.Name(use.call, block.Get("id"), block.Get("name"))
 		for range block.Get("input").Fields() {
-			t.WholeArguments(use.call, block.Get("input"))
+			acc.WholeArguments(use.call, block.Get("input"))
 			use.given = true
 			break
 		}
@@ -93,14 +93,14 @@ func (d *decoder) delta(index int64, delta rawjson.Value) {
 	for key, value := range delta.Fields() {
 		switch string(key) {
 		case "text":
-			d.turn.Text(value)
+			d.acc.Text(value)
 		case "thinking":
 			d.think(index, value, nil)
 		case "signature":
 			d.think(index, nil, value)
 		case "partial_json":
 			if use := d.calls[index]; use != nil && !use.given {
-				d.turn.Arguments(use.call, value)
+				d.acc.Arguments(use.call, value)
 			}
 		}
 	}
@@ -111,30 +111,30 @@ func (d *decoder) think(index int64, text, signature rawjson.Value) {
 	if th == nil {
 		th = &thought{}
 		d.thoughts[index] = th
-		d.turn.Block(func() string { return thinkingBlock(th.text.String(), th.signature.String()) })
+		d.acc.Block(func() string { return thinkingBlock(th.text.String(), th.signature.String()) })
 	}
-	d.turn.Reasoning(&th.text, text)
-	d.turn.Keep(th.signature.Add(signature))
+	d.acc.Reasoning(&th.text, text)
+	d.acc.Retain(th.signature.Add(signature))
 }
 
 func (d *decoder) stop(reason rawjson.Value) {
 	switch string(reason.Word()) {
 	case "":
 	case "max_tokens", "model_context_window_exceeded":
-		d.turn.Stop(llm.StopMaxTokens)
+		d.acc.Stop(llm.StopMaxTokens)
 	case "refusal":
-		d.turn.Stop(llm.StopRefusal)
+		d.acc.Stop(llm.StopRefusal)
 	default:
-		d.turn.Stop(llm.StopEnd)
+		d.acc.Stop(llm.StopEnd)
 	}
 }
 
-// usage lays a report over the one before: a field that is null keeps its value.
+// usage merges a report into the previous one: a field that is null keeps its value.
 func (d *decoder) usage(usage rawjson.Value) {
 	d.uncached = llm.CountOf(usage.Get("input_tokens")).Or(d.uncached)
 	d.cached = llm.CountOf(usage.Get("cache_read_input_tokens")).Or(d.cached)
 	d.written = llm.CountOf(usage.Get("cache_creation_input_tokens")).Or(d.written)
-	d.turn.Report(llm.Report{
+	d.acc.Report(llm.Report{
 		Input:      d.uncached.Plus(d.cached).Plus(d.written),
 		Cached:     d.cached,
 		CacheWrite: d.written,

@@ -6,12 +6,12 @@ import (
 )
 
 type decoder struct {
-	turn    *llm.Turn
+	acc     *llm.Accumulator
 	thought rawjson.Text
 }
 
-func (*codec) Decoder(t *llm.Turn) func(rawjson.Value) {
-	d := &decoder{turn: t}
+func (*codec) Decoder(acc *llm.Accumulator) func(rawjson.Value) {
+	d := &decoder{acc: acc}
 	return d.event
 }
 
@@ -24,7 +24,7 @@ func (d *decoder) event(event rawjson.Value) {
 }
 
 func (d *decoder) chunk(chunk rawjson.Value) {
-	t := d.turn
+	acc := d.acc
 	var usage rawjson.Value
 	for key, value := range chunk.Fields() {
 		switch string(key) {
@@ -33,17 +33,17 @@ func (d *decoder) chunk(chunk rawjson.Value) {
 		case "usageMetadata":
 			usage = value
 		case "modelVersion":
-			t.Model(value)
+			acc.Model(value)
 		case "responseId":
-			t.ID(value)
+			acc.ID(value)
 		case "promptFeedback":
 			if value.Get("blockReason").HasText() {
-				t.Stop(llm.StopRefusal)
-				t.MayEnd()
+				acc.Stop(llm.StopRefusal)
+				acc.MayEnd()
 			}
 		case "error":
 			if value.Exists() {
-				t.Fail(chunk)
+				acc.Fail(chunk)
 			}
 		}
 	}
@@ -78,24 +78,24 @@ func (d *decoder) part(part rawjson.Value) {
 			signed = value.HasText()
 		}
 	}
-	switch t := d.turn; {
+	switch acc := d.acc; {
 	case function.IsObject():
-		call := t.Call()
-		t.Name(call, function.Get("id"), function.Get("name"))
-		t.WholeArguments(call, function.Get("args").Or(rawjson.Value("{}")))
-		call.Extra = t.Keep(signatureExtra(part))
+		call := acc.Call()
+		acc.Name(call, function.Get("id"), function.Get("name"))
+		acc.WholeArguments(call, function.Get("args").Or(rawjson.Value("{}")))
+		call.Extra = acc.Retain(signatureExtra(part))
 	case thought:
-		t.Reasoning(&d.thought, text)
+		acc.Reasoning(&d.thought, text)
 		if signed {
-			block := t.Keep(thoughtBlock(part))
-			t.Block(func() string { return block })
+			block := acc.Retain(thoughtBlock(part))
+			acc.Block(func() string { return block })
 		}
 	case signed:
-		t.StartText()
-		t.Text(text)
-		t.EndText(signatureExtra(part))
+		acc.StartText()
+		acc.Text(text)
+		acc.EndText(signatureExtra(part))
 	default:
-		t.Text(text)
+		acc.Text(text)
 	}
 }
 
@@ -104,16 +104,16 @@ func (d *decoder) stop(reason rawjson.Value) {
 	case "", "FINISH_REASON_UNSPECIFIED":
 		return
 	case "STOP":
-		d.turn.Stop(llm.StopEnd)
+		d.acc.Stop(llm.StopEnd)
 	case "MAX_TOKENS", "CONTINUATION":
-		d.turn.Stop(llm.StopMaxTokens)
+		d.acc.Stop(llm.StopMaxTokens)
 	case "SAFETY", "RECITATION", "LANGUAGE", "BLOCKLIST", "PROHIBITED_CONTENT", "SPII", "MODEL_ARMOR",
 		"IMAGE_SAFETY", "IMAGE_PROHIBITED_CONTENT", "IMAGE_RECITATION", "ESCALATION":
-		d.turn.Stop(llm.StopRefusal)
+		d.acc.Stop(llm.StopRefusal)
 	default:
-		d.turn.FailAs(reason)
+		d.acc.FailAs(reason)
 	}
-	d.turn.MayEnd()
+	d.acc.MayEnd()
 }
 
 func (d *decoder) usage(usage rawjson.Value) {
@@ -139,9 +139,9 @@ func (d *decoder) usage(usage rawjson.Value) {
 	}
 	if counted { // Vertex's early chunks have none
 		r.Input, r.Output = r.Input.Plus(toolInput), r.Output.Plus(r.Reasoning)
-		if r.Output.N == 0 && d.turn.Began() {
+		if r.Output.N == 0 && d.acc.Began() {
 			r.Output = llm.Count{} // beside output, a count that is left out cannot mean 0
 		}
-		d.turn.Report(r)
+		d.acc.Report(r)
 	}
 }

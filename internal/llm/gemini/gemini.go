@@ -1,8 +1,8 @@
-// Package gemini speaks the Gemini API, at Google AI and at Vertex.
+// Package gemini is the codec for the Gemini API, at Google AI and at Vertex.
 //
 // A thought signature must go back on the very part that carried it, so a signed
 // part is never merged with another. Thinking is reported apart from the output
-// and is added to it. A stream has no last event: it is whole if it closes
+// and is added to it. A stream has no last event: it is complete if it closes
 // cleanly after a finish reason.
 package gemini
 
@@ -25,7 +25,7 @@ type codec struct {
 	host, model      string
 	askURL, countURL string
 	vertex           bool
-	// old models, before Gemini 3, think by a budget and cut images into tiles.
+	// old models, before Gemini 3, take a thinking budget and split images into tiles.
 	old bool
 }
 
@@ -69,11 +69,11 @@ func KeyScheme(e llm.Endpoint) llm.KeyScheme {
 func (c *codec) Traits() llm.Traits {
 	traits := llm.Traits{
 		Name: llm.Gemini, Host: c.host,
-		ImageTokens: 2240,
-		ToolTokens:  200,
-		NoGIF:       true,
-		CanCount:    true,
-		TakesCallID: func(id string) bool { return len(id) <= 64 },
+		ImageTokens:   2240,
+		ToolTokens:    200,
+		NoGIF:         true,
+		CanCount:      true,
+		AcceptsCallID: func(id string) bool { return len(id) <= 64 },
 	}
 	if c.old {
 		traits.ImageTokens = 16 * 258 // tiles of 768 pixels, in 3,072 a side
@@ -81,15 +81,15 @@ func (c *codec) Traits() llm.Traits {
 	return traits
 }
 
-// KeepBlock keeps a thought that was signed.
-func (*codec) KeepBlock(block rawjson.Value) string {
+// KeepBlock keeps only a signed thought.
+func (*codec) SanitizeBlock(block rawjson.Value) string {
 	if !block.Get("thought").IsTrue() {
 		return ""
 	}
 	return thoughtBlock(block)
 }
 
-func (*codec) KeepExtra(extra rawjson.Value, _ llm.Part) string { return signatureExtra(extra) }
+func (*codec) SanitizeExtra(extra rawjson.Value, _ llm.Part) string { return signatureExtra(extra) }
 
 func thoughtBlock(part rawjson.Value) string {
 	if !part.Get(signature).HasText() {

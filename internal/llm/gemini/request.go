@@ -7,7 +7,7 @@ import (
 	"github.com/stipend/stipend/internal/llm/rawjson"
 )
 
-// unsigned is Google's stand-in for the signature of another model's call.
+// unsigned is Google's placeholder for the signature of another model's call.
 const unsigned = "skip_thought_signature_validator"
 
 func (c *codec) Request(q llm.Question) (llm.Request, error) {
@@ -127,10 +127,10 @@ func (c *codec) content(turn llm.Message, names map[string]string) (object, erro
 }
 
 // function returns a call or its response. A call that came without an id goes
-// back without one, and is matched by its place.
+// back without one, and is matched by its position.
 func function(id, name, key string, value any) object {
 	f := object{"name": name, key: value}
-	if !strings.HasPrefix(id, llm.MadeCallID) {
+	if !strings.HasPrefix(id, llm.GeneratedCallIDPrefix) {
 		f["id"] = id
 	}
 	return f

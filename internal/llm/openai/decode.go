@@ -6,9 +6,9 @@ import (
 )
 
 type decoder struct {
-	turn *llm.Turn
-	// heard says that a choice came, and streamed that one had a delta.
-	heard, streamed bool
+	acc *llm.Accumulator
+	// sawChoice says that a choice came, and streamed that one had a delta.
+	sawChoice, streamed bool
 
 	byIndex map[int64]*llm.Call
 	last    *llm.Call
@@ -20,16 +20,16 @@ type decoder struct {
 	hasBlock bool
 }
 
-func (codec) Decoder(t *llm.Turn) func(rawjson.Value) {
-	d := &decoder{turn: t, byIndex: map[int64]*llm.Call{}}
+func (codec) Decoder(acc *llm.Accumulator) func(rawjson.Value) {
+	d := &decoder{acc: acc, byIndex: map[int64]*llm.Call{}}
 	return d.chunk
 }
 
 func (d *decoder) chunk(chunk rawjson.Value) {
-	t := d.turn
+	acc := d.acc
 	if string(chunk) == "[DONE]" {
-		if d.heard {
-			t.End()
+		if d.sawChoice {
+			acc.End()
 		}
 		return
 	}
@@ -37,11 +37,11 @@ func (d *decoder) chunk(chunk rawjson.Value) {
 	for key, value := range chunk.Fields() {
 		switch string(key) {
 		case "id":
-			t.ID(value)
+			acc.ID(value)
 		case "model":
-			t.Model(value)
+			acc.Model(value)
 		case "provider":
-			t.Lane(value)
+			acc.Lane(value)
 		case "choices":
 			for choice := range value.Items() {
 				d.choice(choice)
@@ -54,19 +54,19 @@ func (d *decoder) chunk(chunk rawjson.Value) {
 			timings = value
 		case "error":
 			if value.IsObject() || value.HasText() {
-				t.Fail(chunk)
+				acc.Fail(chunk)
 			}
 		case "object":
 			if value.Is("error") { // older vLLM, and Mistral
-				t.Fail(chunk)
+				acc.Fail(chunk)
 			}
 		}
 	}
 	if groq.Get("error").Exists() {
-		t.Fail(groq)
+		acc.Fail(groq)
 	}
 	if usage = usage.Or(groq.Get("usage")); usage.IsObject() {
-		t.Report(report(usage, timings))
+		acc.Report(report(usage, timings))
 	}
 }
 
@@ -86,11 +86,11 @@ func (d *decoder) choice(choice rawjson.Value) {
 			reason = value
 		case "error":
 			if value.IsObject() {
-				d.turn.Fail(value)
+				d.acc.Fail(value)
 			}
 		}
 	}
-	d.heard = true
+	d.sawChoice = true
 	if delta.Exists() {
 		d.streamed = true
 		d.delta(delta)
@@ -105,16 +105,16 @@ func (d *decoder) stop(reason rawjson.Value) {
 	case "":
 		return
 	case "length", "model_length", "max_tokens", "model_context_window_exceeded":
-		d.turn.Stop(llm.StopMaxTokens)
+		d.acc.Stop(llm.StopMaxTokens)
 	case "content_filter", "refusal", "sensitive":
-		d.turn.Stop(llm.StopRefusal)
+		d.acc.Stop(llm.StopRefusal)
 	case "error", "abort", "network_error", "insufficient_system_resource":
-		d.turn.FailAs(reason)
+		d.acc.FailAs(reason)
 	default:
-		d.turn.Stop(llm.StopEnd)
+		d.acc.Stop(llm.StopEnd)
 	}
 	// Usage is still to come, and some servers send no [DONE].
-	d.turn.MayEnd()
+	d.acc.MayEnd()
 }
 
 func (d *decoder) delta(delta rawjson.Value) {
@@ -142,8 +142,8 @@ func (d *decoder) delta(delta rawjson.Value) {
 	d.reason(thought, detailList)
 	d.content(content)
 	if refusal.HasText() {
-		d.turn.Text(refusal)
-		d.turn.Stop(llm.StopRefusal)
+		d.acc.Text(refusal)
+		d.acc.Stop(llm.StopRefusal)
 	}
 	for call := range calls.Items() {
 		d.call(call)
@@ -153,14 +153,14 @@ func (d *decoder) delta(delta rawjson.Value) {
 // reason takes a delta's reasoning. Details repeat the plain text, if any came.
 func (d *decoder) reason(thought, detailList rawjson.Value) {
 	if thought != nil {
-		d.turn.Reasoning(&d.thought, thought)
+		d.acc.Reasoning(&d.thought, thought)
 	}
 	for piece := range detailList.Items() {
-		d.details.add(d.turn, piece, d.field == "")
+		d.details.add(d.acc, piece, d.field == "")
 	}
 	if !d.hasBlock && (thought != nil || len(d.details) > 0) {
 		d.hasBlock = true
-		d.turn.Block(d.block)
+		d.acc.Block(d.block)
 	}
 }
 
@@ -173,13 +173,13 @@ func (d *decoder) block() string {
 
 // content takes a string, or Mistral's list of text and thinking.
 func (d *decoder) content(content rawjson.Value) {
-	d.turn.Text(content)
+	d.acc.Text(content)
 	for part := range content.Items() {
-		d.turn.Text(part.Get("text"))
+		d.acc.Text(part.Get("text"))
 		thinking := part.Get("thinking")
-		d.turn.Reasoning(&d.thought, thinking)
+		d.acc.Reasoning(&d.thought, thinking)
 		for piece := range thinking.Items() {
-			d.turn.Reasoning(&d.thought, piece.Get("text"))
+			d.acc.Reasoning(&d.thought, piece.Get("text"))
 		}
 	}
 }
@@ -201,21 +201,21 @@ func (d *decoder) call(piece rawjson.Value) {
 		}
 	}
 	if call == nil {
-		if !d.turn.Room() {
+		if !d.acc.Reserve() {
 			return
 		}
-		call = d.turn.Call()
+		call = d.acc.Call()
 		d.byIndex[index] = call
 	}
 	d.last = call
-	d.turn.Name(call, id, name)
+	d.acc.Name(call, id, name)
 	if arguments.IsString() {
-		d.turn.Arguments(call, arguments)
+		d.acc.Arguments(call, arguments)
 	} else {
-		d.turn.WholeArguments(call, arguments)
+		d.acc.WholeArguments(call, arguments)
 	}
 	if call.Extra == "" {
-		call.Extra = d.turn.Keep(callExtra(piece.Get("extra_content")))
+		call.Extra = d.acc.Retain(callExtra(piece.Get("extra_content")))
 	}
 }
 
@@ -237,7 +237,7 @@ func report(usage, timings rawjson.Value) llm.Report {
 }
 
 // WithReasoning returns a report whose output includes its reasoning. xAI leaves
-// it out, which the total gives away.
+// it out, which the total reveals.
 func WithReasoning(r llm.Report) llm.Report {
 	if r.Input.Known && r.Total.N == r.Input.N+r.Output.N+r.Reasoning.N {
 		r.Output = r.Output.Plus(r.Reasoning)

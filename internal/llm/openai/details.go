@@ -15,8 +15,8 @@ var detailBodies = map[string]string{
 	"reasoning.encrypted": "data",
 }
 
-// keepDetails rebuilds a list of details from the known types and keys.
-func keepDetails(list rawjson.Value) []object {
+// sanitizeDetails rebuilds a list of details from the known types and keys.
+func sanitizeDetails(list rawjson.Value) []object {
 	var kept []object
 	for item := range list.Items() {
 		body, known := detailBodies[string(item.Get("type").Word())]
@@ -42,8 +42,8 @@ type detail struct {
 // details joins the pieces of a stream's details.
 type details []*detail
 
-// add takes one piece. With aloud, its text is also the visible reasoning.
-func (ds *details) add(t *llm.Turn, piece rawjson.Value, aloud bool) {
+// add takes one piece. If visible, its text is also the visible reasoning.
+func (ds *details) add(acc *llm.Accumulator, piece rawjson.Value, visible bool) {
 	kind := piece.Get("type")
 	body, known := detailBodies[string(kind.Word())]
 	if !known {
@@ -54,20 +54,20 @@ func (ds *details) add(t *llm.Turn, piece rawjson.Value, aloud bool) {
 	d := ds.find(kind, index)
 	// An encrypted detail comes whole, and a signature ends its text.
 	if d == nil || content.HasText() && (encrypted || d.signature != "" && d.body.Len() > 0) {
-		if !t.Room() {
+		if !acc.Reserve() {
 			return
 		}
 		d = &detail{kind: kind.String(), index: index}
 		*ds = append(*ds, d)
 	}
-	if aloud && !encrypted {
-		t.Reasoning(&d.body, content)
+	if visible && !encrypted {
+		acc.Reasoning(&d.body, content)
 	} else {
-		t.Keep(d.body.Add(content))
+		acc.Retain(d.body.Add(content))
 	}
 	fill := func(field *string, key string) {
 		if *field == "" {
-			*field = t.Keep(piece.Get(key).String())
+			*field = acc.Retain(piece.Get(key).String())
 		}
 	}
 	fill(&d.id, "id")

@@ -28,8 +28,8 @@ type dialect struct {
 	ceiling string
 	// user is the field for the pseudonym. The default is user.
 	user string
-	// wantsBack are the fields of reasoning that are sent again.
-	wantsBack []string
+	// replayFields are the fields of reasoning that are sent again.
+	replayFields []string
 	// needsReasoning: a turn with calls is refused without reasoning_content.
 	needsReasoning bool
 	// nestsEffort: the effort goes in reasoning.effort, not in reasoning_effort.
@@ -43,13 +43,13 @@ type dialect struct {
 	counts bool
 	// hiddenTokens is the most that the server's own system prompt costs.
 	hiddenTokens int64
-	// imageTokens is the most for an image, where that is above usualImageTokens.
+	// imageTokens is the most for an image, where that is above defaultImageTokens.
 	imageTokens int64
 }
 
 const (
-	// usualImageTokens covers the hosted models at detail "high".
-	usualImageTokens = 4800
+	// defaultImageTokens covers the hosted models at detail "high".
+	defaultImageTokens = 4800
 	// openImageTokens covers open models that take an image at its full size.
 	openImageTokens = 16_400
 	// miniImageTokens is gpt-4o-mini's, which counts 33 tokens for gpt-4o's one.
@@ -58,19 +58,19 @@ const (
 
 // dialects has the one for an unknown server first.
 var dialects = []dialect{
-	{name: "generic", wantsBack: []string{reasoningContent, reasoningDetails}},
+	{name: "generic", replayFields: []string{reasoningContent, reasoningDetails}},
 	{name: "openai", hosts: []string{"api.openai.com", ".api.openai.com"}, ceiling: "max_completion_tokens", user: "safety_identifier", hasTiers: true},
 	{
 		name: "azure", hosts: []string{".openai.azure.com", ".cognitiveservices.azure.com", ".services.ai.azure.com"},
 		path: "/openai/v1", keyHeader: "Api-Key", ceiling: "max_completion_tokens",
 	},
-	{name: "deepseek", hosts: []string{"api.deepseek.com"}, wantsBack: []string{reasoningContent}, needsReasoning: true},
+	{name: "deepseek", hosts: []string{"api.deepseek.com"}, replayFields: []string{reasoningContent}, needsReasoning: true},
 	{name: "groq", hosts: []string{"api.groq.com"}, path: "/openai/v1", hiddenTokens: 32},
-	{name: "llamacpp", wantsBack: []string{reasoningContent}, counts: true, imageTokens: openImageTokens},
+	{name: "llamacpp", replayFields: []string{reasoningContent}, counts: true, imageTokens: openImageTokens},
 	{name: "mistral", hosts: []string{".mistral.ai"}, strict: true},
-	{name: "ollama", hosts: []string{"ollama.com"}, wantsBack: []string{reasoning}, imageTokens: openImageTokens},
-	{name: "openrouter", hosts: []string{"openrouter.ai", ".openrouter.ai"}, path: "/api/v1", wantsBack: []string{reasoningDetails, reasoning}, nestsEffort: true},
-	{name: "vllm", wantsBack: []string{reasoning, reasoningContent}, imageTokens: openImageTokens},
+	{name: "ollama", hosts: []string{"ollama.com"}, replayFields: []string{reasoning}, imageTokens: openImageTokens},
+	{name: "openrouter", hosts: []string{"openrouter.ai", ".openrouter.ai"}, path: "/api/v1", replayFields: []string{reasoningDetails, reasoning}, nestsEffort: true},
+	{name: "vllm", replayFields: []string{reasoning, reasoningContent}, imageTokens: openImageTokens},
 	{name: "xai", hosts: []string{"api.x.ai", ".api.x.ai"}, hiddenTokens: 700},
 }
 

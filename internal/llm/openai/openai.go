@@ -1,5 +1,5 @@
-// Package openai speaks Chat Completions, to OpenAI and to the many servers that
-// are nearly compatible with it.
+// Package openai is the codec for Chat Completions, at OpenAI and at the many
+// servers that are nearly compatible with it.
 //
 // How their requests differ is in one table, in dialect.go. Answers are read
 // without it, so a server of an unknown kind is still counted right.
@@ -32,23 +32,23 @@ func New(e llm.Endpoint) (llm.Codec, error) {
 
 func (c codec) Traits() llm.Traits {
 	traits := c.SharedTraits()
-	traits.Name, traits.TakesCallID = llm.OpenAI, callID.MatchString
+	traits.Name, traits.AcceptsCallID = llm.OpenAI, callID.MatchString
 	traits.CanCount = c.dialect.counts
 	if c.dialect.strict {
-		traits.TakesCallID = strictCallID.MatchString
+		traits.AcceptsCallID = strictCallID.MatchString
 	}
 	return traits
 }
 
 // KeepBlock keeps the reasoning that the server wants back. A block holds the
 // fields of the model's message that it came in.
-func (c codec) KeepBlock(block rawjson.Value) string {
-	for _, field := range c.dialect.wantsBack {
+func (c codec) SanitizeBlock(block rawjson.Value) string {
+	for _, field := range c.dialect.replayFields {
 		value := block.Get(field)
 		if field != reasoningDetails && value.HasText() {
 			return block.Strings(field).String()
 		}
-		if details := keepDetails(value); field == reasoningDetails && len(details) > 0 {
+		if details := sanitizeDetails(value); field == reasoningDetails && len(details) > 0 {
 			return object{field: details}.String()
 		}
 	}
@@ -57,7 +57,7 @@ func (c codec) KeepBlock(block rawjson.Value) string {
 
 // KeepExtra keeps the signature that Gemini puts on a call when it speaks this
 // protocol.
-func (c codec) KeepExtra(extra rawjson.Value, on llm.Part) string {
+func (c codec) SanitizeExtra(extra rawjson.Value, on llm.Part) string {
 	if on.Kind != llm.CallPart || c.dialect.strict {
 		return ""
 	}

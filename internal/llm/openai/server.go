@@ -66,7 +66,7 @@ func (s *Server) apiPath() string {
 func (s *Server) SharedTraits() llm.Traits {
 	traits := llm.Traits{
 		Host:         s.Base.Host,
-		ImageTokens:  max(s.dialect.imageTokens, usualImageTokens),
+		ImageTokens:  max(s.dialect.imageTokens, defaultImageTokens),
 		HiddenTokens: s.dialect.hiddenTokens,
 		ToolTokens:   400,
 	}

@@ -110,7 +110,7 @@ func TestToolCallsAsServersSendThem(t *testing.T) {
 		equal(t, name, strings.Join(got, " "), tc.want)
 		equal(t, name+": different ids", len(ids)-1, len(got))
 		equal(t, name+": stops for calls", o.Stop == llm.StopToolCalls, tc.finish == "stop" || tc.finish == "tool_calls")
-		checkMended(t, prepare(t, c, goOn(hello(), o.Parts)))
+		checkNormalized(t, prepare(t, c, continueWith(hello(), o.Parts)))
 	}
 }
 

@@ -19,7 +19,7 @@ import (
 	"github.com/stipend/stipend/internal/route"
 )
 
-func TestFailuresAreSortedByMeaning(t *testing.T) {
+func TestFailuresAreClassifiedByMeaning(t *testing.T) {
 	type row struct {
 		status int
 		body   string

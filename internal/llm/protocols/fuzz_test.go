@@ -38,7 +38,7 @@ func fuzzDecoder(f *testing.F, protocol string) {
 			split := ask(t, inMemory(t, protocol, func(*http.Request) io.Reader { return inPieces(body, seed, 40) }), hello())
 			equal(t, "the outcome in pieces", split.steady(), whole.steady())
 			for _, next := range protocols.Names() {
-				checkSendable(t, next, goOn(hello(), whole.Parts))
+				checkSendable(t, next, continueWith(hello(), whole.Parts))
 			}
 		})
 	})
@@ -81,7 +81,7 @@ func (o outcome) steady() string {
 	o.Evidence.Latency = 0
 	all := toJSON([]any{o.Answer, o.text, o.reasoning, o.failure})
 	for _, call := range callsOf(o.Parts) {
-		if strings.HasPrefix(call.ID, llm.MadeCallID) {
+		if strings.HasPrefix(call.ID, llm.GeneratedCallIDPrefix) {
 			all = strings.ReplaceAll(all, call.ID, "made")
 		}
 	}
@@ -98,7 +98,7 @@ func checkSendable(t *testing.T, protocol string, q llm.Question) {
 		return http.NoBody
 	})
 	q = prepare(t, c, q)
-	checkMended(t, q)
+	checkNormalized(t, q)
 	equal(t, "prepared again", prepare(t, c, q), q)
 	if estimate := c.Estimate(q); estimate <= 0 || estimate > c.Bound(q) {
 		t.Errorf("estimate %d, bound %d", estimate, c.Bound(q))

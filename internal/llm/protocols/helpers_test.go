@@ -134,28 +134,28 @@ func then(start string, next http.HandlerFunc) http.HandlerFunc {
 func reset(http.ResponseWriter, *http.Request)    { panic(http.ErrAbortHandler) }
 func hang(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() }
 
-// heard is a sink that records everything.
-type heard struct {
+// recorder is a sink that records everything.
+type recorder struct {
 	text, reasoning []string
 	input, output   int64
 	kept            int
 }
 
-func (h *heard) Put(e stream.Event) {
+func (r *recorder) Put(e stream.Event) {
 	switch e.Kind {
 	case stream.Text:
-		h.text = append(h.text, e.Text)
+		r.text = append(r.text, e.Text)
 	case stream.Reasoning:
-		h.reasoning = append(h.reasoning, e.Text)
+		r.reasoning = append(r.reasoning, e.Text)
 	case stream.Progress:
-		h.input, h.output, h.kept = e.InputTokens, e.OutputTokens, e.Bytes
+		r.input, r.output, r.kept = e.InputTokens, e.OutputTokens, e.Bytes
 	}
 }
 
 // outcome is all that came of a question.
 type outcome struct {
 	llm.Answer
-	heard
+	recorder
 	failure *llm.Failure
 }
 
@@ -163,7 +163,7 @@ func ask(t testing.TB, c *llm.Client, q llm.Question) outcome {
 	t.Helper()
 	var o outcome
 	var err error
-	o.Answer, err = route.Ask(t.Context(), c, prepare(t, c, q), &o.heard)
+	o.Answer, err = route.Ask(t.Context(), c, prepare(t, c, q), &o.recorder)
 	if err != nil && !errors.As(err, &o.failure) {
 		t.Fatalf("the error is no Failure: %v", err)
 	}
@@ -227,8 +227,8 @@ func withExtra(p llm.Part, extra string) llm.Part {
 	return p
 }
 
-// goOn appends a finished turn to q, with a result for each call or a new word.
-func goOn(q llm.Question, turn []llm.Part) llm.Question {
+// continueWith appends a finished turn to q, with a result for each call or a new word.
+func continueWith(q llm.Question, turn []llm.Part) llm.Question {
 	var next []llm.Part
 	for _, c := range callsOf(turn) {
 		next = append(next, result(c.ID, "sunny", false))

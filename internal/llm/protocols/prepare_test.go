@@ -97,11 +97,11 @@ func TestPrepareTakesAQuestionAtEachLimit(t *testing.T) {
 		around(call("c", "f", nested(64))),
 		withTools(manyTools(128)...),
 	} {
-		checkMended(t, prepare(t, offline(t, llm.Anthropic), q))
+		checkNormalized(t, prepare(t, offline(t, llm.Anthropic), q))
 	}
 }
 
-func TestPrepareMends(t *testing.T) {
+func TestPrepareNormalizes(t *testing.T) {
 	const interrupted = "The tool call was interrupted and has no result."
 	hi, and := text("Hi"), text("And?")
 	a, b := call("a", "f", "{}"), call("b", "f", "{}")
@@ -163,10 +163,10 @@ func TestBlocksAndExtrasSmuggleNothing(t *testing.T) {
 
 func TestBoundAndEstimate(t *testing.T) {
 	document := question(person(text(strings.Repeat("Four score and seven. ", 5000)))) // 110,000 bytes
-	within := func(what string, got, least, most int64) {
+	within := func(what string, got, low, high int64) {
 		t.Helper()
-		if got < least || got > most {
-			t.Errorf("%s is %d, want %d to %d", what, got, least, most)
+		if got < low || got > high {
+			t.Errorf("%s is %d, want %d to %d", what, got, low, high)
 		}
 	}
 	for protocol := range scripts {
@@ -183,8 +183,8 @@ func TestBoundAndEstimate(t *testing.T) {
 	}
 }
 
-// checkMended tests the form that providers insist on.
-func checkMended(t testing.TB, q llm.Question) {
+// checkNormalized tests the form that providers insist on.
+func checkNormalized(t testing.TB, q llm.Question) {
 	t.Helper()
 	if len(q.Messages)%2 == 0 {
 		t.Fatalf("%d turns cannot start and end with the person's", len(q.Messages))

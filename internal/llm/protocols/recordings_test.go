@@ -68,8 +68,8 @@ func TestRecordings(t *testing.T) {
 			body := readFile(t, stem+".sse")
 			want.check(t, serve(t, reply(want.Status, body, headers...)).client(t, protocol))
 			// A network would join small pieces again, so these are read from memory.
-			for seed, most := range []int{1, 7, 64, 900} {
-				want.check(t, inMemory(t, protocol, func(*http.Request) io.Reader { return inPieces(body, uint64(seed), most) }))
+			for seed, maxSize := range []int{1, 7, 64, 900} {
+				want.check(t, inMemory(t, protocol, func(*http.Request) io.Reader { return inPieces(body, uint64(seed), maxSize) }))
 			}
 		})
 	}
@@ -98,7 +98,7 @@ func (want recorded) check(t *testing.T, c *llm.Client) {
 	if want.Input == nil {
 		equal(t, "estimated", u.Estimated, o.failure == nil || want.Text+want.Reasoning != "")
 	}
-	prepare(t, c, goOn(hello(), o.Parts))
+	prepare(t, c, continueWith(hello(), o.Parts))
 }
 
 func readFile(t *testing.T, path string) string {
@@ -112,14 +112,14 @@ func readFile(t *testing.T, path string) string {
 // pieces gives up to most bytes a read.
 type pieces struct {
 	io.Reader
-	sizes *rand.Rand
-	most  int
+	sizes   *rand.Rand
+	maxSize int
 }
 
-func inPieces(body string, seed uint64, most int) io.Reader {
-	return pieces{strings.NewReader(body), rand.New(rand.NewPCG(seed, 0)), most}
+func inPieces(body string, seed uint64, maxSize int) io.Reader {
+	return pieces{strings.NewReader(body), rand.New(rand.NewPCG(seed, 0)), maxSize}
 }
 
 func (p pieces) Read(b []byte) (int, error) {
-	return p.Reader.Read(b[:min(len(b), 1+p.sizes.IntN(p.most))])
+	return p.Reader.Read(b[:min(len(b), 1+p.sizes.IntN(p.maxSize))])
 }

@@ -79,7 +79,7 @@ func TestAFinishedTurnGoesBackAsTheProviderWantsIt(t *testing.T) {
 			for _, part := range first.Parts {
 				equal(t, "has its origin", part.Origin == "127.0.0.1", part.Block != nil || part.Extra != "")
 			}
-			next := goOn(fullQuestion(), first.Parts)
+			next := continueWith(fullQuestion(), first.Parts)
 			next.Messages[2].Parts[0].Result.IsError = true
 			ask(t, c, next)
 			equal(t, "URL", p.last().url, want.url)
@@ -98,13 +98,13 @@ func TestAHistoryCrossesAllProtocols(t *testing.T) {
 	}
 	// Twice round, so that each call id comes twice.
 	for _, protocol := range slices.Repeat(protocols.Names(), 2) {
-		q = goOn(q, ask(t, clients[protocol], q).Parts)
+		q = continueWith(q, ask(t, clients[protocol], q).Parts)
 	}
 	trimmed := q
 	trimmed.Messages = q.Messages[3:]
 	for protocol, c := range clients {
 		for _, q := range []llm.Question{q, trimmed} {
-			checkMended(t, prepare(t, c, q))
+			checkNormalized(t, prepare(t, c, q))
 			ask(t, c, q)
 			body := providers[protocol].last().body
 			for _, maker := range protocols.Names() {
@@ -117,7 +117,7 @@ func TestAHistoryCrossesAllProtocols(t *testing.T) {
 }
 
 func TestARefusedSignatureIsLeftOut(t *testing.T) {
-	for protocol, complaint := range map[string]string{
+	for protocol, rejection := range map[string]string{
 		llm.Anthropic: `{"type":"error","error":{"type":"invalid_request_error","message":"Invalid signature in thinking block."}}`,
 		llm.OpenAI:    `{"error":{"code":400,"message":"Provider returned error","metadata":{"raw":"bad signature"}}}`,
 		llm.Responses: `{"error":{"code":"invalid_encrypted_content"}}`,
@@ -125,9 +125,9 @@ func TestARefusedSignatureIsLeftOut(t *testing.T) {
 	} {
 		t.Run(protocol, func(t *testing.T) {
 			s := scripts[protocol]
-			p := serve(t, streamOf(s.toolTurn...), reply(400, complaint), streamOf(s.whole("Fine")...), reply(400, complaint))
+			p := serve(t, streamOf(s.toolTurn...), reply(400, rejection), streamOf(s.whole("Fine")...), reply(400, rejection))
 			c := p.client(t, protocol)
-			q := goOn(hello(), ask(t, c, hello()).Parts)
+			q := continueWith(hello(), ask(t, c, hello()).Parts)
 			equal(t, "text", textOf(ask(t, c, q).Parts), "Fine")
 			equal(t, "signed at first", strings.Contains(p.seen()[1].body, "SIGNED"), true)
 			equal(t, "signed again", strings.Contains(p.seen()[2].body, "SIGNED"), false)
@@ -187,7 +187,7 @@ func TestAnthropicCacheAndBetas(t *testing.T) {
 	turn := ask(t, c, hello()).Parts
 	sameJSON(t, "body", p.last().body, `{"model":"m","stream":true,"max_tokens":2000,"cache_control":{"type":"ephemeral"},
 		"messages":[{"role":"user","content":[{"type":"text","text":"Hello"}]}]}`)
-	ask(t, c, goOn(fullQuestion(), turn))
+	ask(t, c, continueWith(fullQuestion(), turn))
 	equal(t, "betas", p.last().header.Get("Anthropic-Beta"), "mine,thinking-binding-controls-2026-08-01")
 	equal(t, "version", p.last().header.Get("Anthropic-Version"), "2023-06-01")
 }

@@ -31,7 +31,7 @@ func Parse(data []byte) (Value, bool) {
 	return v, end == len(v)
 }
 
-// IsValidObject reports whether data is one JSON object, to the letter.
+// IsValidObject reports whether data is one strictly valid JSON object.
 func IsValidObject(data []byte) bool {
 	return Value(bytes.TrimSpace(data)).IsObject() && utf8.Valid(data) && json.Valid(data)
 }

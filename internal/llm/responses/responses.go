@@ -1,4 +1,4 @@
-// Package responses speaks OpenAI's Responses API.
+// Package responses is the codec for OpenAI's Responses API.
 //
 // Nothing is stored at the provider. So reasoning travels with the history, as
 // encrypted blocks, and no item is ever sent as a bare id that refers to one.
@@ -30,14 +30,14 @@ func New(e llm.Endpoint) (llm.Codec, error) {
 
 func (c codec) Traits() llm.Traits {
 	traits := c.SharedTraits()
-	traits.Name, traits.TakesCallID = llm.Responses, callID.MatchString
-	traits.MinOutput, traits.BlocksLead, traits.CanCount = 16, true, true
+	traits.Name, traits.AcceptsCallID = llm.Responses, callID.MatchString
+	traits.MinOutput, traits.NoTrailingBlock, traits.CanCount = 16, true, true
 	return traits
 }
 
-func (codec) KeepBlock(block rawjson.Value) string { return reasoningBlock(block) }
+func (codec) SanitizeBlock(block rawjson.Value) string { return reasoningBlock(block) }
 
-func (codec) KeepExtra(extra rawjson.Value, on llm.Part) string {
+func (codec) SanitizeExtra(extra rawjson.Value, on llm.Part) string {
 	if on.Kind != llm.TextPart || strings.TrimSpace(on.Text) == "" {
 		return ""
 	}

@@ -15,19 +15,19 @@ import (
 	"github.com/stipend/stipend/internal/llm/rawjson"
 )
 
-// The faults of a stream.
+// Errors in a stream.
 var (
 	ErrTooLarge = errors.New("sse: an event is over the limit")
 	ErrBroken   = errors.New("sse: an event's JSON is cut off")
 )
 
 const (
-	firstBuffer = 1 << 10
-	// mostPerRead is also how far the buffer grows only because data comes fast.
-	mostPerRead = 32 << 10
+	initialBuffer = 1 << 10
+	// maxPerRead is also how far the buffer grows only because data comes fast.
+	maxPerRead = 32 << 10
 )
 
-// Event is one event. Its data is good only until the handler returns.
+// Event is one event. Its data is valid only until the handler returns.
 type Event struct {
 	// Data is an object or an array; [DONE] counts as one. An error's can be any text.
 	Data rawjson.Value
@@ -42,7 +42,7 @@ type Reader struct {
 	handle func(Event)
 
 	buf     []byte // begins with a line that has not ended yet
-	filled  bool   // the last read took all the room
+	filled  bool   // the last read filled the buffer
 	afterCR bool   // so a line feed that comes next ends no line
 	begun   bool   // a line was seen, so no byte order mark can come
 
@@ -53,19 +53,19 @@ type Reader struct {
 
 // NewReader returns a reader that gives handle each event of up to limit bytes.
 func NewReader(source io.Reader, limit int, handle func(Event)) *Reader {
-	return &Reader{source: source, limit: limit, handle: handle, buf: make([]byte, 0, firstBuffer)}
+	return &Reader{source: source, limit: limit, handle: handle, buf: make([]byte, 0, initialBuffer)}
 }
 
 // Read reads once from the source and handles the events which that completes.
 // It returns io.EOF after the last one.
 func (r *Reader) Read() error {
-	if len(r.buf) == cap(r.buf) || r.filled && cap(r.buf) < mostPerRead {
-		r.buf = append(make([]byte, 0, min(2*cap(r.buf), r.limit+mostPerRead)), r.buf...)
+	if len(r.buf) == cap(r.buf) || r.filled && cap(r.buf) < maxPerRead {
+		r.buf = append(make([]byte, 0, min(2*cap(r.buf), r.limit+maxPerRead)), r.buf...)
 	}
 	old := len(r.buf)
-	room := r.buf[old:min(cap(r.buf), old+mostPerRead)]
-	n, readErr := r.source.Read(room)
-	r.buf, r.filled = r.buf[:old+n], n == len(room)
+	free := r.buf[old:min(cap(r.buf), old+maxPerRead)]
+	n, readErr := r.source.Read(free)
+	r.buf, r.filled = r.buf[:old+n], n == len(free)
 
 	if err := r.lines(old); err != nil {
 		return err
@@ -158,7 +158,7 @@ func (r *Reader) line(line []byte) error {
 }
 
 // add takes a line of data. Nearly every event is whole in one line, and is
-// handled where it lies.
+// handled in place.
 func (r *Reader) add(line []byte) {
 	if len(r.data) == 0 {
 		value, whole := rawjson.Parse(line)

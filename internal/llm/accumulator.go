@@ -1,0 +1,227 @@
+package llm
+
+import (
+	"strings"
+
+	"github.com/stipend/stipend/internal/llm/rawjson"
+	"github.com/stipend/stipend/internal/stream"
+)
+
+// Limits on an answer. They apply to what is retained and to each event, not to
+// the stream: the framing of a long answer alone can exceed them.
+const (
+	maxAnswerBytes = 16 << 20
+	maxAnswerParts = 4096
+)
+
+// Accumulator collects an answer as it streams in. A codec's decoder feeds it,
+// and it emits the deltas, tracks usage, and builds the parts.
+type Accumulator struct {
+	sink   stream.Sink
+	pieces []piece
+	// text is the latest text part, and textOpen says that more may join it.
+	text     *textPiece
+	textOpen bool
+
+	retained int // in bytes
+	entries  int
+	reasoned bool
+	meter    meter
+	evidence Evidence
+
+	stop          Stop
+	mayEnd, ended bool
+	fault         *fault
+}
+
+// piece is an unfinished part. One of its fields is set.
+type piece struct {
+	text  *textPiece
+	call  *Call
+	block func() string
+}
+
+type textPiece struct {
+	rawjson.Text
+	extra string
+}
+
+// Reserve counts one more entry that a decoder tracks, and reports whether the
+// answer is still within maxAnswerParts. An answer over that limit fails.
+func (acc *Accumulator) Reserve() bool {
+	acc.entries++
+	return acc.entries <= maxAnswerParts
+}
+
+func (acc *Accumulator) tooLong() bool {
+	return acc.retained > maxAnswerBytes || acc.entries > maxAnswerParts
+}
+
+func (acc *Accumulator) add(p piece) {
+	if acc.Reserve() {
+		acc.pieces = append(acc.pieces, p)
+	}
+}
+
+// countOutput counts text that the model produced.
+func (acc *Accumulator) countOutput(text string) {
+	acc.retained += len(text)
+	acc.meter.written.add(text)
+}
+
+// Text adds a string to the answer's text.
+func (acc *Accumulator) Text(v rawjson.Value) {
+	if !v.HasText() {
+		return
+	}
+	if !acc.textOpen {
+		acc.StartText()
+	}
+	if acc.tooLong() {
+		return
+	}
+	if delta := acc.text.Add(v); delta != "" {
+		acc.countOutput(delta)
+		acc.sink.Put(stream.Event{Kind: stream.Text, Text: delta})
+	}
+}
+
+// StartText begins a text part. One that gets no text and no extra is left out.
+func (acc *Accumulator) StartText() {
+	acc.text, acc.textOpen = &textPiece{}, true
+	acc.add(piece{text: acc.text})
+}
+
+// EndText ends the latest text part, with an extra or "".
+func (acc *Accumulator) EndText(extra string) {
+	if acc.text != nil && extra != "" {
+		acc.text.extra = acc.Retain(extra)
+	}
+	acc.textOpen = false
+}
+
+// Reasoning adds a string to the visible reasoning, and appends it to into.
+func (acc *Accumulator) Reasoning(into *rawjson.Text, v rawjson.Value) {
+	if delta := into.Add(v); delta != "" {
+		acc.reasoned = true
+		acc.countOutput(delta)
+		acc.sink.Put(stream.Event{Kind: stream.Reasoning, Text: delta})
+	}
+}
+
+// Retain returns s, and counts it toward the answer's size. It is for what a
+// decoder stores besides the model's output, such as a signature.
+func (acc *Accumulator) Retain(s string) string {
+	acc.retained += len(s)
+	return s
+}
+
+// Block reserves the position of a block. When the answer ends, build gives its
+// JSON, or "" to leave it out.
+func (acc *Accumulator) Block(build func() string) { acc.add(piece{block: build}) }
+
+// Call begins a tool call.
+func (acc *Accumulator) Call() *Call {
+	call := &Call{}
+	acc.add(piece{call: call})
+	acc.textOpen = false
+	return call
+}
+
+// Name gives a call its id and its name, each unless it has one already.
+func (acc *Accumulator) Name(call *Call, id, name rawjson.Value) {
+	if call.ID == "" {
+		call.ID = acc.Retain(id.String())
+	}
+	if call.Name == "" {
+		call.Name = name.String()
+		acc.countOutput(call.Name)
+	}
+}
+
+// Arguments adds a string to a call's arguments.
+func (acc *Accumulator) Arguments(call *Call, v rawjson.Value) {
+	acc.countOutput(call.arguments.Add(v))
+}
+
+// WholeArguments replaces a call's arguments with a string, or with JSON itself.
+func (acc *Accumulator) WholeArguments(call *Call, v rawjson.Value) {
+	whole := v.String()
+	if v.Exists() && !v.IsString() {
+		whole = strings.ToValidUTF8(string(v), "\uFFFD")
+	}
+	if whole != "" {
+		acc.countOutput(whole[min(call.arguments.Len(), len(whole)):])
+		call.arguments.Set(whole)
+	}
+}
+
+// Model records the model that answers. Here and in Lane and ID, the first value wins.
+func (acc *Accumulator) Model(v rawjson.Value) { setOnce(&acc.evidence.Model, v) }
+
+// Lane records who serves the request for a router.
+func (acc *Accumulator) Lane(v rawjson.Value) { setOnce(&acc.evidence.Lane, v) }
+
+// ID records the answer's id, which is used where no header has a request id.
+func (acc *Accumulator) ID(v rawjson.Value) { setOnce(&acc.evidence.RequestID, v) }
+
+func setOnce(field *string, v rawjson.Value) {
+	if *field == "" && len(v) <= 2*maxEvidenceLen {
+		*field = v.String()
+	}
+}
+
+// Stop records why the model stopped. A later reason does not undo a refusal or a
+// stop at the output ceiling.
+func (acc *Accumulator) Stop(stop Stop) { acc.stop = max(acc.stop, stop) }
+
+// MayEnd says that the answer is complete if the stream now closes cleanly.
+func (acc *Accumulator) MayEnd() { acc.mayEnd = true }
+
+// End says that the protocol's last event came.
+func (acc *Accumulator) End() { acc.ended = true }
+
+// Fail records an error that the provider sent in the stream. The first one wins.
+func (acc *Accumulator) Fail(event rawjson.Value) {
+	if acc.fault == nil {
+		acc.fault = classify(event, 0)
+	}
+}
+
+// FailAs records that the provider gave an error as its reason to stop.
+func (acc *Accumulator) FailAs(reason rawjson.Value) {
+	acc.Fail(rawjson.Value(rawjson.Object{"type": reason.String()}.String()))
+}
+
+// finish returns the answer's parts and its stop, which is 0 unless it is complete.
+func (acc *Accumulator) finish(traits *Traits, complete bool) ([]Part, Stop) {
+	var parts []Part
+	stop := max(acc.stop, StopEnd)
+	ids := map[string]bool{}
+	for i, p := range acc.pieces {
+		var part Part
+		switch {
+		case p.text != nil && (p.text.Len() > 0 || p.text.extra != ""):
+			part = Part{Kind: TextPart, Text: p.text.String(), Extra: p.text.extra}
+		case p.block != nil:
+			if block := p.block(); block != "" {
+				part = Part{Kind: BlockPart, Block: &Block{traits.Name, block}}
+			}
+		case p.call != nil && stop != StopRefusal:
+			if call := p.call.finish(ids, !complete || stop == StopMaxTokens, i == len(acc.pieces)-1); call != nil {
+				part = Part{Kind: CallPart, Call: call, Extra: p.call.Extra}
+				stop = max(stop, StopToolCalls)
+			}
+		}
+		if part.Block != nil || part.Extra != "" {
+			part.Origin = traits.Host
+		}
+		if part.Kind != 0 {
+			parts = append(parts, part)
+		}
+	}
+	if !complete {
+		stop = 0
+	}
+	return parts, stop
+}

@@ -1,0 +1,118 @@
+package llm
+
+import (
+	"crypto/sha256"
+	"fmt"
+)
+
+// Text that normalizing inserts into the person's turns.
+const (
+	trimmedText     = "(The start of this conversation is left out.)"
+	interruptedText = "The tool call was interrupted and has no result."
+	failedText      = "The tool failed."
+)
+
+// history builds the turns of a normalized question.
+type history struct {
+	traits *Traits
+	turns  []Message
+	// results answer the calls of the model's last turn, and say "interrupted"
+	// until a real result comes. open finds those by the client's id of the call.
+	results []Part
+	open    map[string][]*ToolResult
+	// used has every id that is to be sent, and generated counts those that we generated.
+	used      map[string]bool
+	generated int
+}
+
+// turn returns the last turn, after starting a new one unless that is role's.
+func (h *history) turn(role Role) *Message {
+	if n := len(h.turns); n == 0 || h.turns[n-1].Role != role {
+		next := Message{Role: role}
+		if role == User {
+			next.Parts, h.results = h.results, nil
+		} else {
+			h.open = nil
+		}
+		h.turns = append(h.turns, next)
+	}
+	return &h.turns[len(h.turns)-1]
+}
+
+func (h *history) addModelTurn(parts []Part) {
+	if len(parts) == 0 {
+		return
+	}
+	if len(h.turns) == 0 {
+		h.turn(User).Parts = []Part{{Kind: TextPart, Text: trimmedText}}
+	}
+	turn := h.turn(Assistant)
+	for _, p := range parts {
+		if p.Kind == CallPart {
+			p.Call = h.addCall(*p.Call)
+		}
+		turn.Parts = append(turn.Parts, p)
+	}
+}
+
+// addCall returns the call as it is to be sent, and adds a placeholder for its result.
+func (h *history) addCall(call ToolCall) *ToolCall {
+	if h.used == nil {
+		h.used = map[string]bool{}
+	}
+	if h.open == nil {
+		h.open = map[string][]*ToolResult{}
+	}
+	given := call.ID
+	for call.ID == "" || h.used[call.ID] || !h.traits.AcceptsCallID(call.ID) {
+		// The same history gets the same ids, so the provider's prompt cache still hits.
+		h.generated++
+		call.ID = fmt.Sprintf("%x", sha256.Sum256(fmt.Append(nil, h.generated)))[:9]
+	}
+	h.used[call.ID] = true
+	result := &ToolResult{CallID: call.ID, Text: interruptedText, IsError: true}
+	h.results = append(h.results, Part{Kind: ResultPart, Result: result})
+	h.open[given] = append(h.open[given], result)
+	return &call
+}
+
+func (h *history) addPersonTurn(parts []Part, index int) error {
+	turn, empty := h.turn(User), true
+	for j, p := range parts {
+		switch KindOf(p) {
+		case ResultPart:
+			if !h.answer(p.Result) {
+				err := malformed("A tool result must answer a call in the model's turn before it, and only once.")
+				return inPart(err.At("tool_result.call_id"), index, j)
+			}
+		case ImagePart:
+			turn.Parts = append(turn.Parts, Part{Kind: ImagePart, Image: p.Image})
+		case TextPart:
+			if isBlank(p.Text) {
+				continue
+			}
+			turn.Parts = append(turn.Parts, Part{Kind: TextPart, Text: p.Text})
+		default:
+			return inPart(unknownPart(), index, j)
+		}
+		empty = false
+	}
+	if empty {
+		return malformed("A person's turn needs more than blank text.").At("messages[%d].parts", index)
+	}
+	return nil
+}
+
+// answer fills in the placeholder of a result's call, and reports whether there was one.
+func (h *history) answer(result *ToolResult) bool {
+	waiting := h.open[result.CallID]
+	if len(waiting) == 0 {
+		return false
+	}
+	h.open[result.CallID] = waiting[1:]
+	waiting[0].Text, waiting[0].IsError = result.Text, result.IsError
+	if result.IsError && isBlank(result.Text) {
+		waiting[0].Text = failedText
+	}
+	return true
+}

@@ -1,0 +1,111 @@
+package llm
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/stipend/stipend/internal/llm/rawjson"
+)
+
+// normalize returns a checked question in the one form that every provider accepts:
+//
+//   - Turns alternate, and the first and the last are the person's.
+//   - The turn after tool calls begins with one result for each, in their order.
+//   - No two calls have the same id.
+//   - No text is blank, unless it carries an extra.
+//   - Blocks and extras are this provider's own, and rebuilt.
+func (c *Client) normalize(q Question) (Question, error) {
+	h := history{traits: &c.traits}
+	for i, m := range q.Messages {
+		if m.Role == User {
+			if err := h.addPersonTurn(m.Parts, i); err != nil {
+				return Question{}, err
+			}
+			continue
+		}
+		parts, err := c.modelParts(m.Parts, i)
+		if err != nil {
+			return Question{}, err
+		}
+		h.addModelTurn(parts)
+	}
+	q.Messages = h.turns
+	if isBlank(q.System) {
+		q.System = ""
+	}
+	q.Tools = slices.Clone(q.Tools)
+	for i := range q.Tools {
+		q.Tools[i].Schema = withType(q.Tools[i].Schema)
+	}
+	return q, nil
+}
+
+func isBlank(text string) bool { return strings.TrimSpace(text) == "" }
+
+func parse(object string) rawjson.Value {
+	v, _ := rawjson.Parse([]byte(object))
+	return v
+}
+
+// withType gives a schema the type "object" if it has none, which providers require.
+func withType(schema string) string {
+	if len(parse(schema).Get("type")) > 0 {
+		return schema
+	}
+	rest := strings.TrimSpace(strings.TrimSpace(schema)[1:])
+	if rest != "}" {
+		rest = "," + rest
+	}
+	return `{"type":"object"` + rest
+}
+
+// modelParts returns what the provider should see again of a model's turn.
+func (c *Client) modelParts(parts []Part, index int) ([]Part, error) {
+	kept := make([]Part, 0, len(parts))
+	contentEnd := 0 // the length of kept up to its last part that is not a block
+	for j, p := range parts {
+		ours := p.Origin == "" || strings.EqualFold(p.Origin, c.Host())
+		switch KindOf(p) {
+		case TextPart, CallPart: // kept below
+		case BlockPart:
+			if ours && p.Block.Protocol == c.traits.Name {
+				if block := c.codec.SanitizeBlock(parse(p.Block.JSON)); block != "" {
+					kept = append(kept, Part{Kind: BlockPart, Block: &Block{c.traits.Name, block}, Origin: p.Origin})
+				}
+			}
+			continue
+		default:
+			return nil, inPart(unknownPart(), index, j)
+		}
+		if ours && p.Extra != "" {
+			p.Extra = c.codec.SanitizeExtra(parse(p.Extra), p)
+		} else {
+			p.Extra = ""
+		}
+		if p.Kind == CallPart || !isBlank(p.Text) || p.Extra != "" {
+			kept = append(kept, p)
+			contentEnd = len(kept)
+		}
+	}
+	if contentEnd == 0 || c.traits.NoTrailingBlock {
+		return kept[:contentEnd], nil
+	}
+	return kept, nil
+}
+
+// WithoutSignatures returns a prepared question without its blocks and extras,
+// and whether it had any.
+func (c *Client) WithoutSignatures(q Question) (Question, bool) {
+	had := false
+	q.Messages = slices.Clone(q.Messages)
+	for i, m := range q.Messages {
+		parts := slices.Clone(m.Parts)
+		for j, p := range parts {
+			had = had || p.Kind == BlockPart || p.Extra != ""
+			parts[j].Extra = ""
+		}
+		q.Messages[i].Parts = slices.DeleteFunc(parts, func(p Part) bool { return KindOf(p) == BlockPart })
+	}
+	q, err := c.normalize(q)
+	return q, had && err == nil
+}

@@ -1,0 +1,104 @@
+package llm
+
+import (
+	"unicode/utf8"
+
+	"github.com/stipend/stipend/internal/llm/rawjson"
+	"github.com/stipend/stipend/internal/refusal"
+)
+
+// Limits on a question.
+const (
+	maxCharacters = 4_000_000
+	maxImageBytes = 7 << 20
+	maxImages     = 100
+	maxTools      = 128
+	maxDepth      = 64
+	maxParts      = 20_000
+)
+
+func tooLarge(format string, args ...any) *refusal.Error {
+	return refusal.New(refusal.TooLarge, format, args...)
+}
+
+// sizeCounter sums a question's size, and refuses the field that exceeds a limit.
+type sizeCounter struct{ characters, images int }
+
+func checkSize(q Question) error {
+	parts := 0
+	for _, m := range q.Messages {
+		parts += max(len(m.Parts), 1)
+	}
+	if parts > maxParts {
+		return tooLarge("A question may have at most %d parts.", maxParts).At("messages")
+	}
+	if len(q.Tools) > maxTools {
+		return tooLarge("A question may have at most %d tools.", maxTools).At("tools")
+	}
+	var s sizeCounter
+	if err := s.text(q.System, "system"); err != nil {
+		return err
+	}
+	for i, tool := range q.Tools {
+		err := s.text(tool.Description, "description")
+		if err == nil {
+			err = s.json(tool.Schema, "input_schema_json")
+		}
+		if err != nil {
+			return err.At("tools[%d].%s", i, err.Field)
+		}
+	}
+	for i, m := range q.Messages {
+		for j, p := range m.Parts {
+			if err := s.part(p); err != nil {
+				return inPart(err, i, j)
+			}
+		}
+	}
+	return nil
+}
+
+func (s *sizeCounter) part(p Part) *refusal.Error {
+	if err := s.json(p.Extra, "extra_json"); err != nil {
+		return err
+	}
+	switch KindOf(p) {
+	case TextPart:
+		return s.text(p.Text, "text")
+	case CallPart:
+		return s.json(p.Call.Input, "tool_call.input_json")
+	case ResultPart:
+		return s.text(p.Result.Text, "tool_result.text")
+	case BlockPart:
+		return s.json(p.Block.JSON, "provider_block.json")
+	case ImagePart:
+		if len(p.Image.Data) > maxImageBytes {
+			return tooLarge("An image may have at most %d MiB.", maxImageBytes>>20).At("image.data")
+		}
+		if s.images++; s.images > maxImages {
+			return tooLarge("A question may have at most %d images.", maxImages).At("image")
+		}
+		return nil
+	case 0:
+		return nil // checkPart refuses it, since errors of size come first
+	default:
+		return unknownPart()
+	}
+}
+
+func (s *sizeCounter) text(text, field string) *refusal.Error {
+	if s.characters += utf8.RuneCountInString(text); s.characters > maxCharacters {
+		return tooLarge("A question may have at most %d characters of text and JSON together.", maxCharacters).At("%s", field)
+	}
+	return nil
+}
+
+func (s *sizeCounter) json(text, field string) *refusal.Error {
+	if err := s.text(text, field); err != nil {
+		return err
+	}
+	if rawjson.Depth([]byte(text)) > maxDepth {
+		return tooLarge("JSON may nest at most %d deep.", maxDepth).At("%s", field)
+	}
+	return nil
+}
