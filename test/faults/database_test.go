@@ -171,11 +171,13 @@ func TestNoHoldLapsesWithinALeaseOfTheDatabaseComingBack(t *testing.T) {
 	w.pg.Stop(rig.Fast)
 	doomed.Kill() // to the other replica, a dead one looks like one that is slow to come back
 	time.Sleep(lease)
-	back := time.Now()
 	w.must(w.pg.Start(w.ctx))
 
 	p.settlesAt(cut)
-	if waited := time.Since(back); waited < lease {
+	// Neither PostgreSQL's start-up nor the time it takes to see the lapse counts as grace.
+	var lapsed time.Time
+	w.must(w.pg.Query(w.ctx, w.database, "SELECT lapsed_at FROM lapsed_holds", &lapsed))
+	if waited := lapsed.Sub(w.pg.AcceptingSince()); waited < lease {
 		t.Errorf("the hold lapsed %v after the database came back, within the lease of %v", waited, lease)
 	}
 }

@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"strings"
 	"syscall"
+	"time"
 
 	"github.com/jackc/pgx/v5"
 
@@ -40,6 +41,7 @@ type Postgres struct {
 	settings      []string
 	folder        *Folder
 	daemon        *daemon
+	lastRefusal   time.Time
 }
 
 // StartPostgres makes a cluster and starts it, with settings such as "fsync=off".
@@ -110,13 +112,25 @@ func (p *Postgres) Start(ctx context.Context) error {
 	for _, setting := range append([]string{"wal_retrieve_retry_interval=100ms", "wal_keep_size=256MB"}, p.settings...) {
 		args = append(args, "-c", setting)
 	}
-	started, err := startDaemon(ctx, p.folder.command(filepath.Join(p.bin, "postgres"), args...), syscall.Signal(Immediate),
-		func() error { return p.Query(ctx, Database, "SELECT") })
+	p.lastRefusal = time.Now()
+	started, err := startDaemon(ctx, p.folder.command(filepath.Join(p.bin, "postgres"), args...), syscall.Signal(Immediate), func() error {
+		tried := time.Now()
+		err := p.Query(ctx, Database, "SELECT")
+		if err != nil {
+			p.lastRefusal = tried
+		}
+		return err
+	})
 	if err == nil {
 		p.daemon = started
 	}
 	return err
 }
+
+// AcceptingSince returns when the cluster last began to accept connections. That
+// is the start of the last attempt that it refused, so it is never too late, and
+// too early by one polling interval.
+func (p *Postgres) AcceptingSince() time.Time { return p.lastRefusal }
 
 // Stop stops the cluster, and returns once it has ended.
 func (p *Postgres) Stop(how Shutdown) { p.daemon.stop(syscall.Signal(how)) }
