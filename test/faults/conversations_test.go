@@ -3,6 +3,7 @@
 package faults_test
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -49,6 +50,8 @@ func (w *world) withTools() (e env, ran *atomic.Int64) {
 				c.Text(", yes.")
 			case <-c.Request.Context().Done():
 			}
+		case "recap":
+			c.Text(recap(c))
 		default:
 			c.Text("Fine.")
 		}
@@ -59,6 +62,22 @@ func (w *world) withTools() (e env, ran *atomic.Int64) {
 	file := filepath.Join(w.t.TempDir(), "modes.yaml")
 	w.must(os.WriteFile(file, fmt.Appendf(nil, "servers: {s: {url: %q, timeout: 5m}}\nmodes: {m: {tools: {s: {hang: allow, pay: ask}}}}", both.URL+"/mcp"), 0o600))
 	return env{"STIPEND_MODES_FILE": file, "STIPEND_CONVERSATIONS": "on", "STIPEND_HOLD_LEASE": "3s", "ASSISTANT_CLAUDE_BASE_URL": both.URL}, ran
+}
+
+// recap lists the history that the model was sent: texts, tool calls and their results.
+func recap(c *fakeprovider.Call) string {
+	var parts []string
+	for _, part := range c.Get("messages.#.content|@flatten").Array() {
+		switch part.Get("type").String() {
+		case "tool_use":
+			parts = append(parts, "call")
+		case "tool_result":
+			parts = append(parts, cmp.Or(part.Get("content.0.text").String(), part.Get("content").String()))
+		default:
+			parts = append(parts, cmp.Or(part.Get("text").String(), part.String()))
+		}
+	}
+	return strings.Join(parts, " ")
 }
 
 type talk struct {
@@ -85,6 +104,13 @@ func (k *talk) send(words string) *talk {
 	return k
 }
 
+func (k *talk) allow(permission *pb.Permission) *talk {
+	k.t.Helper()
+	_, err := k.api().Reply(k.bearing, &pb.ReplyRequest{ConversationId: k.id, PermissionId: permission.GetId(), Decision: pb.Decision_DECISION_ALLOW})
+	k.must(err)
+	return k
+}
+
 // sees watches on, and wants events of these kinds next.
 func (k *talk) sees(kinds string) {
 	k.t.Helper()
@@ -103,7 +129,7 @@ func (k *talk) sees(kinds string) {
 	if !errors.Is(err, io.EOF) {
 		k.must(err)
 	}
-	k.must(same("events", strings.Join(seen, " "), kinds))
+	k.must(same("events", strings.Join(seen, " "), strings.TrimSpace(kinds)))
 }
 
 func TestAfterAKillEachConversationCanGoOn(t *testing.T) {
@@ -128,10 +154,7 @@ func TestAfterAKillEachConversationCanGoOn(t *testing.T) {
 	}
 	w.must(same("tool calls", ran.Load(), 1))
 
-	_, err := paying.api().Reply(paying.bearing, &pb.ReplyRequest{
-		ConversationId: paying.id, PermissionId: paying.last.GetPermissionAsked().GetId(), Decision: pb.Decision_DECISION_ALLOW,
-	})
-	w.must(err)
+	paying.allow(paying.last.GetPermissionAsked())
 	paying.sees("permission_answered tool_started tool_completed text_delta turn_completed")
 	w.must(same("tool calls", ran.Load(), 2))
 	w.until(paying.holdsNothing)

@@ -144,7 +144,12 @@ type replica struct {
 // start starts a replica and waits until it is ready.
 func (w *world) start(envs ...env) *replica {
 	w.t.Helper()
-	r := w.adopt(rig.Serve(w.ctx, binary, w.settings(envs...)))
+	return w.startBinary(binary, envs...)
+}
+
+func (w *world) startBinary(path string, envs ...env) *replica {
+	w.t.Helper()
+	r := w.adopt(rig.Serve(w.ctx, path, w.settings(envs...)))
 	w.must(r.AwaitReady(w.ctx))
 	return r
 }

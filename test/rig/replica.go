@@ -31,10 +31,7 @@ const Secret = "the rig's secret, of thirty-two bytes or more"
 func Build(ctx context.Context, dir string, flags ...string) (string, error) {
 	binary := filepath.Join(dir, "stipend")
 	args := append(append([]string{"build", "-o", binary}, flags...), "github.com/stipend/stipend/cmd/stipend")
-	if out, err := exec.CommandContext(ctx, "go", args...).CombinedOutput(); err != nil {
-		return "", fmt.Errorf("building stipend: %w\n%s", err, out)
-	}
-	return binary, nil
+	return binary, run(ctx, "", "go", args...)
 }
 
 // Replica is a running `stipend serve`.

@@ -1,0 +1,166 @@
+//go:build unix
+
+package faults_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"syscall"
+	"testing"
+
+	pb "github.com/stipend/stipend/gen/stipend/v1"
+	"github.com/stipend/stipend/test/rig"
+)
+
+// An oldBinary is the path of a released stipend.
+type oldBinary string
+
+// An upgrade replaces one replica at a time, so every release must work beside
+// this build, on the schema that this build migrates to.
+func TestUpgradeFromEachRelease(t *testing.T) {
+	t.Parallel()
+	releases, err := rig.Releases("../..")
+	if err != nil || len(releases) == 0 {
+		t.Fatal("no releases are listed: ", err)
+	}
+	for _, release := range releases {
+		t.Run(release.Name, func(t *testing.T) {
+			path, err := release.Build(t.Context(), filepath.Dir(binary))
+			if errors.Is(err, rig.ErrNoHistory) {
+				rig.Skip(t, err.Error())
+			} else if err != nil {
+				t.Fatal(err)
+			}
+			old := oldBinary(path)
+			t.Run("the old replica serves through the migration", old.servesThroughTheMigration)
+			t.Run("one budget holds across both", old.sharesOneBudget)
+			t.Run("each counts the other's lapsed holds", old.bothWays(countsLapsedHolds))
+			t.Run("a conversation moves between them", old.bothWays(continuesAConversation))
+			t.Run("the old commands work", old.commandsWork)
+		})
+	}
+}
+
+func (b oldBinary) start(w *world, envs ...env) *replica {
+	w.t.Helper()
+	return w.startBinary(string(b), envs...)
+}
+
+// bothWays runs a test from the old replica to the new one, and the other way
+// round. The test calls start to get the two; the old one always starts first.
+func (b oldBinary) bothWays(test func(w *world, start func(env) (from, to *replica))) func(*testing.T) {
+	return func(t *testing.T) {
+		t.Parallel()
+		t.Run("old to new", func(t *testing.T) {
+			w := newWorld(t)
+			test(w, func(e env) (from, to *replica) { return b.start(w, e), w.start(e) })
+		})
+		t.Run("new to old", func(t *testing.T) {
+			w := newWorld(t)
+			test(w, func(e env) (from, to *replica) {
+				to = b.start(w, e)
+				return w.start(e), to
+			})
+		})
+	}
+}
+
+func (b oldBinary) servesThroughTheMigration(t *testing.T) {
+	w := newWorld(t)
+	old := b.start(w)
+	ada := w.person("ada", old.conn)
+	w.finishes(ada.ask(answer))
+	inFlight := ada.begin(pause)
+
+	// Ben asks one question after another for as long as the new replica starts.
+	ben := w.person("ben", old.conn)
+	starting, started := context.WithCancel(w.ctx)
+	defer started()
+	asked := make(chan []*rig.Answer, 1)
+	go func() {
+		var answers []*rig.Answer
+		for starting.Err() == nil {
+			answers = append(answers, ben.ask(answer).Rest())
+		}
+		asked <- answers
+	}()
+	upgraded := w.start()
+	started()
+	answers := <-asked
+	for _, a := range answers {
+		w.finishes(a)
+	}
+
+	w.resume()
+	w.finishes(inFlight)
+	w.must(old.Probe(w.ctx, "/readyz"))
+	// Until it is replaced, the old replica may also be restarted.
+	replicas := []*replica{old, upgraded, b.start(w)}
+	for i, r := range replicas {
+		w.finishes(ada.over(r.conn).ask(answer))
+		w.finishes(w.person(fmt.Sprint("newcomer-", i), r.conn).over(old.conn).ask(answer))
+	}
+	for _, r := range replicas {
+		ada.over(r.conn).settlesAt(whole(5))
+		ben.over(r.conn).settlesAt(whole(int64(len(answers))))
+	}
+}
+
+func countsLapsedHolds(w *world, start func(env) (from, to *replica)) {
+	doomed, survivor := start(shortLease)
+	p := w.person("ada", survivor.conn)
+
+	// The estimate that one stores is replaced by the other's late settlement.
+	a := p.over(doomed.conn).begin(pause)
+	w.awaitEstimate()
+	w.must(doomed.Process.Signal(syscall.SIGSTOP))
+	p.settlesAt(cut)
+	w.must(doomed.Process.Signal(syscall.SIGCONT))
+	w.resume()
+	w.finishes(a)
+	p.settlesAt(whole(1))
+
+	p.over(doomed.conn).begin(hang)
+	w.awaitEstimate()
+	doomed.Kill()
+	p.settlesAt(whole(1).plus(cut))
+	w.awaitInstanceUse(survivor, whole(1).plus(cut))
+}
+
+func continuesAConversation(w *world, start func(env) (from, to *replica)) {
+	const asks, runs = "message permission_asked ", "permission_answered tool_started tool_completed text_delta turn_completed "
+	tools, ran := w.withTools()
+	from, to := start(tools)
+	ada := w.person("ada", from.conn)
+	here := ada.talk().send("pay")
+	here.sees(asks)
+	here.allow(here.last.GetPermissionAsked()).sees(runs)
+	here.send("pay").sees(asks)
+
+	there := &talk{person: ada.over(to.conn), id: here.id}
+	there.sees(asks + runs + asks)
+	listed, err := there.api().ListEvents(ada.bearing, &pb.ListEventsRequest{ConversationId: here.id})
+	w.must(errors.Join(err, same("listed events", int64(len(listed.GetEvents())), here.last.GetNumber())))
+	got, err := there.api().GetConversation(ada.bearing, &pb.GetConversationRequest{ConversationId: here.id})
+	waiting := got.GetConversation().GetPermission()
+	w.must(errors.Join(err, same("waiting permission", waiting.GetId(), here.last.GetPermissionAsked().GetId())))
+	there.allow(waiting).sees(runs)
+	here.sees(runs)
+	w.must(same("tool calls", ran.Load(), 2))
+
+	// A turn that runs on one is watched live on the other.
+	there.send("muse")
+	here.sees("message text_delta")
+	w.resume()
+	here.sees("text_delta turn_completed")
+
+	// The model is given what both have stored.
+	here.send("recap").sees("message text_delta")
+	w.must(same("history", here.last.GetTextDelta().GetText(), "pay call done Fine. pay call done Fine. muse Well, yes. recap"))
+	here.sees("turn_completed")
+	for _, k := range []*talk{here, there} {
+		k.settlesAt(tally{6, 0, 60, 30, 630})
+	}
+}
