@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	pb "github.com/stipend/stipend/gen/stipend/v1"
+	"github.com/stipend/stipend/internal/cli"
 	"github.com/stipend/stipend/internal/llm"
 )
 
@@ -72,7 +73,7 @@ func (f askFlags) pickedEffort() (pb.Effort, error) {
 }
 
 // prepare agrees, if the flags say so, and returns the instance's currency.
-func (c *client) prepare(ctx context.Context, f askFlags) (string, error) {
+func (f askFlags) prepare(ctx context.Context, c *cli.Client) (string, error) {
 	offered, err := c.ListOffered(ctx, &pb.ListOfferedRequest{})
 	if err == nil && f.agree {
 		id := f.assistant
@@ -103,7 +104,7 @@ func (f askFlags) request(words []string, stdin io.Reader) (*pb.AskRequest, erro
 	if err != nil {
 		return nil, err
 	}
-	turn := personSays(question)
+	turn := cli.UserMessage(question)
 	for _, file := range f.images {
 		data, err := os.ReadFile(file)
 		if err != nil {
@@ -114,40 +115,21 @@ func (f askFlags) request(words []string, stdin io.Reader) (*pb.AskRequest, erro
 	return &pb.AskRequest{Assistant: f.assistant, Mode: f.mode, System: f.system, Effort: effort, Messages: []*pb.Message{turn}}, nil
 }
 
-func personSays(text string) *pb.Message {
-	return &pb.Message{Role: pb.Role_ROLE_USER, Parts: []*pb.Part{{Kind: &pb.Part_Text{Text: text}}}}
-}
-
 func (a *app) ask(ctx context.Context, f askFlags, req *pb.AskRequest) error {
 	c, err := a.connect(f.subject)
 	if err != nil {
 		return err
 	}
 	defer c.Close()
-	currency, err := c.prepare(ctx, f)
+	currency, err := f.prepare(ctx, c)
 	if err != nil {
 		return err
 	}
-	view := &answerView{text: a.stdout, notes: a.stderr, reasoning: f.reasoning, currency: currency}
-	defer view.endLine()
-	show := view.show
+	view := &cli.AnswerView{Text: a.stdout, Notes: a.stderr, Reasoning: f.reasoning, Currency: currency}
+	defer view.EndLine()
+	show := view.Show
 	if f.json {
 		show = func(event *pb.AskResponse) { _ = writeJSON(a.stdout, event, "") }
 	}
-	return c.stream(ctx, req, show)
-}
-
-// stream asks, and shows each event.
-func (c *client) stream(ctx context.Context, req *pb.AskRequest, show func(*pb.AskResponse)) error {
-	stream, err := c.Ask(ctx, req)
-	for err == nil {
-		var event *pb.AskResponse
-		if event, err = stream.Recv(); err == nil {
-			show(event)
-		}
-	}
-	if errors.Is(err, io.EOF) {
-		return nil
-	}
-	return err
+	return c.Stream(ctx, req, show)
 }

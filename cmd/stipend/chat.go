@@ -19,6 +19,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	pb "github.com/stipend/stipend/gen/stipend/v1"
+	"github.com/stipend/stipend/internal/cli"
 	"github.com/stipend/stipend/internal/refusal"
 )
 
@@ -48,10 +49,10 @@ func (a *app) chatCommand() *cobra.Command {
 			// Here Ctrl-C does not end the command, so it has signals of its own.
 			ctx, stop := signal.NotifyContext(context.WithoutCancel(cmd.Context()), syscall.SIGTERM)
 			defer stop()
-			session := &chat{client: c, flags: f, ctx: ctx, lines: linesOf(a.stdin), interrupts: make(chan os.Signal, 1)}
+			session := &chat{Client: c, flags: f, ctx: ctx, lines: linesOf(a.stdin), interrupts: make(chan os.Signal, 1)}
 			signal.Notify(session.interrupts, os.Interrupt)
 			defer signal.Stop(session.interrupts)
-			session.view = answerView{text: a.stdout, notes: a.stderr, reasoning: f.reasoning}
+			session.view = cli.AnswerView{Text: a.stdout, Notes: a.stderr, Reasoning: f.reasoning}
 			return session.run(strings.Join(args, ""))
 		},
 	}
@@ -60,7 +61,7 @@ func (a *app) chatCommand() *cobra.Command {
 	return cmd
 }
 
-func (a *app) listConversations(ctx context.Context, c *client) error {
+func (a *app) listConversations(ctx context.Context, c *cli.Client) error {
 	rows := [][]string{{"ID", "TOUCHED", "ASSISTANT", "TITLE"}}
 	for req, more := (&pb.ListConversationsRequest{}), true; more; more = req.GetPageToken() != "" {
 		page, err := c.ListConversations(ctx, req)
@@ -73,7 +74,7 @@ func (a *app) listConversations(ctx context.Context, c *client) error {
 		}
 		req.PageToken = page.GetNextPageToken()
 	}
-	return writeTable(a.stdout, rows)
+	return cli.WriteTable(a.stdout, rows)
 }
 
 // linesOf gives a reader's lines, and is closed at its end.
@@ -96,12 +97,12 @@ func linesOf(r io.Reader) <-chan string {
 
 // A chat is one sitting at a conversation.
 type chat struct {
-	*client
+	*cli.Client
 	flags      askFlags
 	ctx        context.Context
 	lines      <-chan string
 	interrupts chan os.Signal
-	view       answerView
+	view       cli.AnswerView
 	// id is empty until the first message. after is the last event shown, and
 	// typed the turn whose message is on the screen already.
 	id, typed string
@@ -111,7 +112,7 @@ type chat struct {
 }
 
 func (c *chat) run(id string) (err error) {
-	if c.view.currency, err = c.prepare(c.ctx, c.flags); err != nil {
+	if c.view.Currency, err = c.flags.prepare(c.ctx, c.Client); err != nil {
 		return err
 	}
 	if c.id = id; id != "" {
@@ -121,7 +122,7 @@ func (c *chat) run(id string) (err error) {
 	}
 	defer func() {
 		if c.id != "" {
-			c.view.note("To go on: stipend chat %s%s", c.id, asFlag(c.flags.subject))
+			c.view.Note("To go on: stipend chat %s%s", c.id, asFlag(c.flags.subject))
 		}
 	}()
 	for {
@@ -129,7 +130,7 @@ func (c *chat) run(id string) (err error) {
 		if c.waiting != nil {
 			prompt, act = "Allow it? [y]es, [a]lways, [n]o: ", c.reply
 		}
-		fmt.Fprint(c.view.notes, prompt)
+		fmt.Fprint(c.view.Notes, prompt)
 		var line string
 		open := false
 		select {
@@ -141,7 +142,7 @@ func (c *chat) run(id string) (err error) {
 		case <-c.ctx.Done():
 		}
 		if !open {
-			fmt.Fprintln(c.view.notes)
+			fmt.Fprintln(c.view.Notes)
 			return nil
 		}
 		err := act(line)
@@ -149,10 +150,10 @@ func (c *chat) run(id string) (err error) {
 			err = c.follow()
 		}
 		// A refusal leaves the conversation as it was, so the person can go on.
-		if reason := reasonOf(err); err != nil && (reason == "" || c.id == "" || reason == refusal.InvalidToken || reason == refusal.NotFound) {
+		if reason := cli.ReasonOf(err); err != nil && (reason == "" || c.id == "" || reason == refusal.InvalidToken || reason == refusal.NotFound) {
 			return err
 		} else if err != nil {
-			c.view.note("%s", explain(err))
+			c.view.Note("%s", explain(err))
 		}
 	}
 }
@@ -174,7 +175,7 @@ func (c *chat) send(text string) error {
 		return err
 	}
 	if c.id == "" {
-		title := fmt.Sprintf("%.60s", strings.Join(strings.Fields(tame(text)), " "))
+		title := fmt.Sprintf("%.60s", strings.Join(strings.Fields(cli.Sanitize(text)), " "))
 		created, err := c.CreateConversation(c.ctx, &pb.CreateConversationRequest{
 			Title: title, Assistant: c.flags.assistant, Mode: c.flags.mode, System: c.flags.system,
 		})
@@ -183,7 +184,7 @@ func (c *chat) send(text string) error {
 		}
 		c.id = created.GetConversation().GetId()
 	}
-	req := &pb.SendTurnRequest{ConversationId: c.id, RequestId: uuid.NewString(), Message: personSays(text), Effort: effort, Assistant: c.flags.assistant}
+	req := &pb.SendTurnRequest{ConversationId: c.id, RequestId: uuid.NewString(), Message: cli.UserMessage(text), Effort: effort, Assistant: c.flags.assistant}
 	return c.persist(func() error {
 		sent, err := c.SendTurn(c.ctx, req)
 		c.typed = sent.GetTurnId()
@@ -203,7 +204,7 @@ func (c *chat) reply(answer string) error {
 		return nil
 	}
 	_, err := c.Reply(c.ctx, &pb.ReplyRequest{ConversationId: c.id, PermissionId: c.waiting.GetId(), Decision: decision})
-	if reasonOf(err) == refusal.InvalidState {
+	if cli.ReasonOf(err) == refusal.InvalidState {
 		return nil // it was answered elsewhere, as the events will show
 	}
 	return err
@@ -236,7 +237,7 @@ func (c *chat) follow() error {
 	for {
 		select {
 		case err := <-done:
-			c.view.endLine()
+			c.view.EndLine()
 			return err
 		case <-c.interrupts:
 			if err := c.stop(""); err != nil {
@@ -267,26 +268,26 @@ func (c *chat) show(event *pb.Event) {
 	case *pb.Event_Message:
 		for _, part := range e.Message.GetParts() {
 			if event.GetTurnId() != c.typed {
-				v.write(v.text, false, "> "+cmp.Or(part.GetText(), "[an image]")+"\n")
+				v.Print("> " + cmp.Or(part.GetText(), "[an image]") + "\n")
 			}
 		}
 	case *pb.Event_TextDelta:
-		v.write(v.text, false, e.TextDelta.GetText())
+		v.Print(e.TextDelta.GetText())
 	case *pb.Event_ReasoningDelta:
-		v.think(e.ReasoningDelta.GetText())
+		v.Think(e.ReasoningDelta.GetText())
 	case *pb.Event_ToolStarted:
-		v.toolStarted(e.ToolStarted)
+		v.ToolStarted(e.ToolStarted)
 	case *pb.Event_ToolCompleted:
-		v.toolEnded(e.ToolCompleted)
+		v.ToolEnded(e.ToolCompleted)
 	case *pb.Event_ToolFailed:
-		v.toolEnded(e.ToolFailed)
+		v.ToolEnded(e.ToolFailed)
 	case *pb.Event_PermissionAsked:
-		v.note("The assistant wants to run %s %s", c.waiting.GetCall().GetName(), c.waiting.GetCall().GetInputJson())
+		v.Note("The assistant wants to run %s %s", c.waiting.GetCall().GetName(), c.waiting.GetCall().GetInputJson())
 	case *pb.Event_TurnCompleted:
-		v.note("[%s]", v.summary(e.TurnCompleted))
+		v.Summary(e.TurnCompleted)
 	case *pb.Event_TurnFailed:
-		v.note("[failed, %s: %s]", e.TurnFailed.GetReason(), e.TurnFailed.GetMessage())
+		v.Note("[failed, %s: %s]", e.TurnFailed.GetReason(), e.TurnFailed.GetMessage())
 	case *pb.Event_TurnStopped:
-		v.note("[stopped]")
+		v.Note("[stopped]")
 	}
 }

@@ -11,6 +11,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/stipend/stipend/internal/cli"
+	"github.com/stipend/stipend/internal/demo"
 	"github.com/stipend/stipend/internal/demo/fakeprovider"
 	"github.com/stipend/stipend/internal/demo/toolserver"
 )
@@ -19,7 +21,7 @@ import (
 func withNotes(t *testing.T) shell {
 	mux := http.NewServeMux()
 	mux.Handle("/mcp", toolserver.Handler("the token"))
-	mux.Handle("/", fakeprovider.Script(demoScript))
+	mux.Handle("/", fakeprovider.Script(demo.Script))
 	both := httptest.NewServer(mux)
 	t.Cleanup(both.Close)
 	example, err := os.ReadFile("../../examples/tools/modes.yaml")
@@ -77,7 +79,7 @@ func TestCtrlCStopsATurnAndThenLeaves(t *testing.T) {
 	screen, terminal := io.Pipe()
 	lines := make(chan string, 1)
 	lines <- "A story"
-	session := &chat{client: c, flags: askFlags{agree: true}, ctx: t.Context(), lines: lines, interrupts: make(chan os.Signal), view: answerView{text: terminal, notes: terminal}}
+	session := &chat{Client: c, flags: askFlags{agree: true}, ctx: t.Context(), lines: lines, interrupts: make(chan os.Signal), view: cli.AnswerView{Text: terminal, Notes: terminal}}
 	go func() { terminal.CloseWithError(session.run("")) }()
 
 	var seen []byte

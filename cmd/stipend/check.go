@@ -15,6 +15,7 @@ import (
 
 	"github.com/stipend/stipend/assistants"
 	"github.com/stipend/stipend/internal/auth"
+	"github.com/stipend/stipend/internal/cli"
 	"github.com/stipend/stipend/internal/llm"
 	"github.com/stipend/stipend/internal/llm/protocols"
 	"github.com/stipend/stipend/internal/postgres"
@@ -49,7 +50,7 @@ func (a *app) check(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	s, _, err := a.readSettings(env)
+	s, _, err := cli.ReadSettings(env, a.stderr)
 	if err != nil {
 		return err
 	}
@@ -84,7 +85,7 @@ func (a *app) check(ctx context.Context) error {
 	}
 	running.Wait()
 	settingsRow := []string{"ok", "settings", fmt.Sprintf("assistants: %d, warnings: %d", len(s.Assistants), len(s.Warnings))}
-	if err := writeTable(a.stdout, append([][]string{settingsRow}, rows...)); err != nil {
+	if err := cli.WriteTable(a.stdout, append([][]string{settingsRow}, rows...)); err != nil {
 		return err
 	}
 	if slices.ContainsFunc(rows, func(row []string) bool { return row[0] != "ok" }) {

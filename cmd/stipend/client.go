@@ -2,7 +2,6 @@ package main
 
 import (
 	"bytes"
-	"context"
 	"crypto/tls"
 	"crypto/x509"
 	"encoding/pem"
@@ -13,26 +12,17 @@ import (
 	"strings"
 	"time"
 
-	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/credentials/insecure"
 
-	pb "github.com/stipend/stipend/gen/stipend/v1"
 	"github.com/stipend/stipend/internal/auth"
+	"github.com/stipend/stipend/internal/cli"
 	"github.com/stipend/stipend/internal/settings"
 )
 
-// client calls a service with one token.
-type client struct {
-	*grpc.ClientConn
-	pb.AssistantClient
-	pb.AssistantOperatorClient
-	pb.ConversationsClient
-}
-
 // connect returns a client with STIPEND_TOKEN or, without it, with a token
 // minted for the subject. An empty subject is the operator.
-func (a *app) connect(subject string) (*client, error) {
+func (a *app) connect(subject string) (*cli.Client, error) {
 	s, err := a.commandSettings()
 	if err != nil {
 		return nil, err
@@ -51,16 +41,7 @@ func (a *app) connect(subject string) (*client, error) {
 	if err != nil {
 		return nil, err
 	}
-	return dial(addr, transport, token)
-}
-
-func dial(addr string, transport credentials.TransportCredentials, token string) (*client, error) {
-	conn, err := grpc.NewClient(addr, grpc.WithTransportCredentials(transport), grpc.WithPerRPCCredentials(bearer(token)),
-		grpc.WithDisableServiceConfig(), grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(64<<20)))
-	if err != nil {
-		return nil, fmt.Errorf("STIPEND_ADDR: %w", err)
-	}
-	return &client{conn, pb.NewAssistantClient(conn), pb.NewAssistantOperatorClient(conn), pb.NewConversationsClient(conn)}, nil
+	return cli.Dial(addr, transport, token)
 }
 
 // route says where the service is. A token leaves this machine in the clear
@@ -125,11 +106,3 @@ func pinned(file string) (*tls.Config, error) {
 		return nil
 	}}, nil
 }
-
-type bearer string
-
-func (b bearer) GetRequestMetadata(context.Context, ...string) (map[string]string, error) {
-	return map[string]string{"authorization": "Bearer " + string(b)}, nil
-}
-
-func (bearer) RequireTransportSecurity() bool { return false }

@@ -20,7 +20,7 @@ func (a *app) completing(suggest func(o operator, typed string) []string) cobra.
 		defer c.Close()
 		ctx, cancel := context.WithTimeout(cmd.Context(), 5*time.Second)
 		defer cancel()
-		return suggest(operator{app: a, client: c, ctx: ctx}, typed), cobra.ShellCompDirectiveNoFileComp
+		return suggest(operator{app: a, Client: c, ctx: ctx}, typed), cobra.ShellCompDirectiveNoFileComp
 	}
 }
 

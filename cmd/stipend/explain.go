@@ -4,10 +4,10 @@ import (
 	"errors"
 	"strings"
 
-	"google.golang.org/genproto/googleapis/rpc/errdetails"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/stipend/stipend/internal/cli"
 	"github.com/stipend/stipend/internal/refusal"
 )
 
@@ -28,7 +28,7 @@ func explain(err error) string {
 	if !errors.As(err, &call) {
 		return err.Error()
 	}
-	s, reason := call.GRPCStatus(), reasonOf(call)
+	s, reason := call.GRPCStatus(), cli.ReasonOf(call)
 	text := strings.Replace(err.Error(), call.Error(), s.Message(), 1)
 	switch {
 	case reason != "":
@@ -40,14 +40,4 @@ func explain(err error) string {
 		return "interrupted"
 	}
 	return text
-}
-
-// reasonOf returns the reason of a call's refusal, or "".
-func reasonOf(err error) refusal.Reason {
-	for _, detail := range status.Convert(err).Details() {
-		if info, ok := detail.(*errdetails.ErrorInfo); ok {
-			return refusal.Reason(info.GetReason())
-		}
-	}
-	return ""
 }

@@ -7,6 +7,7 @@ import (
 
 	pb "github.com/stipend/stipend/gen/stipend/v1"
 	"github.com/stipend/stipend/internal/amount"
+	"github.com/stipend/stipend/internal/cli"
 	"github.com/stipend/stipend/internal/sheet"
 )
 
@@ -47,7 +48,7 @@ func (a *app) figuresCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		table := figuresTable(append(all.GetFigures(), all.GetTotal()), all.GetCurrency())
+		table := cli.FiguresTable(append(all.GetFigures(), all.GetTotal()), all.GetCurrency())
 		table[len(table)-1][0] = "Total"
 		return o.print(all, table)
 	})
@@ -65,17 +66,6 @@ func (o operator) eachFiguresPage(req *pb.ListFiguresRequest, visit func(*pb.Lis
 		req.PageToken = page.GetNextPageToken()
 	}
 	return nil
-}
-
-func figuresTable(figures []*pb.Figures, currency string) [][]string {
-	rows := [][]string{{"PERIOD", "PERSON", "ASSISTANT", "REQUESTS", "ESTIMATED", "INPUT", "OUTPUT", "COST (" + currency + ")"}}
-	for _, f := range figures {
-		rows = append(rows, []string{
-			f.GetPeriod(), f.GetHandle(), f.GetAssistant(), amount.Count(f.GetRequests()), amount.Count(f.GetEstimatedRequests()),
-			amount.Count(f.GetInputTokens()), amount.Count(f.GetOutputTokens()), amount.Money(f.GetCostMicros()),
-		})
-	}
-	return rows
 }
 
 func (a *app) forgetCommand() *cobra.Command {

@@ -15,6 +15,7 @@ import (
 
 	pb "github.com/stipend/stipend/gen/stipend/v1"
 	"github.com/stipend/stipend/internal/amount"
+	"github.com/stipend/stipend/internal/cli"
 	"github.com/stipend/stipend/internal/sheet"
 )
 
@@ -179,7 +180,7 @@ func (o operator) printImport(s importSummary, limits []amount.Limit) error {
 		outcome += " The file sets no limit for " + amount.Count(int64(unlimited)) + " of them."
 	}
 	if s.DryRun {
-		return writeTable(o.stdout, append(rows, []string{"Would grant " + outcome + " Nothing was changed."}))
+		return cli.WriteTable(o.stdout, append(rows, []string{"Would grant " + outcome + " Nothing was changed."}))
 	}
-	return writeTable(o.stdout, append(rows, []string{"Granted " + outcome}))
+	return cli.WriteTable(o.stdout, append(rows, []string{"Granted " + outcome}))
 }

@@ -14,6 +14,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	pb "github.com/stipend/stipend/gen/stipend/v1"
+	"github.com/stipend/stipend/internal/cli"
 	"github.com/stipend/stipend/internal/people"
 )
 
@@ -23,7 +24,7 @@ const pageSize = 1000
 // An operator is one run of an operator's command.
 type operator struct {
 	*app
-	*client
+	*cli.Client
 	ctx  context.Context
 	json bool
 }
@@ -47,7 +48,7 @@ func (o operator) print(result proto.Message, table [][]string) error {
 	if o.json {
 		return writeJSON(o.stdout, result, "  ")
 	}
-	return writeTable(o.stdout, table)
+	return cli.WriteTable(o.stdout, table)
 }
 
 // writeJSON writes a message as grpcurl and the HTTP API do, with steady spacing.
@@ -64,7 +65,7 @@ func writeJSON(w io.Writer, message proto.Message, indent string) error {
 
 // say tells the operator something that is no result.
 func (o operator) say(format string, args ...any) {
-	fmt.Fprintln(o.stderr, tame(fmt.Sprintf(format, args...)))
+	fmt.Fprintln(o.stderr, cli.Sanitize(fmt.Sprintf(format, args...)))
 }
 
 // listPeople returns the people on all pages, up to the first for whom while is false.

@@ -11,6 +11,7 @@ import (
 
 	pb "github.com/stipend/stipend/gen/stipend/v1"
 	"github.com/stipend/stipend/internal/amount"
+	"github.com/stipend/stipend/internal/cli"
 	"github.com/stipend/stipend/internal/refusal"
 )
 
@@ -64,7 +65,7 @@ func (a *app) policyCommand() *cobra.Command {
 		}
 		if len(paths) > 0 {
 			set, err := o.SetPolicy(o.ctx, &pb.SetPolicyRequest{Policy: wanted, UpdateMask: &fieldmaskpb.FieldMask{Paths: paths}})
-			if reasonOf(err) == refusal.InvalidLimit {
+			if cli.ReasonOf(err) == refusal.InvalidLimit {
 				return errors.New("a default grant needs a budget: give a limit such as --default-daily-cost 0.50, or write none for it")
 			} else if err != nil {
 				return err

@@ -2,13 +2,11 @@ package main
 
 import (
 	"context"
-	"fmt"
-	"log/slog"
 	"runtime/debug"
-	"strings"
 
 	"github.com/spf13/cobra"
 
+	"github.com/stipend/stipend/internal/cli"
 	"github.com/stipend/stipend/internal/instance"
 	"github.com/stipend/stipend/internal/settings"
 )
@@ -30,7 +28,7 @@ func (a *app) serve(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	s, log, err := a.readSettings(env)
+	s, log, err := cli.ReadSettings(env, a.stderr)
 	if err != nil {
 		return err
 	}
@@ -56,32 +54,11 @@ func (a *app) serve(ctx context.Context) error {
 	}
 }
 
-// readSettings returns the service's settings and its log, where it has put the warnings.
-func (a *app) readSettings(env settings.Env) (settings.Settings, *slog.Logger, error) {
-	s, err := settings.Read(env)
-	options := &slog.HandlerOptions{Level: s.LogLevel}
-	log := slog.New(slog.NewTextHandler(a.stderr, options))
-	if s.LogJSON {
-		log = slog.New(slog.NewJSONHandler(a.stderr, options))
-	}
-	for _, warning := range s.Warnings {
-		log.Warn(warning)
-	}
-	return s, log, badSettings(err)
-}
-
-func badSettings(err error) error {
-	if err == nil {
-		return nil
-	}
-	return fmt.Errorf("mend these settings:\n  %s", strings.ReplaceAll(err.Error(), "\n", "\n  "))
-}
-
 func (a *app) commandSettings() (settings.Commands, error) {
 	env, err := a.env()
 	if err != nil {
 		return settings.Commands{}, err
 	}
 	s, err := settings.ReadCommands(env)
-	return s, badSettings(err)
+	return s, cli.SettingsError(err)
 }

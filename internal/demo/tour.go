@@ -1,4 +1,4 @@
-package main
+package demo
 
 import (
 	"context"
@@ -12,6 +12,7 @@ import (
 
 	pb "github.com/stipend/stipend/gen/stipend/v1"
 	"github.com/stipend/stipend/internal/auth"
+	"github.com/stipend/stipend/internal/cli"
 	"github.com/stipend/stipend/internal/console"
 	"github.com/stipend/stipend/internal/instance"
 	"github.com/stipend/stipend/internal/refusal"
@@ -22,7 +23,7 @@ import (
 type tour struct {
 	out                        io.Writer
 	in                         *instance.Instance
-	operator, person           *client
+	operator, person           *cli.Client
 	operatorToken, personToken string
 	assistant, currency        string
 	account                    string
@@ -33,15 +34,18 @@ const tourSubject = "demo-user"
 
 func newTour(out io.Writer, s settings.Settings, in *instance.Instance) (*tour, error) {
 	t := &tour{out: out, in: in, assistant: s.Assistants[0].ID, currency: s.Server.Currency}
-	signIn := func(subject string, scopes ...string) (*client, string, error) {
-		token, err := mint(s.Local, auth.Claims{Subject: subject, Scopes: scopes, TTL: 24 * time.Hour}, false)
+	secret, err := s.SigningSecret(false)
+	if err != nil {
+		return nil, err
+	}
+	signIn := func(subject string, scopes ...string) (*cli.Client, string, error) {
+		token, err := auth.Mint(secret, auth.Claims{Subject: subject, Scopes: scopes, TTL: 24 * time.Hour})
 		if err != nil {
 			return nil, "", err
 		}
-		c, err := dial(in.GRPCAddr, insecure.NewCredentials(), token)
+		c, err := cli.Dial(in.GRPCAddr, insecure.NewCredentials(), token)
 		return c, token, err
 	}
-	var err error
 	if t.operator, t.operatorToken, err = signIn("operator", s.OperatorScope); err == nil {
 		t.person, t.personToken, err = signIn(tourSubject)
 	}
@@ -62,7 +66,7 @@ func tourBudget() *pb.Limits {
 	return &pb.Limits{DailyTokens: new(int64(50_000)), MonthlyCostMicros: new(int64(2_000_000))}
 }
 
-func (t *tour) walk(ctx context.Context) error {
+func (t *tour) run(ctx context.Context) error {
 	t.step("The operator grants %q to %s, with 50,000 tokens a day and 2.00 %s a month.", t.assistant, tourSubject, t.currency)
 	added, err := t.operator.AddPeople(ctx, &pb.AddPeopleRequest{People: []*pb.NewPerson{{Subject: tourSubject}}})
 	if err != nil {
@@ -73,7 +77,7 @@ func (t *tour) walk(ctx context.Context) error {
 		return err
 	}
 
-	question := &pb.AskRequest{Messages: []*pb.Message{personSays("What is a stipend? Answer in one sentence.")}, MaxOutputTokens: new(int32(2048))}
+	question := &pb.AskRequest{Messages: []*pb.Message{cli.UserMessage("What is a stipend? Answer in one sentence.")}, MaxOutputTokens: new(int32(2048))}
 	t.step("%s asks before agreeing to the provider. Nothing is sent.", tourSubject)
 	if err := t.expectRefusal(ctx, question, refusal.NotAgreed); err != nil {
 		return err
@@ -83,14 +87,14 @@ func (t *tour) walk(ctx context.Context) error {
 	if _, err := t.person.Agree(ctx, &pb.AgreeRequest{Assistant: t.assistant}); err != nil {
 		return err
 	}
-	view := &answerView{text: t.out, notes: t.out, currency: t.currency}
-	if err := t.person.stream(ctx, question, view.show); err != nil {
+	view := &cli.AnswerView{Text: t.out, Notes: t.out, Currency: t.currency}
+	if err := t.person.Stream(ctx, question, view.Show); err != nil {
 		return err
 	}
 
-	t.step("%s asks in a mode, whose tools Stipend runs on an MCP server: %s", tourSubject, demoNote)
-	noting := &pb.AskRequest{Mode: demoMode, Messages: []*pb.Message{personSays(demoNote)}, MaxOutputTokens: question.MaxOutputTokens}
-	if err := t.person.stream(ctx, noting, view.show); err != nil {
+	t.step("%s asks in a mode, whose tools Stipend runs on an MCP server: %s", tourSubject, sampleNote)
+	noting := &pb.AskRequest{Mode: modeName, Messages: []*pb.Message{cli.UserMessage(sampleNote)}, MaxOutputTokens: question.MaxOutputTokens}
+	if err := t.person.Stream(ctx, noting, view.Show); err != nil {
 		return err
 	}
 
@@ -107,7 +111,7 @@ func (t *tour) walk(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return writeTable(t.out, figuresTable(report.GetFigures(), t.currency))
+	return cli.WriteTable(t.out, cli.FiguresTable(report.GetFigures(), t.currency))
 }
 
 func (t *tour) grant(ctx context.Context, budget *pb.Limits) error {
@@ -116,19 +120,19 @@ func (t *tour) grant(ctx context.Context, budget *pb.Limits) error {
 }
 
 func (t *tour) expectRefusal(ctx context.Context, req *pb.AskRequest, want refusal.Reason) error {
-	err := t.person.stream(ctx, req, func(*pb.AskResponse) {})
+	err := t.person.Stream(ctx, req, func(*pb.AskResponse) {})
 	if err == nil {
 		return errors.New("the question was answered, and should have been refused with " + string(want))
 	}
-	if reasonOf(err) != want {
+	if cli.ReasonOf(err) != want {
 		return err
 	}
 	fmt.Fprintf(t.out, "Refused, %s: %s\n", want, status.Convert(err).Message())
 	return nil
 }
 
-// invite gives the budget back, and prints what to try next.
-func (t *tour) invite(ctx context.Context) error {
+// printNextSteps restores the budget, and prints what to try next.
+func (t *tour) printNextSteps(ctx context.Context) error {
 	if err := t.grant(ctx, tourBudget()); err != nil {
 		return err
 	}

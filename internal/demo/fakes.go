@@ -1,4 +1,4 @@
-package main
+package demo
 
 import (
 	"crypto/rand"
@@ -15,28 +15,28 @@ import (
 	"github.com/stipend/stipend/internal/settings"
 )
 
-// A stage is the demo's stand-ins on loopback: a scripted provider, and the example tool server.
-type stage struct {
+// fakes serves the fake provider and the example tool server on loopback.
+type fakes struct {
 	*http.Server
 	url   *url.URL
 	token string
 }
 
-func startStage() (*stage, error) {
+func startFakes() (*fakes, error) {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		return nil, err
 	}
 	mux := http.NewServeMux()
-	s := &stage{&http.Server{Handler: mux, ReadHeaderTimeout: time.Minute}, &url.URL{Scheme: "http", Host: listener.Addr().String()}, rand.Text()}
-	mux.Handle("/v1/", fakeprovider.Script(demoScript))
+	s := &fakes{&http.Server{Handler: mux, ReadHeaderTimeout: time.Minute}, &url.URL{Scheme: "http", Host: listener.Addr().String()}, rand.Text()}
+	mux.Handle("/v1/", fakeprovider.Script(Script))
 	mux.Handle("/mcp", toolserver.Handler(s.token))
 	go func() { _ = s.Serve(listener) }()
 	return s, nil
 }
 
-// addAssistant offers the script as one more assistant.
-func (s *stage) addAssistant(env settings.Env, id, name string) {
+// addAssistant offers the fake provider as one more assistant.
+func (s *fakes) addAssistant(env settings.Env, id, name string) {
 	env.Set("ASSISTANTS", env.Get("ASSISTANTS")+" "+id)
 	for ending, value := range map[string]string{
 		"NAME": name, "PROTOCOL": "openai", "MODEL": "scripted", "BASE_URL": s.url.JoinPath("v1").String(),
@@ -46,16 +46,16 @@ func (s *stage) addAssistant(env settings.Env, id, name string) {
 	}
 }
 
-const demoMode, demoNote = "demo-notes", "Note that I owe Ben a coffee."
+const modeName, sampleNote = "demo-notes", "Note that I owe Ben a coffee."
 
 // addMode adds a mode with the example tools.
-func (s *stage) addMode(modes *agent.Modes) {
+func (s *fakes) addMode(modes *agent.Modes) {
 	server := &agent.ToolServer{
-		Name: demoMode, URL: s.url.JoinPath("mcp"), Header: http.Header{"Authorization": {"Bearer " + s.token}}, Timeout: 10 * time.Second,
+		Name: modeName, URL: s.url.JoinPath("mcp"), Header: http.Header{"Authorization": {"Bearer " + s.token}}, Timeout: 10 * time.Second,
 	}
 	mode := &agent.Mode{
-		Name: demoMode, Prompt: "You keep the person's notes. Use the tools, and answer briefly.", MaxToolCalls: 3,
-		Suggestions: []string{demoNote, "What have I noted?", "Clear my notes."},
+		Name: modeName, Prompt: "You keep the person's notes. Use the tools, and answer briefly.", MaxToolCalls: 3,
+		Suggestions: []string{sampleNote, "What have I noted?", "Clear my notes."},
 	}
 	for _, name := range []string{"add_note", "list_notes", "clear_notes"} {
 		mode.Tools = append(mode.Tools, agent.ModeTool{Server: server, Name: name, Alias: name, Ask: name == "clear_notes"})
@@ -63,13 +63,14 @@ func (s *stage) addMode(modes *agent.Modes) {
 	modes.Servers, modes.Modes = append(modes.Servers, server), append(modes.Modes, mode)
 }
 
-const demoAnswer = "I am no model, only a script on this machine, so every question gets this answer. " +
+const fixedAnswer = "I am no model, only a script on this machine, so every question gets this answer. " +
 	"But Stipend checked, streamed and counted it just as it would a real one."
 
-// demoScript says the same to everyone, a word for a token. Given the notes'
-// tools, it calls one by the question's words, and repeats what that said.
-func demoScript(c *fakeprovider.Call) {
-	answer, prompt := demoAnswer, c.Prompt()
+// Script is the demo's fake provider. It gives everyone the same answer, and counts
+// a token for each word. Given the example tools, it picks one by the question's
+// words, and repeats its result.
+func Script(c *fakeprovider.Call) {
+	answer, prompt := fixedAnswer, c.Prompt()
 	usage := fakeprovider.Usage{Input: int64(len(prompt)/4 + 4), Output: min(12, c.Ceiling())}
 	c.Begin(usage)
 	if c.Get("messages|@reverse|0.role").String() == "tool" {
