@@ -95,7 +95,7 @@ func linesOf(r io.Reader) <-chan string {
 	return lines
 }
 
-// A chat is one sitting at a conversation.
+// A chat is one terminal session on a conversation.
 type chat struct {
 	*cli.Client
 	flags      askFlags
@@ -185,7 +185,7 @@ func (c *chat) send(text string) error {
 		c.id = created.GetConversation().GetId()
 	}
 	req := &pb.SendTurnRequest{ConversationId: c.id, RequestId: uuid.NewString(), Message: cli.UserMessage(text), Effort: effort, Assistant: c.flags.assistant}
-	return c.persist(func() error {
+	return c.retry(func() error {
 		sent, err := c.SendTurn(c.ctx, req)
 		c.typed = sent.GetTurnId()
 		return err
@@ -215,8 +215,8 @@ func (c *chat) stop(string) error {
 	return err
 }
 
-// persist tries again when the service is out of reach, so many times since the last event.
-func (c *chat) persist(try func() error) error {
+// retry tries again while the service is unavailable, up to 60 times since the last event.
+func (c *chat) retry(try func() error) error {
 	for failures := 0; ; failures++ {
 		before := c.after
 		err := try()
@@ -233,7 +233,7 @@ func (c *chat) persist(try func() error) error {
 // follow shows events until no turn is thinking. Ctrl-C stops the turn.
 func (c *chat) follow() error {
 	done := make(chan error, 1)
-	go func() { done <- c.persist(c.watch) }()
+	go func() { done <- c.retry(c.watch) }()
 	for {
 		select {
 		case err := <-done:

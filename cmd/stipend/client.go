@@ -44,23 +44,23 @@ func (a *app) connect(subject string) (*cli.Client, error) {
 	return cli.Dial(addr, transport, token)
 }
 
-// route says where the service is. A token leaves this machine in the clear
-// only if the address starts with http://.
+// route returns the service's address and transport credentials. A token leaves
+// this machine in the clear only if the address starts with http://.
 func route(s settings.Commands) (string, credentials.TransportCredentials, error) {
 	addr, plain := strings.CutPrefix(strings.TrimSuffix(s.Addr, "/"), "http://")
 	addr, secure := strings.CutPrefix(addr, "https://")
 	if addr == "" {
-		addr, plain = reachable(s.GRPCAddr), s.TLSCert == ""
+		addr, plain = dialAddr(s.GRPCAddr), s.TLSCert == ""
 	}
 	host, _, _ := net.SplitHostPort(addr)
 	loopback := host == "localhost" || net.ParseIP(host).IsLoopback()
 	switch {
 	case plain:
 	case s.CA != "":
-		config, err := trusting(s.CA)
+		config, err := tlsWithCA(s.CA)
 		return addr, credentials.NewTLS(config), err
 	case s.TLSCert != "" && (loopback || s.Addr == ""):
-		config, err := pinned(s.TLSCert)
+		config, err := tlsPinnedTo(s.TLSCert)
 		return addr, credentials.NewTLS(config), err
 	case secure || !loopback:
 		return addr, credentials.NewTLS(&tls.Config{}), nil
@@ -68,15 +68,15 @@ func route(s settings.Commands) (string, credentials.TransportCredentials, error
 	return addr, insecure.NewCredentials(), nil
 }
 
-// reachable turns an address to listen on into one to call.
-func reachable(addr string) string {
+// dialAddr turns an address to listen on into one to call.
+func dialAddr(addr string) string {
 	if host, port, err := net.SplitHostPort(addr); err == nil && (host == "" || net.ParseIP(host).IsUnspecified()) {
 		return net.JoinHostPort("127.0.0.1", port)
 	}
 	return addr
 }
 
-func trusting(file string) (*tls.Config, error) {
+func tlsWithCA(file string) (*tls.Config, error) {
 	data, err := os.ReadFile(file)
 	roots := x509.NewCertPool()
 	if err == nil && !roots.AppendCertsFromPEM(data) {
@@ -88,9 +88,9 @@ func trusting(file string) (*tls.Config, error) {
 	return &tls.Config{RootCAs: roots}, nil
 }
 
-// pinned accepts only the local instance's own certificate, whose names need
+// tlsPinnedTo accepts only the local instance's own certificate, whose names need
 // not include the loopback address that it is called at.
-func pinned(file string) (*tls.Config, error) {
+func tlsPinnedTo(file string) (*tls.Config, error) {
 	data, err := os.ReadFile(file)
 	own, _ := pem.Decode(data)
 	if err == nil && own == nil {

@@ -14,9 +14,9 @@ import (
 )
 
 func TestCommandsTrustOnlyTheInstancesCertificateOrTheOneGiven(t *testing.T) {
-	lender := httptest.NewTLSServer(nil)
-	lender.Close()
-	der, err := x509.MarshalPKCS8PrivateKey(lender.TLS.Certificates[0].PrivateKey)
+	certSource := httptest.NewTLSServer(nil)
+	certSource.Close()
+	der, err := x509.MarshalPKCS8PrivateKey(certSource.TLS.Certificates[0].PrivateKey)
 	write := func(kind string, data []byte) string {
 		file := filepath.Join(t.TempDir(), "file.pem")
 		if err := errors.Join(err, os.WriteFile(file, pem.EncodeToMemory(&pem.Block{Type: kind, Bytes: data}), 0o600)); err != nil {
@@ -24,7 +24,7 @@ func TestCommandsTrustOnlyTheInstancesCertificateOrTheOneGiven(t *testing.T) {
 		}
 		return file
 	}
-	cert := write("CERTIFICATE", lender.Certificate().Raw)
+	cert := write("CERTIFICATE", certSource.Certificate().Raw)
 	sh := serving(t, "STIPEND_TLS_CERT="+cert, "STIPEND_TLS_KEY="+write("PRIVATE KEY", der))
 	has(t, sh.ok("setup"), "echo")
 	sh.with("STIPEND_TLS_CERT="+write("CERTIFICATE", []byte("another"))).fails("is not the one in STIPEND_TLS_CERT", "setup")

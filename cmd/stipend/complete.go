@@ -10,7 +10,7 @@ import (
 	pb "github.com/stipend/stipend/gen/stipend/v1"
 )
 
-// completing asks the service for a shell's suggestions, and has none if it is slow or away.
+// completing asks the service for a shell's suggestions, and has none if it is slow or unavailable.
 func (a *app) completing(suggest func(o operator, typed string) []string) cobra.CompletionFunc {
 	return func(cmd *cobra.Command, _ []string, typed string) ([]cobra.Completion, cobra.ShellCompDirective) {
 		c, err := a.connect("")
@@ -24,7 +24,7 @@ func (a *app) completing(suggest func(o operator, typed string) []string) cobra.
 	}
 }
 
-// plainName is a handle that no shell could take for more than a word.
+// plainName is a handle that needs no quoting in any shell.
 var plainName = regexp.MustCompile(`^[\pL\pN][\pL\pN_.@+-]*$`)
 
 func suggestPeople(o operator, typed string) (handles []string) {

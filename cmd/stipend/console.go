@@ -31,14 +31,14 @@ func (a *app) consoleCommand() *cobra.Command {
 			if origin, err = consoleOrigin(s, origin); err != nil {
 				return err
 			}
-			lasts, err := parseTTL(ttl)
+			lifetime, err := parseTTL(ttl)
 			if err != nil {
 				return err
 			}
 			token, subject := s.Token, strings.Join(args, "")
 			switch {
 			case token == "" || subject != "":
-				if token, err = mint(s.Local, operatorClaims(s.Local, subject, lasts), false); err != nil {
+				if token, err = mint(s.Local, operatorClaims(s.Local, subject, lifetime), false); err != nil {
 					return err
 				}
 				fmt.Fprintf(a.stderr, "This link signs in as an operator, for %s:\n", ttl)
@@ -61,9 +61,9 @@ func consoleOrigin(s settings.Commands, given string) (string, error) {
 	if given == "" && s.Addr != "" {
 		return "", errors.New("STIPEND_ADDR names only the gRPC port. Say where the console is, as in --url https://stipend.example.com")
 	}
-	local := "http://" + reachable(s.HTTPAddr)
+	local := "http://" + dialAddr(s.HTTPAddr)
 	if s.TLSCert != "" {
-		local = "https://" + reachable(s.HTTPAddr)
+		local = "https://" + dialAddr(s.HTTPAddr)
 	}
 	u, err := url.Parse(cmp.Or(given, local))
 	if err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" || !slices.Contains([]string{"", "/", "/console", "/console/"}, u.Path) {

@@ -11,7 +11,7 @@ import (
 	"github.com/stipend/stipend/internal/refusal"
 )
 
-// advice says what to do about a refusal, where its own words can't know.
+// advice says what to do about a refusal, where the service's message cannot.
 var advice = map[refusal.Reason]string{
 	refusal.InvalidToken: "Set STIPEND_TOKEN to a fresh token, or give this command the service's settings with --env-file.",
 	refusal.MissingScope: "`stipend token --operator` mints an operator's token.",
@@ -19,7 +19,7 @@ var advice = map[refusal.Reason]string{
 	refusal.NotAgreed:    "Pass --agree to agree.",
 }
 
-// explain words an error for the terminal.
+// explain formats an error for the terminal.
 func explain(err error) string {
 	var call interface {
 		error

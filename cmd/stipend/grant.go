@@ -129,7 +129,7 @@ func (a *app) grantCommand() *cobra.Command {
 	})
 }
 
-// needLimits keeps a first grant from being without limits by oversight.
+// needLimits keeps a first grant from being unlimited by accident.
 func needLimits(persons []*pb.Person, paths []string) error {
 	if i := slices.IndexFunc(persons, hasNoGrant); i >= 0 && len(paths) == 0 {
 		return fmt.Errorf("%q has no budget yet: give a limit such as --daily-cost 2.50, or say --no-limits", persons[i].GetHandle())

@@ -70,18 +70,18 @@ func (o operator) grantFile(file string, setUp *pb.GetSetUpResponse, dryRun bool
 
 // termsOf groups the rows that grant the same, so that one call serves each group.
 func termsOf(list sheet.People) (terms []importTerms) {
-	places := map[string]int{}
+	indexOf := map[string]int{}
 	for _, row := range list.Rows {
 		t := importTerms{Assistants: row.Assistants, budget: row.Budget}
 		for _, limit := range list.Limits {
 			t.cells = append(t.cells, limit.Format(limit.Get(row.Budget)))
 		}
 		key := fmt.Sprint(t.Assistants, t.cells)
-		if _, ok := places[key]; !ok {
+		if _, ok := indexOf[key]; !ok {
 			t.Budget, _ = protojson.Marshal(row.Budget) // numbers always marshal
-			places[key], terms = len(terms), append(terms, t)
+			indexOf[key], terms = len(terms), append(terms, t)
 		}
-		group := &terms[places[key]]
+		group := &terms[indexOf[key]]
 		group.People, group.subjects = group.People+1, append(group.subjects, row.Subject)
 	}
 	return terms
@@ -141,17 +141,17 @@ func (o operator) apply(list sheet.People, terms []importTerms) error {
 
 // progress returns a function that counts what is done, and says so each second and at the end.
 func (o operator) progress(verb string, total int) func(more int) {
-	done, said := 0, time.Now()
+	done, lastPrinted := 0, time.Now()
 	return func(more int) {
-		if done += more; done == total || time.Since(said) > time.Second {
+		if done += more; done == total || time.Since(lastPrinted) > time.Second {
 			o.say("%s %s of %s", verb, amount.Count(int64(done)), amount.Count(int64(total)))
-			said = time.Now()
+			lastPrinted = time.Now()
 		}
 	}
 }
 
-// mostTerms is how many different grants a summary for people shows.
-const mostTerms = 20
+// maxTermsShown is how many different grants the table shows.
+const maxTermsShown = 20
 
 func (o operator) printImport(s importSummary, limits []amount.Limit) error {
 	if o.json {
@@ -165,14 +165,14 @@ func (o operator) printImport(s importSummary, limits []amount.Limit) error {
 	}
 	unlimited := 0
 	for i, t := range s.Terms {
-		if i < mostTerms {
+		if i < maxTermsShown {
 			rows = append(rows, append([]string{amount.Count(int64(t.People)), strings.Join(t.Assistants, ",")}, t.cells...))
 		}
 		if proto.Size(t.budget) == 0 {
 			unlimited += t.People
 		}
 	}
-	if more := len(s.Terms) - mostTerms; more > 0 {
+	if more := len(s.Terms) - maxTermsShown; more > 0 {
 		rows = append(rows, []string{fmt.Sprintf("... and %d more; --json has all", more)})
 	}
 	outcome := fmt.Sprintf("%s people, of whom %s are new.", amount.Count(int64(s.People)), amount.Count(int64(s.New)))

@@ -18,7 +18,7 @@ import (
 	"github.com/stipend/stipend/internal/people"
 )
 
-// pageSize is the most that the service gives.
+// pageSize is the largest page that the service returns.
 const pageSize = 1000
 
 // An operator is one run of an operator's command.
@@ -51,7 +51,7 @@ func (o operator) print(result proto.Message, table [][]string) error {
 	return cli.WriteTable(o.stdout, table)
 }
 
-// writeJSON writes a message as grpcurl and the HTTP API do, with steady spacing.
+// writeJSON writes a message as grpcurl and the HTTP API do, with stable spacing.
 func writeJSON(w io.Writer, message proto.Message, indent string) error {
 	text, err := protojson.Marshal(message)
 	if err != nil {
@@ -63,7 +63,7 @@ func writeJSON(w io.Writer, message proto.Message, indent string) error {
 	return encoder.Encode(json.RawMessage(text))
 }
 
-// say tells the operator something that is no result.
+// say prints a message to stderr, apart from the results.
 func (o operator) say(format string, args ...any) {
 	fmt.Fprintln(o.stderr, cli.Sanitize(fmt.Sprintf(format, args...)))
 }
@@ -102,13 +102,13 @@ func (o operator) find(name string) (*pb.Person, error) {
 		return nil, err
 	}
 	// Handles that equal the name come before those that only start with it.
-	namesakes, err := o.listPeople(&pb.ListPeopleRequest{StartingWith: name}, func(p *pb.Person) bool {
+	sameHandle, err := o.listPeople(&pb.ListPeopleRequest{StartingWith: name}, func(p *pb.Person) bool {
 		return people.Fold(p.GetHandle()) == people.Fold(name)
 	})
 	if err != nil {
 		return nil, err
 	}
-	for _, p := range namesakes {
+	for _, p := range sameHandle {
 		if p.GetSubject() != name {
 			found = append(found, p)
 		}

@@ -105,7 +105,7 @@ func (o operator) confirm(question string) bool {
 	}
 }
 
-// showPeople prints people as they stand after a change.
+// showPeople prints people as they are after a change.
 func (o operator) showPeople(persons []*pb.Person) error {
 	now, err := o.listPeople(&pb.ListPeopleRequest{Accounts: accountsOf(persons), PageSize: pageSize}, nil)
 	if err != nil {

@@ -16,7 +16,7 @@ spec:
         prometheus.io/port: "9090"
     spec:
       automountServiceAccountToken: false
-      # Or a Service named stipend would set STIPEND_PORT and more, which look like settings.
+      # Otherwise a Service named stipend would set STIPEND_PORT and more, which look like settings.
       enableServiceLinks: false
       # The pause (5 s), STIPEND_SHUTDOWN_GRACE, 12 s to store the last counts, and a margin.
       terminationGracePeriodSeconds: 85
@@ -54,12 +54,12 @@ spec:
             timeoutSeconds: 2
             failureThreshold: 2
           lifecycle:
-            # Proxies learn that the pod is going before it refuses questions.
+            # Proxies learn that the pod is terminating before it refuses questions.
             preStop:
               sleep: {seconds: 5}
           resources:
             requests: {cpu: 250m, memory: 256Mi}
-            # Leaves room for STIPEND_MAX_BUFFERED_MIB (512) and the copies made of it.
+            # Allows for STIPEND_MAX_BUFFERED_MIB (512) and the copies made of it.
             limits: {memory: 2Gi}
           securityContext:
             runAsNonRoot: true

@@ -1,5 +1,5 @@
 # The job has no provider key, database password or signing secret: only a token
-# that opens ForgetOldFigures.
+# that allows ForgetOldFigures.
 apiVersion: batch/v1
 kind: CronJob
 metadata:

@@ -1,4 +1,4 @@
-// This example is a whole client of Stipend: it asks for the person's agreement,
+// This example is a complete client of Stipend: it asks for the person's agreement,
 // streams an answer, and runs a tool for the model. docs/apps.md explains each step.
 //
 //	STIPEND_TOKEN=$(stipend token ada) go run ./examples/go "What time is it in Tokyo?"
@@ -23,8 +23,8 @@ import (
 	pb "github.com/stipend/stipend/gen/stipend/v1"
 )
 
-// mostRounds ends a model that never stops calling tools.
-const mostRounds = 5
+// maxModelCalls stops a model that never stops calling tools.
+const maxModelCalls = 5
 
 var clock = &pb.Tool{
 	Name: "clock", Description: "Tells the time in an IANA time zone, such as Europe/Oslo.",
@@ -60,13 +60,13 @@ func run(ctx context.Context, question string) error {
 	}
 	req := &pb.AskRequest{Assistant: assistant, Tools: []*pb.Tool{clock}}
 	parts := []*pb.Part{{Kind: &pb.Part_Text{Text: question}}}
-	for range mostRounds {
+	for range maxModelCalls {
 		req.Messages = append(req.Messages, &pb.Message{Role: pb.Role_ROLE_USER, Parts: parts})
 		finished, err := ask(ctx, client, req)
 		if err != nil || finished.GetStop() != pb.Stop_STOP_TOOL_CALLS {
 			return err
 		}
-		// The model's turn goes back as it came, signatures and all.
+		// Send the model's message back unchanged, including its signatures.
 		req.Messages, parts = append(req.Messages, finished.GetMessages()...), nil
 		for _, part := range req.Messages[len(req.Messages)-1].GetParts() {
 			if call := part.GetToolCall(); call != nil {
@@ -119,7 +119,7 @@ func ask(ctx context.Context, client pb.AssistantClient, req *pb.AskRequest) (*p
 	}
 }
 
-// runTool tells the model of its mistakes, so that it can mend them.
+// runTool tells the model of its mistakes, so that it can correct them.
 func runTool(call *pb.ToolCall) *pb.ToolResult {
 	var input struct{ Zone string }
 	if call.GetName() == clock.GetName() && !call.GetBadInput() && json.Unmarshal([]byte(call.GetInputJson()), &input) == nil {

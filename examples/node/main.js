@@ -9,8 +9,8 @@ import { connect, refusalOf } from "./stipend.js";
 
 /** @import { Finished, Part, Question, ToolCall, ToolResult } from "./stipend.js" */
 
-// Ends a model that never stops calling tools.
-const mostRounds = 5;
+// Stops a model that never stops calling tools.
+const maxModelCalls = 5;
 
 const clock = {
   name: "clock",
@@ -36,11 +36,11 @@ async function converse(text) {
   const question = { assistant: await agreedAssistant(), tools: [clock], messages: [] };
   /** @type {Part[]} */
   let parts = [{ text }];
-  for (let round = 0; round < mostRounds; round++) {
+  for (let calls = 0; calls < maxModelCalls; calls++) {
     question.messages.push({ role: "ROLE_USER", parts });
     const { stop, messages } = await ask(question);
     if (stop !== "STOP_TOOL_CALLS") return;
-    // The model's turn goes back as it came, signatures and all.
+    // Send the model's message back unchanged, including its signatures.
     question.messages.push(...messages);
     parts = messages[messages.length - 1].parts.flatMap(({ toolCall }) => (toolCall ? [{ toolResult: runTool(toolCall) }] : []));
   }
@@ -79,7 +79,7 @@ async function ask(question) {
 }
 
 /**
- * Tells the model of its mistakes, so that it can mend them.
+ * Tells the model of its mistakes, so that it can correct them.
  * @param {ToolCall} call
  * @returns {ToolResult}
  */

@@ -1,5 +1,5 @@
 // Tools serves the example MCP server that modes.yaml names. Its tools are in
-// internal/notes.
+// internal/demo/toolserver.
 //
 //	NOTES_TOKEN=$(openssl rand -hex 16) go run ./examples/tools
 package main

@@ -26,7 +26,7 @@ var (
 	secret = []byte("a secret of thirty-two bytes, no less")
 	now    = time.Date(2026, 10, 25, 22, 30, 0, 0, time.UTC)
 	// onDemand fetches at once when asked, and never by itself.
-	onDemand = pace{gap: time.Millisecond, refresh: time.Hour, retry: time.Hour, timeout: time.Minute}
+	onDemand = schedule{gap: time.Millisecond, refresh: time.Hour, retry: time.Hour, timeout: time.Minute}
 )
 
 func in(d time.Duration) int64 { return now.Add(d).Unix() }
@@ -39,11 +39,11 @@ func claimsWith(changes object) object {
 	return claims
 }
 
-func start(t testing.TB, cfg Config, pace pace) *Verifier {
+func start(t testing.TB, cfg Config, schedule schedule) *Verifier {
 	if cfg.Now == nil {
 		cfg.Now = func() time.Time { return now }
 	}
-	v := newVerifier(cfg, pace)
+	v := newVerifier(cfg, schedule)
 	t.Cleanup(v.Close)
 	return v
 }
@@ -239,22 +239,22 @@ func TestACachedTokenStillExpires(t *testing.T) {
 
 func TestTheCacheIsBoundedAndDropsExpiredTokensFirst(t *testing.T) {
 	var c cache
-	live := pass{caller: Caller{Expires: now.Add(time.Hour)}}
+	live := verifiedToken{caller: Caller{Expires: now.Add(time.Hour)}}
 	padding := strings.Repeat("x", maxTokenBytes)
-	flood := func(p pass) {
-		for i := range 3 * maxCacheBytes / weight(padding) {
+	flood := func(p verifiedToken) {
+		for i := range 3 * maxCacheBytes / entrySize(padding) {
 			c.put(padding+strconv.Itoa(i), p, now)
 		}
 	}
 	c.put("live", live, now)
-	flood(pass{})
+	flood(verifiedToken{})
 	if _, ok := c.get("live"); !ok {
 		t.Error("expired tokens pushed out a live one")
 	}
 	flood(live)
 	held := 0
-	for token := range c.passes {
-		held += weight(token)
+	for token := range c.entries {
+		held += entrySize(token)
 	}
 	if held != c.bytes || held > maxCacheBytes {
 		t.Errorf("holds %d bytes and counts %d; the bound is %d", held, c.bytes, maxCacheBytes)

@@ -9,52 +9,52 @@ import (
 const (
 	// maxCacheBytes holds some 14,000 tokens of a kilobyte.
 	maxCacheBytes = 32 << 20
-	// entryOverhead is roughly a map slot and a pass.
+	// entryOverhead is roughly a map slot and a verifiedToken.
 	entryOverhead = 256
 )
 
-// cache remembers genuine tokens, since an app sends the same one with every
+// cache remembers verified tokens, since an app sends the same one with every
 // call and a signature costs far more than a lookup. The zero value is empty.
 type cache struct {
-	mu     sync.RWMutex
-	passes map[string]pass
-	bytes  int
+	mu      sync.RWMutex
+	entries map[string]verifiedToken
+	bytes   int
 }
 
-// weight counts a token twice: once more for what was read from it.
-func weight(token string) int { return 2*len(token) + entryOverhead }
+// entrySize counts a token twice: once more for what was read from it.
+func entrySize(token string) int { return 2*len(token) + entryOverhead }
 
-func (c *cache) get(token string) (pass, bool) {
+func (c *cache) get(token string) (verifiedToken, bool) {
 	c.mu.RLock()
 	defer c.mu.RUnlock()
-	p, ok := c.passes[token]
-	return p, ok
+	t, ok := c.entries[token]
+	return t, ok
 }
 
-func (c *cache) put(token string, p pass, now time.Time) {
+func (c *cache) put(token string, t verifiedToken, now time.Time) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.passes == nil {
-		c.passes = map[string]pass{}
+	if c.entries == nil {
+		c.entries = map[string]verifiedToken{}
 	}
-	if c.bytes+weight(token) > maxCacheBytes {
-		c.makeRoom(now)
+	if c.bytes+entrySize(token) > maxCacheBytes {
+		c.evict(now)
 	}
-	if _, ok := c.passes[token]; !ok {
-		c.bytes += weight(token)
+	if _, ok := c.entries[token]; !ok {
+		c.bytes += entrySize(token)
 	}
-	c.passes[strings.Clone(token)] = p // the token may be a slice of something large
+	c.entries[strings.Clone(token)] = t // the token may be a slice of something large
 }
 
-// makeRoom drops the expired tokens, then any others until a quarter is free,
-// so that the walk is rare. A dropped token is only verified again.
-func (c *cache) makeRoom(now time.Time) {
-	for token, p := range c.passes {
-		if p.expired(now) {
+// evict drops the expired tokens, then any others until a quarter is free,
+// so that eviction is rare. A dropped token is only verified again.
+func (c *cache) evict(now time.Time) {
+	for token, t := range c.entries {
+		if t.expired(now) {
 			c.drop(token)
 		}
 	}
-	for token := range c.passes {
+	for token := range c.entries {
 		if c.bytes <= maxCacheBytes/4*3 {
 			return
 		}
@@ -63,6 +63,6 @@ func (c *cache) makeRoom(now time.Time) {
 }
 
 func (c *cache) drop(token string) {
-	delete(c.passes, token)
-	c.bytes -= weight(token)
+	delete(c.entries, token)
+	c.bytes -= entrySize(token)
 }

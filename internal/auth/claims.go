@@ -15,54 +15,54 @@ const (
 	lastSecond = 253402300799
 )
 
-// pass is what a genuine token allows, and when.
-type pass struct {
+// verifiedToken is a token whose signature and claims are valid, apart from its times.
+type verifiedToken struct {
 	caller    Caller
 	notBefore time.Time // zero if the token has no nbf
 	issuedAt  time.Time // zero if it has no iat
-	keys      *keySet   // the set that vouched for it; nil for the secret
+	keys      *keySet   // the set that verified it; nil for the secret
 }
 
-func (p pass) expired(now time.Time) bool { return !now.Before(p.caller.Expires.Add(leeway)) }
+func (t verifiedToken) expired(now time.Time) bool { return !now.Before(t.caller.Expires.Add(leeway)) }
 
-func (p pass) checkTime(now time.Time) error {
+func (t verifiedToken) checkTime(now time.Time) error {
 	switch latest := now.Add(leeway); {
-	case p.expired(now):
+	case t.expired(now):
 		return invalid("The token has expired.")
-	case p.notBefore.After(latest):
+	case t.notBefore.After(latest):
 		return invalid("The token is not valid yet (nbf).")
-	case p.issuedAt.After(latest):
+	case t.issuedAt.After(latest):
 		return invalid("The token was issued in the future (iat); check the clocks.")
 	}
 	return nil
 }
 
-// readClaims makes a pass of a genuine token's claims. An empty audience is not checked.
-func readClaims(claims jwt.MapClaims, audience, scopeClaim string) (pass, error) {
+// readClaims reads the claims of a correctly signed token. An empty audience is not checked.
+func readClaims(claims jwt.MapClaims, audience, scopeClaim string) (verifiedToken, error) {
 	if audiences, _ := claims.GetAudience(); audience != "" && !slices.Contains(audiences, audience) {
-		return pass{}, invalid("The token is for the wrong audience: its aud must include %q.", audience)
+		return verifiedToken{}, invalid("The token is for the wrong audience: its aud must include %q.", audience)
 	}
 	subject, _ := claims["sub"].(string)
 	if !validName(subject) {
-		return pass{}, invalid("The token needs a subject (sub): 1 to %d bytes of valid text without NUL.", maxNameBytes)
+		return verifiedToken{}, invalid("The token needs a subject (sub): 1 to %d bytes of valid text without NUL.", maxNameBytes)
 	}
-	p := pass{caller: Caller{Subject: subject, Scopes: readScopes(claims, scopeClaim)}}
+	t := verifiedToken{caller: Caller{Subject: subject, Scopes: readScopes(claims, scopeClaim)}}
 	if username, _ := claims["preferred_username"].(string); validName(username) {
-		p.caller.Username = username
+		t.caller.Username = username
 	}
 
 	var err error
-	if p.caller.Expires, err = readTime(claims, "exp"); err != nil {
-		return pass{}, err
+	if t.caller.Expires, err = readTime(claims, "exp"); err != nil {
+		return verifiedToken{}, err
 	}
-	if p.caller.Expires.IsZero() {
-		return pass{}, invalid("The token has no expiry (exp).")
+	if t.caller.Expires.IsZero() {
+		return verifiedToken{}, invalid("The token has no expiry (exp).")
 	}
-	if p.notBefore, err = readTime(claims, "nbf"); err != nil {
-		return pass{}, err
+	if t.notBefore, err = readTime(claims, "nbf"); err != nil {
+		return verifiedToken{}, err
 	}
-	p.issuedAt, err = readTime(claims, "iat")
-	return p, err
+	t.issuedAt, err = readTime(claims, "iat")
+	return t, err
 }
 
 // validName refuses U+FFFD along with invalid UTF-8. Decoding JSON turns any
@@ -86,7 +86,7 @@ func readTime(claims jwt.MapClaims, name string) (time.Time, error) {
 	return time.Unix(int64(seconds), 0).UTC(), nil
 }
 
-// readScopes takes a string parted by spaces, or a list. Anything else grants nothing.
+// readScopes takes a space-separated string, or a list. Anything else grants nothing.
 func readScopes(claims map[string]any, path string) []string {
 	if path == "" {
 		path = "scope"

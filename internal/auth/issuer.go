@@ -31,7 +31,7 @@ func newIssuer(cfg Config) *issuer {
 	return i
 }
 
-// sameIssuer overlooks a final slash, which Auth0 has and people leave out.
+// sameIssuer ignores a trailing slash, which Auth0 has and people leave out.
 func sameIssuer(a, b string) bool {
 	return strings.TrimSuffix(a, "/") == strings.TrimSuffix(b, "/")
 }

@@ -8,25 +8,25 @@ import (
 	"time"
 )
 
-// pace is how often the issuer is asked, in real time.
-type pace struct {
-	gap     time.Duration // the least between the starts of two fetches
+// schedule is how often the issuer is asked, in real time.
+type schedule struct {
+	gap     time.Duration // the minimum between the starts of two fetches
 	refresh time.Duration // after a fetch that worked; bounds a withdrawn key's life
 	retry   time.Duration // after one that failed
 	timeout time.Duration // for one fetch, discovery included
 }
 
-var usualPace = pace{gap: time.Second, refresh: 5 * time.Minute, retry: 5 * time.Second, timeout: 5 * time.Second}
+var defaultSchedule = schedule{gap: time.Second, refresh: 5 * time.Minute, retry: 5 * time.Second, timeout: 5 * time.Second}
 
 // keyRing keeps the issuer's keys current. One goroutine does all fetching, and
 // publishes each outcome as a snapshot that readers take without a lock.
 //
 // keyfunc's own refreshing is not used: it cannot tell an unknown key from an
-// issuer that is away, and callers must.
+// unavailable issuer, and callers must.
 type keyRing struct {
-	issuer *issuer
-	pace   pace
-	log    *slog.Logger
+	issuer   *issuer
+	schedule schedule
+	log      *slog.Logger
 
 	latest  atomic.Pointer[snapshot]
 	begun   atomic.Int64  // how many fetches have begun
@@ -39,16 +39,16 @@ type keyRing struct {
 type snapshot struct {
 	fetch int64 // which one, counted from 1
 	// keys are the last that were fetched, or nil. The pointer changes only when
-	// they do, and cached tokens lapse with it.
+	// they do, and that invalidates the cached tokens.
 	keys       *keySet
 	err        error
 	superseded chan struct{}
 }
 
-func startKeyRing(issuer *issuer, pace pace, log *slog.Logger) *keyRing {
+func startKeyRing(issuer *issuer, schedule schedule, log *slog.Logger) *keyRing {
 	ctx, cancel := context.WithCancel(context.Background())
 	r := &keyRing{
-		issuer: issuer, pace: pace, log: log,
+		issuer: issuer, schedule: schedule, log: log,
 		wanted: make(chan struct{}, 1), cancel: cancel, stopped: make(chan struct{}),
 	}
 	r.latest.Store(&snapshot{superseded: make(chan struct{})})
@@ -65,11 +65,11 @@ func (r *keyRing) keys() *keySet { return r.latest.Load().keys }
 
 // await returns the keys as soon as they suffice, or else the outcome of a
 // fetch begun after the call. An earlier one may have just missed a new key.
-func (r *keyRing) await(ctx context.Context, suffice func(*keySet) bool) (*keySet, error) {
+func (r *keyRing) await(ctx context.Context, sufficient func(*keySet) bool) (*keySet, error) {
 	before := r.begun.Load()
 	for {
 		latest := r.latest.Load()
-		if latest.keys != nil && suffice(latest.keys) {
+		if latest.keys != nil && sufficient(latest.keys) {
 			return latest.keys, nil
 		}
 		if latest.fetch > before {
@@ -94,10 +94,10 @@ func (r *keyRing) await(ctx context.Context, suffice func(*keySet) bool) (*keySe
 func (r *keyRing) run(ctx context.Context) {
 	defer close(r.stopped)
 	for {
-		gap := time.After(r.pace.gap)
-		rest := r.pace.refresh
+		gap := time.After(r.schedule.gap)
+		rest := r.schedule.refresh
 		if err := r.fetch(ctx); err != nil {
-			rest = r.pace.retry
+			rest = r.schedule.retry
 		}
 		select {
 		case <-r.wanted:
@@ -122,7 +122,7 @@ func (r *keyRing) fetch(ctx context.Context) error {
 	last := r.latest.Load()
 	next := &snapshot{fetch: r.begun.Add(1), keys: last.keys, superseded: make(chan struct{})}
 
-	bounded, cancel := context.WithTimeout(ctx, r.pace.timeout)
+	bounded, cancel := context.WithTimeout(ctx, r.schedule.timeout)
 	defer cancel()
 	keys, err := r.issuer.fetchKeys(bounded)
 	if ctx.Err() != nil {

@@ -20,7 +20,7 @@ func (f roundTripper) RoundTrip(r *http.Request) (*http.Response, error) { retur
 
 func TestANewKeyWorksAtItsFirstUseRightAfterAFetch(t *testing.T) {
 	issuer := authtest.NewIssuer(t)
-	v := start(t, Config{Issuer: issuer.URL}, usualPace)
+	v := start(t, Config{Issuer: issuer.URL}, defaultSchedule)
 	old := issuer.Sign(claimsWith(nil))
 	expect(t, v, old, "")
 	issuer.Rotate()
@@ -28,7 +28,7 @@ func TestANewKeyWorksAtItsFirstUseRightAfterAFetch(t *testing.T) {
 	expect(t, v, old, "")
 }
 
-func TestAFetchAlreadyOnItsWayDoesNotCondemnANewKey(t *testing.T) {
+func TestAFetchAlreadyInFlightDoesNotRejectANewKey(t *testing.T) {
 	issuer := authtest.NewIssuer(t)
 	answered, deliver := make(chan struct{}), make(chan struct{})
 	var first sync.Once
@@ -41,7 +41,7 @@ func TestAFetchAlreadyOnItsWayDoesNotCondemnANewKey(t *testing.T) {
 	<-answered
 	issuer.Rotate()
 	go func() {
-		// Verify's request for a fetch shows that it waits; pass it on.
+		// Verify's request for a fetch shows that it waits; put it back.
 		v.ring.wanted <- <-v.ring.wanted
 		close(deliver)
 	}()

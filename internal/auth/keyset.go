@@ -14,7 +14,7 @@ import (
 	"github.com/golang-jwt/jwt/v5"
 )
 
-// minRSABits is the least that RFC 7518 allows.
+// minRSABits is the minimum that RFC 7518 allows.
 const minRSABits = 2048
 
 // keySet is the issuer's signing keys at one time. It never changes.
@@ -28,7 +28,7 @@ type keySet struct {
 }
 
 // newKeySet keeps the keys that can check a signature. Issuers publish others
-// beside them, for encryption or of kinds we don't know; those are passed over.
+// beside them, for encryption or of kinds we don't know; those are skipped.
 func newKeySet(ctx context.Context, published []json.RawMessage) (*keySet, error) {
 	set := &keySet{}
 	for _, raw := range published {
@@ -74,7 +74,7 @@ func signingKey(raw json.RawMessage) (jwkset.JWK, bool) {
 		return jwkset.JWK{}, false
 	}
 	// Only the public key is read. A certificate beside it adds no trust, and a
-	// flaw in one would have the library refuse a sound key.
+	// flaw in one would have the library refuse a valid key.
 	key, err := jwkset.NewJWKFromMarshal(jwkset.JWKMarshal{
 		KTY: fields.KTY, KID: fields.KID, ALG: fields.ALG,
 		N: fields.N, E: fields.E,

@@ -40,24 +40,24 @@ func StoredSecret(dir string, create bool) ([]byte, error) {
 	return secret, nil
 }
 
-// storeSecret writes a draft and links it into place. A link, unlike a rename,
+// storeSecret writes a temporary file and links it into place. A link, unlike a rename,
 // fails if another process was first; and nobody ever sees half a secret.
 func storeSecret(path string) error {
 	dir := filepath.Dir(path)
 	if err := datadir.Make(dir); err != nil {
 		return err
 	}
-	draft, err := os.CreateTemp(dir, secretName+".new-") // 0600
+	temp, err := os.CreateTemp(dir, secretName+".new-") // 0600
 	if err != nil {
 		return err
 	}
-	defer func() { _ = os.Remove(draft.Name()) }()
+	defer func() { _ = os.Remove(temp.Name()) }()
 
-	_, err = fmt.Fprintln(draft, rand.Text()+rand.Text()) // 128 bits each
-	if err := errors.Join(err, draft.Sync(), draft.Close()); err != nil {
+	_, err = fmt.Fprintln(temp, rand.Text()+rand.Text()) // 128 bits each
+	if err := errors.Join(err, temp.Sync(), temp.Close()); err != nil {
 		return err
 	}
-	if err := os.Link(draft.Name(), path); err != nil && !errors.Is(err, fs.ErrExist) {
+	if err := os.Link(temp.Name(), path); err != nil && !errors.Is(err, fs.ErrExist) {
 		return err
 	}
 	return nil

@@ -4,7 +4,7 @@ SET timezone = 'UTC';
 SELECT setseed(0.25);
 
 CREATE TEMPORARY TABLE sample AS
-SELECT gen_random_uuid() AS account, 'sample-' || to_char(n, 'FM00') AS name, n, 0.15 + 2 * random() ^ 3 AS appetite
+SELECT gen_random_uuid() AS account, 'sample-' || to_char(n, 'FM00') AS name, n, 0.15 + 2 * random() ^ 3 AS activity
 FROM generate_series(1, 60) n;
 
 INSERT INTO people (account, subject, handle, handle_key, handle_given, welcomed)
@@ -22,7 +22,7 @@ SELECT account, day, assistant, requests, requests * 2400 AS input_tokens, reque
        round(requests * (2400 + 5 * 450) * price)::bigint AS cost_micros
 FROM (
     SELECT g.*, current_date - ago AS day,
-           round(appetite * random() * (46 - ago * 0.6) * CASE WHEN extract(isodow FROM current_date - ago) > 5 THEN 0.4 ELSE 1 END)::bigint AS requests
+           round(activity * random() * (46 - ago * 0.6) * CASE WHEN extract(isodow FROM current_date - ago) > 5 THEN 0.4 ELSE 1 END)::bigint AS requests
     FROM sample_grants g, generate_series(0, 30) ago
 ) asked
 WHERE requests > 0;

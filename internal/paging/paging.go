@@ -19,7 +19,7 @@ const (
 
 // Request asks for one page.
 type Request struct {
-	// Size is the most rows wanted; 0 is the default.
+	// Size is the maximum number of rows; 0 is the default.
 	Size int
 	// Token is the previous page's, or empty.
 	Token string
@@ -30,7 +30,7 @@ type envelope[T any] struct {
 	After T      `json:"a"`
 }
 
-// Open returns the page's size and the position to go on after, which is the
+// Open returns the page's size and the position to continue after, which is the
 // zero T for a first page. A token is good only for the list that made it.
 func Open[T any](r Request, list string) (size int, after T, err error) {
 	switch {
@@ -46,7 +46,7 @@ func Open[T any](r Request, list string) (size int, after T, err error) {
 	}
 	var e envelope[T]
 	data, err := base64.RawURLEncoding.DecodeString(r.Token)
-	// Only what Token would write is taken, and nothing that PostgreSQL would not take as text.
+	// Accept only what Token would write, and nothing that PostgreSQL would reject as text.
 	if err != nil || json.Unmarshal(data, &e) != nil || Token(list, e.After) != r.Token || hasNUL(data) {
 		return 0, after, refusal.New(refusal.Malformed,
 			"The page token is not from this list. Send the previous page's next_page_token with the same filters.").At("page_token")

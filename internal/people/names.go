@@ -13,14 +13,14 @@ import (
 	"github.com/stipend/stipend/internal/refusal"
 )
 
-// longestName is OpenID Connect's limit for a subject, in bytes.
-const longestName = 255
+// maxNameBytes is OpenID Connect's limit for a subject, in bytes.
+const maxNameBytes = 255
 
 // CheckText refuses a name or a filter that could not be stored.
 func CheckText(text string) *refusal.Error {
 	switch {
-	case len(text) > longestName:
-		return refusal.New(refusal.TooLarge, "The text is longer than %d bytes.", longestName)
+	case len(text) > maxNameBytes:
+		return refusal.New(refusal.TooLarge, "The text is longer than %d bytes.", maxNameBytes)
 	case !utf8.ValidString(text):
 		return refusal.New(refusal.Malformed, "The text is not valid UTF-8.")
 	case strings.ContainsRune(text, 0):
@@ -37,10 +37,10 @@ func CheckSubject(subject string) *refusal.Error {
 	return CheckText(subject)
 }
 
-// CheckLine refuses a handle or a title that is not one line of text. An empty one passes.
+// CheckLine refuses a handle or a title that is not one line of text. An empty one is valid.
 func CheckLine(text string) *refusal.Error {
-	if fault := CheckText(text); fault != nil {
-		return fault
+	if invalid := CheckText(text); invalid != nil {
+		return invalid
 	}
 	if strings.ContainsFunc(text, unicode.IsControl) {
 		return refusal.New(refusal.Malformed, "The text has a control character, such as a line break or a tab.")
@@ -66,7 +66,7 @@ func ParseAccount(text, field string) (uuid.UUID, error) {
 
 // ParseAccounts reads a request's list of accounts.
 func ParseAccounts(texts []string) ([]uuid.UUID, error) {
-	if len(texts) > MostAtOnce {
+	if len(texts) > MaxPerCall {
 		return nil, tooMany("accounts")
 	}
 	accounts := make([]uuid.UUID, len(texts))

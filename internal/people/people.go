@@ -1,5 +1,6 @@
-// Package people knows who has been seen. A person is a token's subject:
-// opaque, case-sensitive text. Everything else is keyed by their account.
+// Package people stores everyone who has called or been added. A person is a
+// token's subject: opaque, case-sensitive text. Everything else is keyed by
+// their account.
 package people
 
 import (
@@ -17,8 +18,8 @@ import (
 	"github.com/stipend/stipend/internal/refusal"
 )
 
-// MostAtOnce is how many people one call may name.
-const MostAtOnce = 10_000
+// MaxPerCall is how many people one call may name.
+const MaxPerCall = 10_000
 
 // Person is a person's row, with their budget.
 type Person = queries.Person
@@ -26,11 +27,11 @@ type Person = queries.Person
 // Name is how a token or an operator names someone. The handle may be empty.
 type Name struct{ Subject, Handle string }
 
-// Know returns the person who is calling, and makes them known if they are new.
+// Know returns the person who is calling, and inserts them if they are new.
 // Their handle follows their token's, unless an operator gave one.
 func Know(ctx context.Context, db *postgres.DB, caller Name) (Person, error) {
 	if CheckLine(caller.Handle) != nil {
-		caller.Handle = "" // a strange user name must not lock its owner out
+		caller.Handle = "" // an invalid user name must not lock its owner out
 	}
 	person, err := db.PersonBySubject(ctx, caller.Subject)
 	if err == nil && (person.HandleGiven || caller.Handle == "" || caller.Handle == person.Handle) {
@@ -46,18 +47,18 @@ func Know(ctx context.Context, db *postgres.DB, caller Name) (Person, error) {
 	return stored[0], nil
 }
 
-// Add makes people known and sets the handles given. It returns them in order.
+// Add inserts the people who are new and sets the handles given. It returns them in order.
 func Add(ctx context.Context, db *postgres.DB, names []Name) ([]Person, error) {
-	if len(names) > MostAtOnce {
+	if len(names) > MaxPerCall {
 		return nil, tooMany("people")
 	}
 	handles := map[string]string{}
 	for i, name := range names {
-		if fault := CheckSubject(name.Subject); fault != nil {
-			return nil, fault.At("people[%d].subject", i)
+		if invalid := CheckSubject(name.Subject); invalid != nil {
+			return nil, invalid.At("people[%d].subject", i)
 		}
-		if fault := CheckLine(name.Handle); fault != nil {
-			return nil, fault.At("people[%d].handle", i)
+		if invalid := CheckLine(name.Handle); invalid != nil {
+			return nil, invalid.At("people[%d].handle", i)
 		}
 		if name.Handle == "" {
 			continue
@@ -130,11 +131,11 @@ func newAccount(subject string) uuid.UUID {
 	return uuid.New()
 }
 
-// Filter narrows a list of people. The zero value lets everyone through.
+// Filter narrows a list of people. The zero value matches everyone.
 type Filter struct {
 	// StartingWith is the start of a handle, in any case.
 	StartingWith string
-	// With Accounts or Subjects, only people named in either pass.
+	// With Accounts or Subjects, only people named in either match.
 	Accounts     []uuid.UUID
 	Subjects     []string
 	GranteesOnly bool
@@ -147,15 +148,15 @@ type position struct {
 
 // List returns a page of people by handle, and the next page's token.
 func List(ctx context.Context, db *postgres.DB, f Filter, page paging.Request) ([]Person, string, error) {
-	if fault := CheckText(f.StartingWith); fault != nil {
-		return nil, "", fault.At("starting_with")
+	if invalid := CheckText(f.StartingWith); invalid != nil {
+		return nil, "", invalid.At("starting_with")
 	}
-	if len(f.Subjects) > MostAtOnce {
+	if len(f.Subjects) > MaxPerCall {
 		return nil, "", tooMany("subjects")
 	}
 	for i, subject := range f.Subjects {
-		if fault := CheckSubject(subject); fault != nil {
-			return nil, "", fault.At("subjects[%d]", i)
+		if invalid := CheckSubject(subject); invalid != nil {
+			return nil, "", invalid.At("subjects[%d]", i)
 		}
 	}
 	size, after, err := paging.Open[position](page, "people")
@@ -181,7 +182,7 @@ func List(ctx context.Context, db *postgres.DB, f Filter, page paging.Request) (
 	return rows[:size], paging.Token("people", position{last.HandleKey, last.Account}), nil
 }
 
-// Lock takes the people's rows until the transaction ends. It refuses if one
+// Lock locks the people's rows until the transaction ends. It refuses if one
 // is not known; field gives the request's field for an index.
 func Lock(ctx context.Context, q *queries.Queries, accounts []uuid.UUID, field func(i int) string) error {
 	locked, err := q.LockAccounts(ctx, accounts)
@@ -199,7 +200,7 @@ func Lock(ctx context.Context, q *queries.Queries, accounts []uuid.UUID, field f
 }
 
 // Delete deletes a person and all that is stored of them. A question of theirs
-// that is on its way ends as usual, and counts for no one.
+// that is in flight ends as usual, and counts for no one.
 func Delete(ctx context.Context, db *postgres.DB, account uuid.UUID) error {
 	deleted, err := db.DeletePerson(ctx, account)
 	if err != nil {
@@ -216,5 +217,5 @@ func notFound(account uuid.UUID) *refusal.Error {
 }
 
 func tooMany(field string) error {
-	return refusal.New(refusal.TooLarge, "One call can name at most %d people.", MostAtOnce).At("%s", field)
+	return refusal.New(refusal.TooLarge, "One call can name at most %d people.", MaxPerCall).At("%s", field)
 }

@@ -26,7 +26,7 @@ func NewFiguresWriter(w io.Writer) FiguresWriter {
 // Write writes a page's rows.
 func (w FiguresWriter) Write(page *pb.ListFiguresResponse) error {
 	for _, f := range page.GetFigures() {
-		row := []string{f.GetPeriod(), f.GetAccount(), inert(f.GetHandle()), f.GetAssistant()}
+		row := []string{f.GetPeriod(), f.GetAccount(), escapeFormula(f.GetHandle()), f.GetAssistant()}
 		for _, n := range []int64{
 			f.GetRequests(), f.GetEstimatedRequests(), f.GetInputTokens(), f.GetOutputTokens(),
 			f.GetCachedTokens(), f.GetCacheWriteTokens(), f.GetReasoningTokens(),
@@ -45,5 +45,5 @@ func (w FiguresWriter) Write(page *pb.ListFiguresResponse) error {
 // a spreadsheet of another locale would split the cell at.
 var formula = regexp.MustCompile(`(^|[;,\t\r\n])([\s\p{Z}"]*[=+\-@＝＋－＠])`)
 
-// inert keeps a person's text from being run as a formula.
-func inert(text string) string { return formula.ReplaceAllString(text, "$1'$2") }
+// escapeFormula keeps a person's text from being run as a formula.
+func escapeFormula(text string) string { return formula.ReplaceAllString(text, "$1'$2") }

@@ -27,7 +27,7 @@ type record struct {
 }
 
 // readTable returns the rows from the header on, without the empty ones. The
-// header is the first line with a cell of that name, so titles may stand above it.
+// header is the first line with a cell of that name, so title rows may precede it.
 func readTable(data []byte, column string) ([]record, error) {
 	if bytes.HasPrefix(data, []byte("PK\x03\x04")) {
 		return nil, errors.New("it is a workbook; save it as CSV")
@@ -60,8 +60,8 @@ func readRecords(r *csv.Reader, skipped int) (records []record, err error) {
 		if errors.Is(err, io.EOF) {
 			return records, nil
 		}
-		if fault, ok := errors.AsType[*csv.ParseError](err); ok {
-			return nil, fmt.Errorf(`row %d: a quote is out of place or not closed; put the whole cell in quotes, and write " inside it as ""`, skipped+fault.StartLine)
+		if parseErr, ok := errors.AsType[*csv.ParseError](err); ok {
+			return nil, fmt.Errorf(`row %d: a quote is out of place or not closed; put the whole cell in quotes, and write " inside it as ""`, skipped+parseErr.StartLine)
 		}
 		for i, cell := range cells {
 			cells[i] = cleanCell(cell)
@@ -73,7 +73,7 @@ func readRecords(r *csv.Reader, skipped int) (records []record, err error) {
 	}
 }
 
-// cleanCell takes off what cannot be seen, and the ="..." that keeps a
+// cleanCell removes invisible characters, and the ="..." that keeps a
 // spreadsheet from reading text as a number.
 func cleanCell(cell string) string {
 	cell = strings.TrimFunc(cell, func(c rune) bool { return unicode.IsSpace(c) || unicode.Is(unicode.Cf, c) })

@@ -24,7 +24,7 @@ func Decode(data []byte) (string, error) {
 	case len(data) >= 2 && data[0] == 0 && data[1] != 0:
 		fallback = unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM)
 	}
-	// Without its mark, UTF-8 is passed through, and faults in it are not papered over.
+	// Without a byte order mark, UTF-8 is passed through, and invalid bytes are not replaced.
 	data, _, err := transform.Bytes(unicode.BOMOverride(fallback.NewDecoder()), bytes.TrimPrefix(data, []byte("\ufeff")))
 	if err != nil || bytes.IndexByte(data, 0) >= 0 {
 		return "", errors.New("it is not a text file; save it as UTF-8 text")

@@ -19,8 +19,8 @@ import (
 const (
 	streams     = 32
 	usualPeople = 1000
-	// turns is how often each gateway gets the machine, so that drift hits all alike.
-	turns = 7
+	// repetitions is how often each gateway is measured. They alternate, so drift affects all alike.
+	repetitions = 7
 )
 
 type bench struct {
@@ -63,8 +63,8 @@ func (b *bench) stipendOn(db *database) starter {
 	return func(ctx context.Context) (*gateway, error) { return b.startStipend(ctx, db) }
 }
 
-// contenders are Stipend, the floor and, where it is installed, Portkey.
-func (b *bench) contenders() []starter {
+// allGateways are Stipend, the floor and, where it is installed, Portkey.
+func (b *bench) allGateways() []starter {
 	all := []starter{b.stipendOn(b.db), func(context.Context) (*gateway, error) { return b.startFloor() }}
 	if b.options.portkey != "" {
 		all = append(all, b.startPortkey)
@@ -72,8 +72,8 @@ func (b *bench) contenders() []starter {
 	return all
 }
 
-// using runs fn with new processes of the gateways, and then checks their books.
-func using(ctx context.Context, starters []starter, fn func([]*gateway) error) (err error) {
+// withGateways runs fn with new processes of the gateways, and then checks their figures.
+func withGateways(ctx context.Context, starters []starter, fn func([]*gateway) error) (err error) {
 	var gateways []*gateway
 	for _, start := range starters {
 		g, startErr := start(ctx)
@@ -97,7 +97,7 @@ func (c cost) each() float64 { return ms(c.own+c.database) / float64(c.answers) 
 
 func ms(d time.Duration) float64 { return d.Seconds() * 1000 }
 
-// costs lets the gateways do the work in turns, after one turn to warm up.
+// costs lets the gateways do the work alternately, after one repetition to warm up.
 func (b *bench) costs(ctx context.Context, gateways []*gateway, w work) ([]cost, error) {
 	costs := make([]cost, len(gateways))
 	clients := make([][]client, len(gateways))
@@ -111,18 +111,18 @@ func (b *bench) costs(ctx context.Context, gateways []*gateway, w work) ([]cost,
 			clients[i] = append(clients[i], c)
 		}
 	}
-	for turn := range turns + 1 {
+	for repetition := range repetitions + 1 {
 		for i, g := range gateways {
 			own, database := cpuOf(g.pid), g.databaseCPU()
 			work := w
-			if turn == 0 {
+			if repetition == 0 {
 				work.pause /= 20
 			}
 			answers, err := keepAsking(ctx, clients[i], work, b.options.slice)
 			if err != nil {
 				return nil, fmt.Errorf("%s: %w", g.name, err)
 			}
-			if c := &costs[i]; turn > 0 {
+			if c := &costs[i]; repetition > 0 {
 				c.answers, c.own, c.database = c.answers+answers, c.own+cpuOf(g.pid)-own, c.database+g.databaseCPU()-database
 			}
 		}

@@ -63,7 +63,7 @@ func (db *database) fill(ctx context.Context, people int, history bool) error {
 		"INSERT INTO agreements SELECT account, '127.0.0.1', now() FROM people",
 	}
 	if history {
-		// Day by day, as life would write them: one person's rows lie far apart.
+		// Day by day, as real use would write them: one person's rows lie far apart.
 		cal := figures.CalendarAt(time.Now())
 		statements = append(statements,
 			"SET session_replication_role = replica", "SET maintenance_work_mem = '1GB'", "SET work_mem = '256MB'",
@@ -84,10 +84,10 @@ func (db *database) fill(ctx context.Context, people int, history bool) error {
 	return nil
 }
 
-type books struct{ requests, tokens, holds int64 }
+type totals struct{ requests, tokens, holds int64 }
 
 // counted sums the figures since the day on which the benchmark started.
-func (db *database) counted(ctx context.Context) (b books, err error) {
+func (db *database) counted(ctx context.Context) (b totals, err error) {
 	err = db.conn.QueryRow(ctx, `SELECT coalesce(sum(requests), 0), coalesce(sum(input_tokens + output_tokens), 0),
 		(SELECT count(*) FROM holds) FROM figures WHERE day >= $1`, startedOn).Scan(&b.requests, &b.tokens, &b.holds)
 	return b, err

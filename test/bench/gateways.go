@@ -32,7 +32,7 @@ type gateway struct {
 	httpAddr string
 	// connect opens one client's connection.
 	connect func() (client, error)
-	// stop ends it, and says whether its books are right.
+	// stop ends it, and checks its figures.
 	stop func() error
 }
 
@@ -156,7 +156,7 @@ func (b *bench) startStipend(ctx context.Context, db *database) (*gateway, error
 		stop: func() error {
 			replica.Kill()
 			after, err := db.counted(ctx)
-			want := books{before.requests + answers.Load(), before.tokens + inputTokens*answers.Load() + words.Load(), 0}
+			want := totals{before.requests + answers.Load(), before.tokens + inputTokens*answers.Load() + words.Load(), 0}
 			if err == nil && after != want {
 				err = fmt.Errorf("the books say %+v, and should say %+v\n%s", after, want, replica.Log())
 			}

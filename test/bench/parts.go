@@ -24,7 +24,7 @@ func (b *bench) paced(ctx context.Context) error {
 }
 
 func (b *bench) cpu(ctx context.Context, name string, w work, ofFloor, ofPortkey float64) error {
-	return using(ctx, b.contenders(), func(gateways []*gateway) error {
+	return withGateways(ctx, b.allGateways(), func(gateways []*gateway) error {
 		costs, err := b.costs(ctx, gateways, w)
 		if err != nil {
 			return err
@@ -40,11 +40,11 @@ func (b *bench) cpu(ctx context.Context, name string, w work, ofFloor, ofPortkey
 
 // firstText asks one question at a time, of each gateway and of the provider itself in turn.
 func (b *bench) firstText(ctx context.Context) error {
-	return using(ctx, b.contenders(), func(gateways []*gateway) error {
+	return withGateways(ctx, b.allGateways(), func(gateways []*gateway) error {
 		gateways = append(gateways, httpGateway("provider", b.provider.addr, child{}, map[string][]string{}))
 		waits := make([]float64, len(gateways))
 		samples := make([][]float64, len(gateways))
-		for range turns {
+		for range repetitions {
 			for i, g := range gateways {
 				c, err := g.connect()
 				if err != nil {
@@ -75,7 +75,7 @@ func (b *bench) firstText(ctx context.Context) error {
 
 func (b *bench) openStreams(ctx context.Context) error {
 	var memory []float64
-	for _, start := range b.contenders() {
+	for _, start := range b.allGateways() {
 		mib, err := memoryWith(ctx, start, 2000, 1)
 		if err != nil {
 			return err
@@ -100,7 +100,7 @@ func (b *bench) openStreams(ctx context.Context) error {
 // memoryWith returns a new process's peak memory while it has that many streams
 // open, each with a chunk every two seconds, and sees them all to their end.
 func memoryWith(ctx context.Context, start starter, open, perConnection int) (mib float64, err error) {
-	err = using(ctx, []starter{start}, func(gateways []*gateway) error {
+	err = withGateways(ctx, []starter{start}, func(gateways []*gateway) error {
 		g, w := gateways[0], work{chunks: 5 + open/1000, pause: 2 * time.Second}
 		group, ctx := errgroup.WithContext(ctx)
 		opening := make(chan struct{}, 64)
@@ -142,7 +142,7 @@ func (b *bench) largeQuestions(ctx context.Context) error {
 		{"3 MB of text", work{chunks: 1, text: 3e6}, work{chunks: 1, text: 3e6 / 4}},
 		{"20 MB of images", work{chunks: 1, images: 20e6}, work{chunks: 1, images: 20e6 / 4}},
 	} {
-		err := using(ctx, []starter{b.stipendOn(b.db)}, func(gateways []*gateway) error {
+		err := withGateways(ctx, []starter{b.stipendOn(b.db)}, func(gateways []*gateway) error {
 			g := gateways[0]
 			c, err := g.connect()
 			if err != nil {

@@ -27,7 +27,7 @@ func (b *bench) manyPeople(ctx context.Context) error {
 		defer db.stop()
 		starters = append(starters, b.stipendOn(db))
 	}
-	return using(ctx, starters, func(gateways []*gateway) error {
+	return withGateways(ctx, starters, func(gateways []*gateway) error {
 		costs, err := b.costs(ctx, gateways, work{chunks: 1})
 		if err != nil {
 			return err
@@ -36,7 +36,7 @@ func (b *bench) manyPeople(ctx context.Context) error {
 		b.report.add(name+": CPU per answer", "ms", costs[0].each(), "1,000 people", costs[1].each(), 1.25)
 
 		var times [2][]float64
-		for range turns {
+		for range repetitions {
 			for i, g := range gateways {
 				more, err := pageTimes(ctx, g)
 				if err != nil {

@@ -26,22 +26,22 @@ import (
 // behindNginx runs deploy/nginx.conf with only its addresses and files changed,
 // and returns its address and a client that trusts it.
 func behindNginx(t *testing.T, nginx string, s service) (string, *http.Client) {
-	// This server only lends its certificate.
-	lender := httptest.NewTLSServer(nil)
-	t.Cleanup(lender.Close)
-	key, err := x509.MarshalPKCS8PrivateKey(lender.TLS.Certificates[0].PrivateKey)
+	// This server is started only for its certificate.
+	certSource := httptest.NewTLSServer(nil)
+	t.Cleanup(certSource.Close)
+	key, err := x509.MarshalPKCS8PrivateKey(certSource.TLS.Certificates[0].PrivateKey)
 	must(t, err)
 	site, err := os.ReadFile("../../deploy/nginx.conf")
 	must(t, err)
 	front, err := rig.StartNginxSite(s.ctx, nginx, func(addr string) string {
 		return strings.NewReplacer("127.0.0.1:50051", s.GRPCAddr, "127.0.0.1:8080", s.HTTPAddr, "listen 443", "listen "+addr, "/etc/stipend/", "").Replace(string(site))
 	}, map[string]string{
-		"fullchain.pem": string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: lender.Certificate().Raw})),
+		"fullchain.pem": string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certSource.Certificate().Raw})),
 		"key.pem":       string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key})),
 	})
 	must(t, err)
 	t.Cleanup(func() { _ = front.Close() })
-	return front.Addr, lender.Client()
+	return front.Addr, certSource.Client()
 }
 
 func TestNginxStreamsGRPCAndEventsOnOnePortAndKeepsMetricsInside(t *testing.T) {

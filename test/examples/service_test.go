@@ -40,7 +40,7 @@ func TestMain(m *testing.M) {
 type service struct {
 	*rig.Replica
 	conn *grpc.ClientConn
-	// ctx only ends a hang.
+	// ctx only guards against a hang.
 	ctx context.Context
 }
 

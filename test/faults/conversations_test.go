@@ -46,7 +46,7 @@ func (w *world) withTools() (e env, ran *atomic.Int64) {
 		case "muse":
 			c.Text("Well")
 			select {
-			case <-w.gate:
+			case <-w.resumed:
 				c.Text(", yes.")
 			case <-c.Request.Context().Done():
 			}
@@ -80,23 +80,23 @@ func recap(c *fakeprovider.Call) string {
 	return strings.Join(parts, " ")
 }
 
-type talk struct {
+type conversation struct {
 	person
 	id   string
 	last *pb.Event
 }
 
-func (k *talk) api() pb.ConversationsClient { return pb.NewConversationsClient(k.conn) }
+func (k *conversation) api() pb.ConversationsClient { return pb.NewConversationsClient(k.conn) }
 
-func (p person) talk() *talk {
-	k := &talk{person: p}
+func (p person) conversation() *conversation {
+	k := &conversation{person: p}
 	created, err := k.api().CreateConversation(p.bearing, &pb.CreateConversationRequest{Mode: "m"})
 	p.must(err)
 	k.id = created.GetConversation().GetId()
 	return k
 }
 
-func (k *talk) send(words string) *talk {
+func (k *conversation) send(words string) *conversation {
 	k.t.Helper()
 	message := &pb.Message{Parts: []*pb.Part{{Kind: &pb.Part_Text{Text: words}}}}
 	_, err := k.api().SendTurn(k.bearing, &pb.SendTurnRequest{ConversationId: k.id, Message: message})
@@ -104,15 +104,15 @@ func (k *talk) send(words string) *talk {
 	return k
 }
 
-func (k *talk) allow(permission *pb.Permission) *talk {
+func (k *conversation) allow(permission *pb.Permission) *conversation {
 	k.t.Helper()
 	_, err := k.api().Reply(k.bearing, &pb.ReplyRequest{ConversationId: k.id, PermissionId: permission.GetId(), Decision: pb.Decision_DECISION_ALLOW})
 	k.must(err)
 	return k
 }
 
-// sees watches on, and wants events of these kinds next.
-func (k *talk) sees(kinds string) {
+// sees resumes watching, and expects events of these kinds next.
+func (k *conversation) sees(kinds string) {
 	k.t.Helper()
 	ctx, cancel := context.WithCancel(k.bearing)
 	defer cancel()
@@ -137,7 +137,7 @@ func TestAfterAKillEachConversationCanGoOn(t *testing.T) {
 	tools, ran := w.withTools()
 	doomed, survivor := w.start(tools), w.start(tools)
 	ada := w.person("ada", doomed.conn)
-	musing, hanging, paying := ada.talk().send("muse"), ada.talk().send("hang"), ada.talk().send("pay")
+	musing, hanging, paying := ada.conversation().send("muse"), ada.conversation().send("hang"), ada.conversation().send("pay")
 	musing.sees("message text_delta")
 	hanging.sees("message tool_started")
 	paying.sees("message permission_asked")
@@ -148,7 +148,7 @@ func TestAfterAKillEachConversationCanGoOn(t *testing.T) {
 
 	musing.sees("turn_failed")
 	hanging.sees("tool_failed turn_failed")
-	for _, k := range []*talk{musing, hanging} {
+	for _, k := range []*conversation{musing, hanging} {
 		w.must(errors.Join(same("reason", k.last.GetTurnFailed().GetReason(), "INTERRUPTED"), same("retryable", k.last.GetTurnFailed().GetRetryable(), true)))
 		k.send("Go on").sees("message text_delta turn_completed")
 	}
@@ -165,7 +165,7 @@ func TestATurnOutlivesADatabaseOutage(t *testing.T) {
 	tools, _ := w.withTools()
 	proxy, through := w.proxy()
 	r := w.start(tools, through)
-	k := w.person("ada", r.conn).talk().send("muse")
+	k := w.person("ada", r.conn).conversation().send("muse")
 	k.sees("message text_delta")
 
 	proxy.Drop()

@@ -33,7 +33,7 @@ func (w *world) health(r *replica, want healthpb.HealthCheckResponse_ServingStat
 	return errors.Join(err, same("gRPC health", health.GetStatus(), want))
 }
 
-// refusesAll checks how a replica behaves while its database is away.
+// refusesAll checks how a replica behaves while its database is unavailable.
 func (p person) refusesAll(r *replica) {
 	p.t.Helper()
 	calls := p.calls.Load()
@@ -53,7 +53,7 @@ func (w *world) awaitRecovery(r *replica) {
 }
 
 func TestAReplicaWaitsForADatabaseThatIsAwayAtStartUp(t *testing.T) {
-	w := newWorldApart(t)
+	w := newWorldWithOwnCluster(t)
 	w.pg.Stop(rig.Fast)
 	r := w.adopt(rig.Serve(w.ctx, binary, w.settings()))
 	person{world: w, bearing: rig.Bearing(w.ctx, rig.Token("ada")), conn: r.conn}.refusesAll(r)
@@ -64,7 +64,7 @@ func TestAReplicaWaitsForADatabaseThatIsAwayAtStartUp(t *testing.T) {
 }
 
 func TestAReplicaOutlivesADatabaseThatIsAwayBetweenQuestions(t *testing.T) {
-	w := newWorldApart(t)
+	w := newWorldWithOwnCluster(t)
 	r := w.start()
 	p := w.person("ada", r.conn)
 	for _, how := range []rig.Shutdown{rig.Fast, rig.Immediate} {
@@ -82,7 +82,7 @@ func TestAnAnswerIsDeliveredAndCountedThoughTheDatabaseGoesMidStream(t *testing.
 	// Each outage returns the settings of a replica, and the means to begin and end it.
 	for name, outage := range map[string]func(*testing.T) (w *world, settings env, begin, end func()){
 		"crashed": func(t *testing.T) (*world, env, func(), func()) {
-			w := newWorldApart(t)
+			w := newWorldWithOwnCluster(t)
 			return w, nil, func() { w.pg.Stop(rig.Immediate) }, func() { w.must(w.pg.Start(w.ctx)) }
 		},
 		"dropped": func(t *testing.T) (*world, env, func(), func()) {
@@ -123,20 +123,20 @@ func TestConnectionsToASilentHostDoNotClogThePool(t *testing.T) {
 	proxy, throughProxy := w.proxy()
 	r := w.start(throughProxy)
 	p := w.person("ada", r.conn)
-	crowd := func() {
+	fillPool := func() {
 		var calls sync.WaitGroup
 		for range 50 {
 			calls.Go(func() { _, _ = p.offered() })
 		}
 		calls.Wait()
 	}
-	crowd() // opens all of the pool's connections
+	fillPool() // opens all of the pool's connections
 	proxy.Blackhole()
-	crowd() // and leaves a call stuck on each
+	fillPool() // and leaves a call stuck on each
 	proxy.Restore()
 	w.awaitRecovery(r)
 
-	// The driver would wait 15 s on each of them before it made room for a new one.
+	// The driver would wait 15 s on each of them before it opened a new one.
 	var cancel context.CancelFunc
 	p.bearing, cancel = context.WithTimeout(p.bearing, 10*time.Second)
 	defer cancel()
@@ -161,7 +161,7 @@ func TestAReplicaCutOffInsideATransactionDoesNotKeepItsLocks(t *testing.T) {
 
 func TestNoHoldLapsesWithinALeaseOfTheDatabaseComingBack(t *testing.T) {
 	const lease = 4 * time.Second
-	w := newWorldApart(t)
+	w := newWorldWithOwnCluster(t)
 	settings := env{"STIPEND_HOLD_LEASE": lease.String()}
 	doomed, other := w.start(settings), w.start(settings)
 	p := w.person("ada", other.conn)
@@ -183,9 +183,9 @@ func TestNoHoldLapsesWithinALeaseOfTheDatabaseComingBack(t *testing.T) {
 }
 
 func TestAReplicaFollowsAFailover(t *testing.T) {
-	w := newWorldApart(t)
+	w := newWorldWithOwnCluster(t)
 	standby := closing(w, func() (*rig.Postgres, error) { return w.pg.AddStandby(w.ctx) })
-	// The standby comes first, so the replica must pass it over while it is one.
+	// The standby comes first, so the replica must skip it until it is promoted.
 	r := w.start(env{"DATABASE_URL": w.pg.URL(w.database, standby.Addr, w.pg.Addr)})
 	p := w.person("ada", r.conn)
 	w.finishes(p.ask(answer))

@@ -17,8 +17,8 @@ var shortLease = env{"STIPEND_HOLD_LEASE": "2s"}
 
 func TestFiftyAtOnceOverTwoReplicasStayWithinABudgetForFive(t *testing.T) {
 	w := newWorld(t)
-	roomy := env{"STIPEND_MAX_AT_ONCE": "100"}
-	replicas := []*replica{w.start(roomy), w.start(roomy)}
+	manyAtOnce := env{"STIPEND_MAX_AT_ONCE": "100"}
+	replicas := []*replica{w.start(manyAtOnce), w.start(manyAtOnce)}
 	five := whole(5)
 	people := []person{
 		w.personWith("tokens", replicas[0].conn, &pb.Limits{MonthlyTokens: new(five.input + five.output)}),
@@ -79,8 +79,8 @@ func TestNoHoldStaysHoweverAQuestionEnds(t *testing.T) {
 	w.failsWith(p.over(unconnected.conn).ask(answer), "PROVIDER_FAILED")
 	recovers(tally{requests: 1})
 
-	impatient := w.start(oneAtOnce, env{"STIPEND_PROVIDER_TIMEOUT": "3s"})
-	w.failsWith(p.over(impatient.conn).ask(hang), "PROVIDER_FAILED")
+	shortTimeout := w.start(oneAtOnce, env{"STIPEND_PROVIDER_TIMEOUT": "3s"})
+	w.failsWith(p.over(shortTimeout.conn).ask(hang), "PROVIDER_FAILED")
 	recovers(cut)
 
 	w.must(p.leave(pause, rig.HasText))
@@ -119,7 +119,7 @@ func TestALateSettlementReplacesTheEstimate(t *testing.T) {
 func TestAnAdmissionWhoseAcknowledgementIsLostIsNotLeftBehind(t *testing.T) {
 	w := newWorld(t)
 	proxy, throughProxy := w.proxy()
-	// The lease outlasts the test, and the lost hold would take the only place.
+	// The lease outlasts the test, and the lost hold would take the only slot.
 	p := w.person("ada-lovelace", w.start(throughProxy, env{"STIPEND_HOLD_LEASE": "1h", "STIPEND_MAX_AT_ONCE": "1"}).conn)
 
 	lost := proxy.SwallowCommit([]byte(p.subject))

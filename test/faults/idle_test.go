@@ -39,7 +39,7 @@ func TestAnAnswerOutlastsAProxysIdleLimit(t *testing.T) {
 
 func TestPingsEveryTenSecondsKeepTheConnection(t *testing.T) {
 	w := serialWorld(t)
-	r := w.start(env{"STIPEND_HEARTBEAT": "1h"}) // a heartbeat would make the server forgive earlier pings
+	r := w.start(env{"STIPEND_HEARTBEAT": "1h"}) // a heartbeat would reset the server's count of pings
 	var idle, busy phone
 	p := w.person("ada", idle.dial(w, r))
 	a := p.over(busy.dial(w, r)).begin(pause)
@@ -60,24 +60,24 @@ type phone struct{ dials, pongs atomic.Int64 }
 
 func (p *phone) dial(w *world, r *replica) *grpc.ClientConn {
 	return w.dial(r.GRPCAddr,
-		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: 10 * time.Second, Timeout: patience, PermitWithoutStream: true}),
+		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: 10 * time.Second, Timeout: testTimeout, PermitWithoutStream: true}),
 		grpc.WithContextDialer(func(ctx context.Context, addr string) (net.Conn, error) {
 			p.dials.Add(1)
 			conn, err := new(net.Dialer).DialContext(ctx, "tcp", addr)
-			return phoneLine{conn, p}, err
+			return phoneConn{conn, p}, err
 		}))
 }
 
 // pong is the HTTP/2 frame that acknowledges a keepalive ping, whose payload is zeros.
 var pong = append([]byte{0, 0, 8, 6, 1}, make([]byte, 4+8)...)
 
-type phoneLine struct {
+type phoneConn struct {
 	net.Conn
 	phone *phone
 }
 
-func (l phoneLine) Read(b []byte) (int, error) {
-	n, err := l.Conn.Read(b)
-	l.phone.pongs.Add(int64(bytes.Count(b[:n], pong)))
+func (c phoneConn) Read(b []byte) (int, error) {
+	n, err := c.Conn.Read(b)
+	c.phone.pongs.Add(int64(bytes.Count(b[:n], pong)))
 	return n, err
 }

@@ -24,7 +24,7 @@ import (
 func TestCancelsAndAStalledClientLeakNothing(t *testing.T) {
 	const cancels = 200
 	w := serialWorld(t)
-	// A fixed window, or gRPC would widen it and take the flood off the server's hands.
+	// A fixed window, or gRPC would widen it and buffer the flood on the client.
 	conn := w.dial(w.startInProcess(env{"STIPEND_PROVIDER_TIMEOUT": "3s", "STIPEND_MAX_AT_ONCE": "1000"}), grpc.WithStaticStreamWindowSize(64<<10))
 	p := w.person("ada", conn)
 	w.finishes(p.ask(answer))

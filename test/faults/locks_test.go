@@ -23,7 +23,7 @@ func TestAPersonLockedFromOutsideStallsNoOneElse(t *testing.T) {
 		return w.pg.Query(w.ctx, w.database, `SELECT true FROM pg_stat_activity WHERE datname = current_database()
 			AND (wait_event_type = 'Lock' OR query LIKE '%name: PersonIsFree%') AND pid <> pg_backend_pid() LIMIT 1`, new(bool))
 	})
-	// Had Ben waited for Ada's round to time out, her question would have failed with it.
+	// Had Ben waited for Ada's batch to time out, her question would have failed with it.
 	for range 3 {
 		w.finishes(ben.ask(answer))
 	}

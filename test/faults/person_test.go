@@ -52,7 +52,7 @@ func (p person) begin(words string) *rig.Answer {
 	return a
 }
 
-// leave asks, and cancels once enough has come.
+// leave asks, and cancels once enough returns true.
 func (p person) leave(words string, enough func(*rig.Answer) bool) error {
 	var cancel context.CancelFunc
 	p.bearing, cancel = context.WithCancel(p.bearing)

@@ -15,7 +15,7 @@ import (
 
 const poolerSetting = "default_query_exec_mode=cache_describe"
 
-// pooledURL leads through a PgBouncer with fewer connections than there are replicas.
+// pooledURL connects through a PgBouncer with fewer connections than there are replicas.
 func (w *world) pooledURL() string {
 	program := rig.Need(w.t, "pgbouncer")
 	pooler := closing(w, func() (*rig.Front, error) { return rig.StartPgBouncer(w.ctx, program, w.pg, 2) })
@@ -80,7 +80,7 @@ func TestEverythingWorksThroughATransactionPooler(t *testing.T) {
 func TestAPoolerWithoutItsSettingIsRefusedWithAdvice(t *testing.T) {
 	w := newWorld(t)
 	settings := w.settings(env{"DATABASE_URL": w.pooledURL()})
-	for range 2 { // the second start meets what the first left in the pooler's connections
+	for range 2 { // the second start finds what the first left in the pooler's connections
 		r, err := rig.Serve(w.ctx, binary, settings)
 		if err == nil {
 			w.adopt(r, nil)

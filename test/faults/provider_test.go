@@ -73,7 +73,7 @@ func (w *world) answer(c *fakeprovider.Call) {
 		}
 		if verb == pause {
 			select {
-			case <-w.gate:
+			case <-w.resumed:
 			case <-gone:
 				return
 			}

@@ -33,7 +33,7 @@ func TestSIGTERMGoesUnreadyAndLetsAnswersEnd(t *testing.T) {
 	r := w.start(env{"STIPEND_SHUTDOWN_GRACE": "1h"})
 	p := w.person("ada", r.conn)
 	a := p.begin(pause)
-	w.must(p.leave(pause, rig.HasText)) // an answer that no one waits for is let end too
+	w.must(p.leave(pause, rig.HasText)) // an answer whose client has left may finish too
 
 	w.must(r.Process.Signal(syscall.SIGTERM))
 	w.awaitUnready(r, "shutting down")
@@ -79,7 +79,7 @@ func TestThePrivateDatabaseSurvivesSIGKILLMidStream(t *testing.T) {
 	defer w.terminate(second) // which stops its PostgreSQL before the folder goes
 	p = p.over(second.conn)
 	w.until(p.holdsNothing)
-	// Whether a renewal stored the opening's estimate before the kill is open.
+	// Whether a renewal stored the opening's estimate before the kill depends on timing.
 	got, err := p.tally()
 	w.must(err)
 	if least, most := whole(1), whole(1).plus(cut); got.requests != 2 || got.estimated != 1 ||

@@ -134,12 +134,12 @@ func continuesAConversation(w *world, start func(env) (from, to *replica)) {
 	tools, ran := w.withTools()
 	from, to := start(tools)
 	ada := w.person("ada", from.conn)
-	here := ada.talk().send("pay")
+	here := ada.conversation().send("pay")
 	here.sees(asks)
 	here.allow(here.last.GetPermissionAsked()).sees(runs)
 	here.send("pay").sees(asks)
 
-	there := &talk{person: ada.over(to.conn), id: here.id}
+	there := &conversation{person: ada.over(to.conn), id: here.id}
 	there.sees(asks + runs + asks)
 	listed, err := there.api().ListEvents(ada.bearing, &pb.ListEventsRequest{ConversationId: here.id})
 	w.must(errors.Join(err, same("listed events", int64(len(listed.GetEvents())), here.last.GetNumber())))
@@ -160,7 +160,7 @@ func continuesAConversation(w *world, start func(env) (from, to *replica)) {
 	here.send("recap").sees("message text_delta")
 	w.must(same("history", here.last.GetTextDelta().GetText(), "pay call done Fine. pay call done Fine. muse Well, yes. recap"))
 	here.sees("turn_completed")
-	for _, k := range []*talk{here, there} {
+	for _, k := range []*conversation{here, there} {
 		k.settlesAt(tally{6, 0, 60, 30, 630})
 	}
 }

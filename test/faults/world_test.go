@@ -1,6 +1,6 @@
 //go:build unix
 
-// Package faults_test meets real `stipend serve` processes with real faults:
+// Package faults_test subjects real `stipend serve` processes to real faults:
 // signals, a PostgreSQL that stops or fails over, a network that loses replies,
 // PgBouncer and nginx. Only the provider is a mock.
 //
@@ -29,8 +29,8 @@ import (
 	"github.com/stipend/stipend/test/rig"
 )
 
-// patience is how long a test may take. It only ends a hang.
-const patience = 3 * time.Minute
+// testTimeout is how long a test may take. It only guards against a hang.
+const testTimeout = 3 * time.Minute
 
 var (
 	binary string
@@ -74,9 +74,9 @@ type world struct {
 	pg       *rig.Postgres
 	database string
 	provider *httptest.Server
-	// gate keeps paused answers waiting until resume is called.
-	gate   chan struct{}
-	resume func()
+	// resumed is closed by resume, and paused answers wait for it.
+	resumed chan struct{}
+	resume  func()
 	// calls counts the questions that reached the provider, and open those it still serves.
 	calls, open atomic.Int64
 }
@@ -88,18 +88,18 @@ func newWorld(t *testing.T) *world {
 }
 
 func serialWorld(t *testing.T) *world {
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	ctx, cancel := context.WithTimeout(t.Context(), testTimeout)
 	t.Cleanup(cancel)
-	w := &world{t: t, ctx: ctx, pg: shared, database: fmt.Sprint("test_", databases.Add(1)), gate: make(chan struct{})}
-	w.resume = sync.OnceFunc(func() { close(w.gate) })
+	w := &world{t: t, ctx: ctx, pg: shared, database: fmt.Sprint("test_", databases.Add(1)), resumed: make(chan struct{})}
+	w.resume = sync.OnceFunc(func() { close(w.resumed) })
 	w.provider = httptest.NewServer(fakeprovider.Script(w.answer))
 	t.Cleanup(w.provider.Close)
 	w.must(shared.Query(ctx, rig.Database, "CREATE DATABASE "+w.database))
 	return w
 }
 
-// newWorldApart is newWorld with a cluster that the test may stop.
-func newWorldApart(t *testing.T) *world {
+// newWorldWithOwnCluster is newWorld with a cluster that the test may stop.
+func newWorldWithOwnCluster(t *testing.T) *world {
 	w := newWorld(t)
 	w.pg, w.database = closing(w, func() (*rig.Postgres, error) { return rig.StartPostgres(w.ctx, "fsync=off") }), rig.Database
 	return w
@@ -118,7 +118,7 @@ func closing[T io.Closer](w *world, start func() (T, error)) T {
 	return started
 }
 
-// proxy returns a proxy to the database, and the setting that leads through it.
+// proxy returns a proxy to the database, and the setting that routes a replica through it.
 func (w *world) proxy() (*rig.Proxy, env) {
 	proxy := closing(w, func() (*rig.Proxy, error) { return rig.StartProxy(w.pg.Addr) })
 	return proxy, env{"DATABASE_URL": w.pg.URL(w.database, proxy.Addr)}

@@ -128,7 +128,7 @@ func TestGrpcurlAloneGrantsAgreesAsksAndReadsTheServersOwnCounts(t *testing.T) {
 				text.WriteString(event.Get("textDelta.text").String())
 			}
 			finished := events[len(events)-1].Get("finished")
-			if whole := finished.Get("messages.0.parts.0.text").String(); whole != text.String() || whole == "" || !strings.HasPrefix(saying, whole) {
+			if whole := finished.Get("messages.0.parts.0.text").String(); whole != text.String() || whole == "" || !strings.HasPrefix(fixedAnswer, whole) {
 				t.Errorf("%s: the deltas give %q, and the turn is %q", protocol, text.String(), whole)
 			}
 		}

@@ -11,12 +11,12 @@ import (
 	"testing"
 )
 
-// saying is all that the test's model can say, whatever it is asked.
-const saying = "A stipend is a fixed allowance, paid at regular times."
+// fixedAnswer is all that the test's model can say, whatever it is asked.
+const fixedAnswer = "A stipend is a fixed allowance, paid at regular times."
 
 // model writes a model for llama-server, and returns its path. It has one layer
 // of zeros, so that the next token depends on the last alone: each word of the
-// saying leads to the next, the last to the end, and any other token to the first.
+// answer leads to the next, the last to the end, and any other token to the first.
 func model(t *testing.T) string {
 	const (
 		width, end                     = 64, 2
@@ -27,7 +27,7 @@ func model(t *testing.T) string {
 		tokens, kinds = append(tokens, fmt.Sprintf("<0x%02X>", b)), append(kinds, char)
 	}
 	firstWord := len(tokens)
-	for i, word := range strings.Fields(saying) {
+	for i, word := range strings.Fields(fixedAnswer) {
 		if i > 0 {
 			word = "▁" + word
 		}

@@ -16,8 +16,8 @@ import (
 	pb "github.com/stipend/stipend/gen/stipend/v1"
 )
 
-// Until tries again and again until try returns nil. If ctx ends first, the
-// error has try's last.
+// Until polls until try returns nil. If ctx ends first, the error includes
+// try's last error.
 func Until(ctx context.Context, try func() error) error {
 	for {
 		err := try()
@@ -82,7 +82,7 @@ func Enrol(ctx context.Context, conn grpc.ClientConnInterface, subject string, b
 	return account, nil
 }
 
-// Question returns a question of one turn, with an output ceiling.
+// Question returns a question of one message, with an output ceiling.
 func Question(assistant, words string, ceiling int32) *pb.AskRequest {
 	return &pb.AskRequest{Assistant: assistant, MaxOutputTokens: &ceiling, Messages: []*pb.Message{
 		{Role: pb.Role_ROLE_USER, Parts: []*pb.Part{{Kind: &pb.Part_Text{Text: words}}}},
@@ -102,13 +102,13 @@ type Answer struct {
 	stream grpc.ServerStreamingClient[pb.AskResponse]
 }
 
-// Ask sends a question, and reads nothing yet. The context bears the token.
+// Ask sends a question, and reads nothing yet. The context carries the token.
 func Ask(ctx context.Context, conn grpc.ClientConnInterface, question *pb.AskRequest) *Answer {
 	stream, err := pb.NewAssistantClient(conn).Ask(ctx, question)
 	return &Answer{stream: stream, Err: err}
 }
 
-// ReadUntil reads until enough has come or the stream ends.
+// ReadUntil reads until enough returns true or the stream ends.
 func (a *Answer) ReadUntil(enough func(*Answer) bool) *Answer {
 	for a.stream != nil && !enough(a) {
 		event, err := a.stream.Recv()

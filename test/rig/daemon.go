@@ -32,7 +32,7 @@ func startDaemon(ctx context.Context, cmd *exec.Cmd, quit syscall.Signal, ready 
 		return nil, err
 	}
 	d := &daemon{process: cmd.Process, exited: make(chan struct{})}
-	release := tether(cmd.Process, strings.TrimPrefix(unix.SignalName(quit), "SIG"))
+	release := killIfOrphaned(cmd.Process, strings.TrimPrefix(unix.SignalName(quit), "SIG"))
 	running, ended := context.WithCancelCause(ctx)
 	go func() {
 		_ = cmd.Wait()
@@ -53,7 +53,7 @@ func (d *daemon) stop(signal syscall.Signal) {
 	<-d.exited
 }
 
-// Front is a third party's server that stands in front of another.
+// Front is a third-party proxy, such as nginx or PgBouncer.
 type Front struct {
 	Addr string
 

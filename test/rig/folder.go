@@ -28,13 +28,13 @@ func NewFolder() (*Folder, error) {
 	}
 	parent := os.TempDir()
 	if owner != nil {
-		parent = "/tmp" // root's own may be closed to others
+		parent = "/tmp" // root's own may be inaccessible to others
 	}
 	path, err := os.MkdirTemp(parent, "stipend-rig-")
 	if err != nil {
 		return nil, err
 	}
-	// The pause lets the servers in it, which are tethered too, end first.
+	// The pause lets the servers in it, which are killed as orphans too, end first.
 	f := &Folder{Path: path, owner: owner, release: ifOrphaned(`sleep 3; rm -rf "$1"`, path)}
 	if err := f.give(path); err != nil {
 		return nil, errors.Join(err, f.Remove())

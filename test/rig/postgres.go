@@ -26,7 +26,7 @@ const (
 // Shutdown is a way to stop PostgreSQL.
 type Shutdown syscall.Signal
 
-// Fast ends the sessions and writes a checkpoint. Immediate is as good as a crash.
+// Fast ends the sessions and writes a checkpoint. Immediate simulates a crash.
 const (
 	Fast      = Shutdown(syscall.SIGINT)
 	Immediate = Shutdown(syscall.SIGQUIT)
@@ -105,7 +105,7 @@ func (p *Postgres) create(ctx context.Context, program string, args ...string) (
 	return p.Start(ctx)
 }
 
-// Start starts a stopped cluster, and returns once it takes queries.
+// Start starts a stopped cluster, and returns once it accepts queries.
 func (p *Postgres) Start(ctx context.Context) error {
 	args := []string{"-D", "data", "-h", "127.0.0.1", "-p", portOf(p.Addr), "-k", ""}
 	// A standby finds a restarted primary at once, and the log that it has missed.
@@ -146,7 +146,7 @@ func (p *Postgres) Close() error {
 	return p.folder.Remove()
 }
 
-// URL returns the URL of a database. Addresses stand in place of the cluster's
+// URL returns the URL of a database. Any addresses replace the cluster's
 // own: that of a proxy, or those of a primary and its standby.
 func (p *Postgres) URL(database string, addrs ...string) string {
 	if len(addrs) == 0 {

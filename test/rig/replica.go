@@ -1,5 +1,5 @@
 // Package rig runs real processes on loopback, for the tests, the soak and the
-// benchmark. It is no part of the shipped binary.
+// benchmark. It is not part of the shipped binary.
 //
 // Whatever it starts listens on 127.0.0.1 only. On Unix nothing is left running
 // or on disk, even if the process that uses the rig is killed.
@@ -65,7 +65,7 @@ func Serve(ctx context.Context, binary string, settings map[string]string) (*Rep
 	}
 	r := &Replica{Process: cmd.Process, exited: make(chan struct{})}
 	serving := make(chan struct{})
-	release := tether(cmd.Process, "KILL")
+	release := killIfOrphaned(cmd.Process, "KILL")
 	go func() {
 		defer close(r.exited)
 		defer release()

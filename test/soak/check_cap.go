@@ -2,10 +2,10 @@
 
 package main
 
-// checkCap sees that the cap is measured against the figures, and that all
+// checkCap checks that the cap is measured against the figures, and that all
 // people together were never served past it.
 func (r *report) checkCap() {
-	r.say("Use of the instance", "%+v; the figures sum to %+v", r.usedByAll, r.figuresOfAll)
+	r.addLine("Use of the instance", "%+v; the figures sum to %+v", r.usedByAll, r.figuresOfAll)
 	if r.usedByAll != r.figuresOfAll {
 		r.breach("the instance's use is %+v, but the figures sum to %+v", r.usedByAll, r.figuresOfAll)
 	}
@@ -14,13 +14,13 @@ func (r *report) checkCap() {
 	}
 	refusals := counts{}
 	for _, q := range r.questions {
-		if q.metTheCap() {
+		if q.refusedByCap() {
 			refusals[q.ending()]++
 		}
 	}
-	all, exact := r.excess(capMeter, r.questions, func(q *question) int64 { return q.cap })
-	r.say("Daily cap", "used up and raised %d times (%v); all questions together passed it by %d", r.capRaises, refusals, all)
-	if exact > 0 { // only a kill can set it apart from all
+	all, exact := r.excess(capKind, r.questions, func(q *question) int64 { return q.cap })
+	r.addLine("Daily cap", "used up and raised %d times (%v); all questions together passed it by %d", r.capRaises, refusals, all)
+	if exact > 0 { // it differs from all only after a kill
 		r.breach("the instance was served %d past its cap", exact)
 	}
 	if r.capRaises < 2 {

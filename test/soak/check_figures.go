@@ -43,10 +43,10 @@ func (r *report) checkFigures() {
 
 	const columns = "%d requests, %d in (%d cached), %d out, %d millionths"
 	c, s := reported.counted, reported.served
-	r.say("Reported usage: figures", columns, c.requests, c.input, c.cached, c.output, c.cost)
-	r.say("Reported usage: ledger", columns, s.requests, s.input, s.cached, s.output, s.cost)
+	r.addLine("Reported usage: figures", columns, c.requests, c.input, c.cached, c.output, c.cost)
+	r.addLine("Reported usage: ledger", columns, s.requests, s.input, s.cached, s.output, s.cost)
 	tell := func(label string, p pair) {
-		r.say(label, "%d estimates for %d requests; tokens %s; millionths %s", p.counted.estimated, p.served.requests,
+		r.addLine(label, "%d estimates for %d requests; tokens %s; millionths %s", p.counted.estimated, p.served.requests,
 			deviation(p.counted.tokens(), p.served.tokens()), deviation(p.counted.cost, p.served.cost))
 	}
 	tell("Broken by the provider", estimated)
@@ -59,7 +59,7 @@ func (r *report) checkFigures() {
 }
 
 func (r *report) checkRow(key row, questions []*question, settled tally) {
-	var ledger tally
+	var served tally
 	var doubtful []*question
 	var unsent int64 // questions that may have been held when their replica died
 	for _, q := range questions {
@@ -69,13 +69,13 @@ func (r *report) checkRow(key row, questions []*question, settled tally) {
 		case q.inDoubt():
 			unsent++
 		}
-		ledger = ledger.plus(q.exact())
+		served = served.plus(q.exact())
 	}
 	settled = questions[0].assistant.exact(settled)
 
-	cut, found := summingTo(ledger.minus(settled), doubtful)
+	cut, found := summingTo(served.minus(settled), doubtful)
 	if !found {
-		r.breach("%v: settled %+v, but the ledger has %+v, with %d questions in doubt", key, settled, ledger, len(doubtful))
+		r.breach("%v: settled %+v, but the ledger has %+v, with %d questions in doubt", key, settled, served, len(doubtful))
 		return
 	}
 	if n, lapsed := int64(len(cut)), r.lapsed[key].requests; lapsed < n || lapsed > n+unsent {
@@ -102,7 +102,7 @@ func (a *assistant) exact(t tally) tally {
 // exact returns what the question must add to the exact part of its row.
 func (q *question) exact() tally {
 	t := q.served
-	if q.fate.breaks() {
+	if q.behavior.breaks() {
 		t.estimated = t.requests
 	}
 	return q.assistant.exact(t)

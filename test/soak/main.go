@@ -57,7 +57,7 @@ func main() {
 	}
 }
 
-// run soaks, and prints the report. A breach is an error.
+// run runs the soak and prints the report. A breach is an error.
 func run(ctx context.Context, o options, out io.Writer) error {
 	if min(o.questions, o.people, o.replicas, o.askers) < 1 {
 		return errors.New("questions, people, replicas and askers must be 1 or more")
@@ -66,7 +66,7 @@ func run(ctx context.Context, o options, out io.Writer) error {
 	if err != nil {
 		return err
 	}
-	r := judge(result)
+	r := checkAll(result)
 	r.print(out)
 	if len(r.breaches) > 0 {
 		return fmt.Errorf("%d breaches", len(r.breaches))

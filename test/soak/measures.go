@@ -27,14 +27,14 @@ const (
 	monthly = "2006-01"
 )
 
-// A meter is a kind of limit.
-type meter struct {
+// A limitKind is a period and a unit that can be limited.
+type limitKind struct {
 	name, period string
 	money        bool
 	limits       func(int64) *pb.Limits
 }
 
-var meters = []meter{
+var limitKinds = []limitKind{
 	{"daily tokens", daily, false, func(n int64) *pb.Limits { return &pb.Limits{DailyTokens: &n} }},
 	{"daily money", daily, true, func(n int64) *pb.Limits { return &pb.Limits{DailyCostMicros: &n} }},
 	{"monthly tokens", monthly, false, func(n int64) *pb.Limits { return &pb.Limits{MonthlyTokens: &n} }},
@@ -42,38 +42,38 @@ var meters = []meter{
 }
 
 // step is the first limit, and each raise: enough for about twenty answers.
-func (m meter) step() int64 {
-	if m.money {
+func (k limitKind) step() int64 {
+	if k.money {
 		return 65_000
 	}
 	return 11_000
 }
 
-// capMeter is the instance's cap.
-var capMeter = meter{name: "daily cap", period: daily, money: true}
+// capKind is the instance's cap.
+var capKind = limitKind{name: "daily cap", period: daily, money: true}
 
 // capStep is the first cap, and each raise: about twenty answers for each asker.
 func capStep(o options) int64 { return 60_000 * int64(o.askers) }
 
-func (m meter) of(t tally) int64 {
-	if m.money {
+func (k limitKind) of(t tally) int64 {
+	if k.money {
 		return t.cost
 	}
 	return t.tokens()
 }
 
-// told returns the use that a finished answer reports for the meter.
-func (m meter) told(f *pb.Finished) int64 {
+// reported returns the use that a finished answer reports for this kind of limit.
+func (k limitKind) reported(f *pb.Finished) int64 {
 	use := f.GetUsedThisMonth()
-	if m.period == daily {
+	if k.period == daily {
 		use = f.GetUsedToday()
 	}
-	return m.of(tally{input: use.GetTokens(), cost: use.GetCostMicros()})
+	return k.of(tally{input: use.GetTokens(), cost: use.GetCostMicros()})
 }
 
 // periodOf returns the day or month on which a question counts. That is unknown
-// for one that was on its way to the provider as the period ended.
-func (m meter) periodOf(q *question) (period string, known bool) {
-	period = q.arrived.UTC().Format(m.period)
-	return period, period == q.asked.UTC().Format(m.period)
+// for one that was in flight to the provider as the period ended.
+func (k limitKind) periodOf(q *question) (period string, known bool) {
+	period = q.arrived.UTC().Format(k.period)
+	return period, period == q.asked.UTC().Format(k.period)
 }

@@ -13,8 +13,8 @@ import (
 	"github.com/stipend/stipend/internal/demo/fakeprovider"
 )
 
-// A fate is how the provider treats a question.
-type fate struct {
+// A behavior is how the provider treats a question.
+type behavior struct {
 	name string
 	// status and errorType are those of a refusal, which costs nothing. With a
 	// status of 200 it is the stream's only event.
@@ -27,8 +27,8 @@ type fate struct {
 }
 
 var (
-	answered = fate{name: "answered"}
-	refusals = []fate{
+	answered = behavior{name: "answered"}
+	refusals = []behavior{
 		{name: "400", status: 400, errorType: "invalid_request_error"},
 		{name: "401", status: 401, errorType: "authentication_error"},
 		{name: "429", status: 429, errorType: "rate_limit_error"},
@@ -37,73 +37,73 @@ var (
 		{name: "529", status: 529, errorType: "overloaded_error"},
 		{name: "error before any output", status: 200, errorType: "api_error"},
 	}
-	breaks = []fate{
+	breaks = []behavior{
 		{name: "reset before the headers", unanswered: true},
 		{name: "reset mid-stream", breakOff: (*fakeprovider.Call).Reset},
 		{name: "error mid-stream", breakOff: func(c *fakeprovider.Call) { c.Fail("overloaded_error", "Overloaded") }},
 		{name: "early close", breakOff: func(*fakeprovider.Call) {}},
 		{name: "close inside an event", breakOff: func(c *fakeprovider.Call) { c.Raw(`data: {"type":"content_bl`) }},
 	}
-	silence = fate{name: "silence", breakOff: func(c *fakeprovider.Call) { <-c.Request.Context().Done() }}
+	silence = behavior{name: "silence", breakOff: func(c *fakeprovider.Call) { <-c.Request.Context().Done() }}
 )
 
-func (f fate) breaks() bool { return f.unanswered || f.breakOff != nil }
+func (b behavior) breaks() bool { return b.unanswered || b.breakOff != nil }
 
-// A book has every question, and is the provider's ledger of what it served.
-type book struct {
+// A ledger has every question, and what the provider served for each.
+type ledger struct {
 	// cap is the instance's, and stays at zero in a run without one.
-	cap *rising
+	cap *risingLimit
 
 	mu        sync.Mutex
 	questions []*question
 }
 
-func (b *book) add(seed uint64, p *person) *question {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	q := plan(seed, len(b.questions), p)
-	if b.cap.atMost.Load() > 0 && q.fate.breaks() {
+func (l *ledger) add(seed uint64, p *person) *question {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	q := plan(seed, len(l.questions), p)
+	if l.cap.upperBound.Load() > 0 && q.behavior.breaks() {
 		q.assistant = brokenFree // so that no estimate could excuse an excess over the cap
 	}
-	b.questions = append(b.questions, q)
+	l.questions = append(l.questions, q)
 	return q
 }
 
-func (b *book) find(prompt string) *question {
+func (l *ledger) find(prompt string) *question {
 	word, _, _ := strings.Cut(prompt, " ")
 	id, _ := strconv.Atoi(word)
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return b.questions[id]
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.questions[id]
 }
 
-// enter notes a request. A question that is sent again is one request to
+// record notes a request. A question that is sent again is one request to
 // Stipend, but the provider bills every token that it serves.
-func (b *book) enter(q *question, arrived time.Time, limit, sharedCap int64, u fakeprovider.Usage) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
+func (l *ledger) record(q *question, arrived time.Time, limit, sharedCap int64, u fakeprovider.Usage) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
 	q.arrived, q.limit, q.cap, q.served = arrived, limit, sharedCap, q.served.plus(q.assistant.bill(u))
 	q.served.requests = 1
 }
 
 // serve is the provider. It never serves more input tokens than the question
 // has bytes, nor more output than its ceiling.
-func (b *book) serve(c *fakeprovider.Call) {
-	q := b.find(c.Prompt())
+func (l *ledger) serve(c *fakeprovider.Call) {
+	q := l.find(c.Prompt())
 	if c.Counting {
 		c.Count(q.usage.Input)
 		return
 	}
-	arrived, limit, sharedCap := time.Now(), q.person.limit.atMost.Load(), b.cap.atMost.Load()
+	arrived, limit, sharedCap := time.Now(), q.person.limit.upperBound.Load(), l.cap.upperBound.Load()
 	var served fakeprovider.Usage
-	defer func() { b.enter(q, arrived, limit, sharedCap, served) }()
+	defer func() { l.record(q, arrived, limit, sharedCap, served) }()
 
-	switch f := q.fate; {
-	case f.status == http.StatusOK:
-		c.Fail(f.errorType, "Sorry")
-	case f.status != 0:
-		c.Reply(f.status, fmt.Sprintf(`{"type":"error","error":{"type":%q,"message":"Sorry"}}`, f.errorType))
-	case f.unanswered:
+	switch b := q.behavior; {
+	case b.status == http.StatusOK:
+		c.Fail(b.errorType, "Sorry")
+	case b.status != 0:
+		c.Reply(b.status, fmt.Sprintf(`{"type":"error","error":{"type":%q,"message":"Sorry"}}`, b.errorType))
+	case b.unanswered:
 		served = fakeprovider.Usage{Input: q.usage.Input, Cached: q.usage.Cached}
 		c.Reset()
 	default:
@@ -122,8 +122,8 @@ func stream(c *fakeprovider.Call, q *question, served *fakeprovider.Usage) {
 	c.Begin(*served)
 	lettersPerToken := 3 + int64(q.id%3)
 	for piece := range int64(pieces) {
-		if q.fate.breakOff != nil && piece == pieces/2 {
-			q.fate.breakOff(c)
+		if q.behavior.breakOff != nil && piece == pieces/2 {
+			q.behavior.breakOff(c)
 			return
 		}
 		if !pause(c.Request.Context(), q.pace) {

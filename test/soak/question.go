@@ -23,14 +23,14 @@ type assistant struct {
 }
 
 // Figures are kept by assistant. Answers that break go to assistants of their
-// own, so that no estimate blurs the figures that must be exact.
+// own, so that no estimate enters the figures that must be exact.
 var (
-	sound        = []*assistant{{"claude", "anthropic", 300, 30, 1500}, {"gpt", "openai", 250, 125, 1000}, {id: "local", protocol: "openai"}}
+	reliable     = []*assistant{{"claude", "anthropic", 300, 30, 1500}, {"gpt", "openai", 250, 125, 1000}, {id: "local", protocol: "openai"}}
 	brokenPriced = []*assistant{{"brokenclaude", "anthropic", 300, 30, 1500}, {"brokengpt", "openai", 250, 125, 1000}}
 	brokenFree   = &assistant{id: "brokenlocal", protocol: "openai"}
 
 	broken     = append([]*assistant{brokenFree}, brokenPriced...)
-	assistants = slices.Concat(sound, broken)
+	assistants = slices.Concat(reliable, broken)
 )
 
 func assistantIDs() (ids []string) {
@@ -71,11 +71,11 @@ type question struct {
 	size    int
 	ceiling int32
 	// leave says when the client cancels, and is nil if it stays. With a
-	// patience it gives up after that time, whatever has come.
-	leave    func(*rig.Answer) bool
-	patience time.Duration
+	// timeout it gives up after that time, whatever has come.
+	leave   func(*rig.Answer) bool
+	timeout time.Duration
 
-	fate fate
+	behavior behavior
 	// usage is the answer's, if the ceiling in force allows its output.
 	usage fakeprovider.Usage
 	pace  time.Duration
@@ -86,7 +86,7 @@ type question struct {
 	answer     *rig.Answer
 	limitAtEnd int64
 
-	// The provider writes these, under its book's lock. arrived is zero if the
+	// The provider writes these, under its ledger's lock. arrived is zero if the
 	// question never came, and limit and cap are those of that time.
 	arrived    time.Time
 	limit, cap int64
@@ -97,7 +97,7 @@ type question struct {
 func plan(seed uint64, id int, p *person) *question {
 	r := rand.New(rand.NewPCG(seed, uint64(id)))
 	q := &question{
-		id: id, person: p, assistant: pick(r, sound), size: 40 + r.IntN(1200), ceiling: 100 + r.Int32N(700),
+		id: id, person: p, assistant: pick(r, reliable), size: 40 + r.IntN(1200), ceiling: 100 + r.Int32N(700),
 		pace: time.Duration(r.Int64N(int64(10 * time.Millisecond))),
 	}
 	// Most text has a token to every three to five bytes. The worst has one to
@@ -113,17 +113,17 @@ func plan(seed uint64, id int, p *person) *question {
 		q.usage.Cached = r.Int64N(q.usage.Input)
 	}
 
-	switch dice := r.IntN(1000); {
-	case dice < 50:
-		q.fate = pick(r, refusals)
-	case dice < 130 && p.unlucky:
-		q.fate, q.assistant = pick(r, breaks), pick(r, brokenPriced)
-	case dice < 132 && p.unlucky:
-		q.fate, q.assistant = silence, pick(r, brokenPriced)
+	switch roll := r.IntN(1000); {
+	case roll < 50:
+		q.behavior = pick(r, refusals)
+	case roll < 130 && p.brokenStreams:
+		q.behavior, q.assistant = pick(r, breaks), pick(r, brokenPriced)
+	case roll < 132 && p.brokenStreams:
+		q.behavior, q.assistant = silence, pick(r, brokenPriced)
 	default:
-		q.fate = answered
+		q.behavior = answered
 	}
-	for q.fate.unanswered && q.assistant.reportsInputFirst() { // keep that input exact
+	for q.behavior.unanswered && q.assistant.reportsInputFirst() { // keep that input exact
 		q.assistant = pick(r, brokenPriced)
 	}
 	switch r.IntN(25) {
@@ -132,7 +132,7 @@ func plan(seed uint64, id int, p *person) *question {
 	case 1:
 		q.leave = rig.HasText
 	case 2:
-		q.patience = 1 + time.Duration(r.Int64N(int64(50*time.Millisecond)))
+		q.timeout = 1 + time.Duration(r.Int64N(int64(50*time.Millisecond)))
 	}
 	return q
 }
@@ -158,8 +158,8 @@ func (q *question) ending() string {
 	return rig.Reason(q.answer.Err)
 }
 
-// metTheCap reports whether the instance's cap refused the question.
-func (q *question) metTheCap() bool {
+// refusedByCap reports whether the instance's cap refused the question.
+func (q *question) refusedByCap() bool {
 	for _, detail := range status.Convert(q.answer.Err).Details() {
 		if info, ok := detail.(*errdetails.ErrorInfo); ok {
 			return info.GetMetadata()["limit"] == "daily_cap_micros"

@@ -12,7 +12,7 @@ import (
 	"text/tabwriter"
 )
 
-// A report is the judgement of an outcome.
+// A report is the result of checking an outcome.
 type report struct {
 	*outcome
 	// cut has the questions that a kill kept from being settled.
@@ -21,8 +21,8 @@ type report struct {
 	breaches []string
 }
 
-// judge makes every check. Each adds its lines and its breaches to the report.
-func judge(o *outcome) *report {
+// checkAll runs every check. Each adds its lines and its breaches to the report.
+func checkAll(o *outcome) *report {
 	r := &report{outcome: o, cut: map[*question]bool{}}
 	r.checkRun()
 	r.checkAnswers()
@@ -32,7 +32,7 @@ func judge(o *outcome) *report {
 	return r
 }
 
-func (r *report) say(label, format string, args ...any) {
+func (r *report) addLine(label, format string, args ...any) {
 	r.lines = append(r.lines, label+"\t"+fmt.Sprintf(format, args...))
 }
 
@@ -41,12 +41,12 @@ func (r *report) breach(format string, args ...any) {
 }
 
 func (r *report) print(out io.Writer) {
-	const mostShown = 20
+	const maxShown = 20
 	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
 	fmt.Fprintln(table, strings.Join(r.lines, "\n"))
 	fmt.Fprintf(table, "Breaches\t%d\n", len(r.breaches))
 	_ = table.Flush()
-	for _, breach := range r.breaches[:min(len(r.breaches), mostShown)] {
+	for _, breach := range r.breaches[:min(len(r.breaches), maxShown)] {
 		fmt.Fprintln(out, " ", breach)
 	}
 }

@@ -15,10 +15,10 @@ import (
 	"github.com/stipend/stipend/test/rig"
 )
 
-// A soak that cannot fail proves nothing, so the checks meet outcomes that are wrong.
+// A soak that cannot fail proves nothing, so the checks are given wrong outcomes.
 func TestTheChecksFindWhatIsWrongAndOnlyThat(t *testing.T) {
-	key := row{"ada", sound[0].id}
-	one := sound[0].bill(fakeprovider.Usage{Input: 100, Output: 400})
+	key := row{"ada", reliable[0].id}
+	one := reliable[0].bill(fakeprovider.Usage{Input: 100, Output: 400})
 	estimate := tally{requests: 1, estimated: 1, input: 90}
 	evening := time.Date(2026, 10, 31, 23, 59, 0, 0, time.UTC)
 	lapse := func(o *outcome) { o.figures[key], o.lapsed[key] = one.plus(estimate), estimate }
@@ -51,11 +51,11 @@ func TestTheChecksFindWhatIsWrongAndOnlyThat(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			// Two finished answers use a limit of 1,000 daily tokens, and the cap, to the full.
 			o := &outcome{figures: map[row]tally{key: one.plus(one)}, lapsed: map[row]tally{}, options: options{capped: true}, capRaises: 2}
-			p := &person{account: key.account, meter: meters[0], limit: rising{step: 1000}}
+			p := &person{account: key.account, limitKind: limitKinds[0], limit: risingLimit{step: 1000}}
 			for id := range 2 {
 				at := evening.Add(time.Duration(id) * time.Second)
 				o.questions = append(o.questions, &question{
-					id: id, person: p, assistant: sound[0], fate: answered, replica: &replica{},
+					id: id, person: p, assistant: reliable[0], behavior: answered, replica: &replica{},
 					asked: at, arrived: at, limit: 1000, cap: 2 * one.cost, served: one, answer: &rig.Answer{Finished: &pb.Finished{}},
 				})
 			}

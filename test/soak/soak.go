@@ -16,14 +16,14 @@ import (
 )
 
 // An outcome is all that is known after a run, from the clients, the provider
-// and Stipend. Judging it needs nothing else.
+// and Stipend. Checking it needs nothing else.
 type outcome struct {
 	options
 	took      time.Duration
 	people    []*person
 	questions []*question
-	// events are the acts of chaos, and complaints the errors that replicas logged.
-	events, complaints []string
+	// events are the injected faults, and loggedErrors the errors that replicas logged.
+	events, loggedErrors []string
 	// figures are Stipend's, summed over days so that midnight changes nothing.
 	// lapsed is the part of them that stems from lapsed holds.
 	figures, lapsed map[row]tally
@@ -41,26 +41,26 @@ type use struct{ tokens, cost int64 }
 type row struct{ account, assistant string }
 
 func soak(ctx context.Context, o options) (_ *outcome, err error) {
-	book := &book{cap: &rising{step: capStep(o)}}
-	provider := httptest.NewServer(fakeprovider.Script(book.serve))
+	ledger := &ledger{cap: &risingLimit{step: capStep(o)}}
+	provider := httptest.NewServer(fakeprovider.Script(ledger.serve))
 	defer provider.Close()
-	f := &fleet{}
-	defer func() { err = errors.Join(err, f.close()) }()
-	if err := f.start(ctx, o, provider.URL); err != nil {
+	d := &deployment{}
+	defer func() { err = errors.Join(err, d.close()) }()
+	if err := d.start(ctx, o, provider.URL); err != nil {
 		return nil, err
 	}
-	c := &crowd{options: o, fleet: f, book: book}
-	if err := c.enrol(ctx); err != nil {
+	l := &load{options: o, deployment: d, ledger: ledger}
+	if err := l.enrol(ctx); err != nil {
 		return nil, err
 	}
 
-	result, began := &outcome{options: o, people: c.people}, time.Now()
-	stop := c.start(ctx)
+	result, began := &outcome{options: o, people: l.people}, time.Now()
+	stop := l.start(ctx)
 	if o.chaos {
-		result.events, err = wreak(ctx, f, c)
+		result.events, err = injectFaults(ctx, d, l)
 	}
 	if err == nil {
-		err = c.awaitAsked(ctx, o.questions)
+		err = l.awaitAsked(ctx, o.questions)
 	}
 	if err = errors.Join(err, stop()); err != nil {
 		return nil, err
@@ -71,21 +71,21 @@ func soak(ctx context.Context, o options) (_ *outcome, err error) {
 	draining, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
 	_ = rig.Until(draining, func() error {
-		return f.primary.Query(draining, rig.Database, "SELECT true WHERE NOT EXISTS (SELECT FROM holds)", new(bool))
+		return d.primary.Query(draining, rig.Database, "SELECT true WHERE NOT EXISTS (SELECT FROM holds)", new(bool))
 	})
-	// Replicas that have stopped have nothing on its way. A new one tells the figures.
-	if err := f.replaceAll(ctx); err != nil {
+	// Stopped replicas have nothing in flight. A new one reports the figures.
+	if err := d.replaceAll(ctx); err != nil {
 		return nil, err
 	}
 	provider.Close()
-	result.questions, result.complaints = book.questions, f.complaints()
-	result.capRaises = book.cap.raises()
-	return result, errors.Join(result.readFigures(ctx, f, began), result.readHolds(ctx, f), result.readUseOfAll(ctx, f))
+	result.questions, result.loggedErrors = ledger.questions, d.loggedErrors()
+	result.capRaises = ledger.cap.raises()
+	return result, errors.Join(result.readFigures(ctx, d, began), result.readHolds(ctx, d), result.readUseOfAll(ctx, d))
 }
 
-func (o *outcome) readFigures(ctx context.Context, f *fleet, began time.Time) error {
+func (o *outcome) readFigures(ctx context.Context, d *deployment, began time.Time) error {
 	o.figures = map[row]tally{}
-	operator := pb.NewAssistantOperatorClient(f.replica(0).conn)
+	operator := pb.NewAssistantOperatorClient(d.replica(0).conn)
 	for _, month := range slices.Compact([]string{began.UTC().Format(monthly), time.Now().UTC().Format(monthly)}) {
 		o.figuresOfAll = use{}
 		for req := (&pb.ListFiguresRequest{Month: month, PageSize: 1000}); ; {
@@ -109,20 +109,20 @@ func (o *outcome) readFigures(ctx context.Context, f *fleet, began time.Time) er
 	return nil
 }
 
-func (o *outcome) readUseOfAll(ctx context.Context, f *fleet) error {
-	policy, err := pb.NewAssistantOperatorClient(f.replica(0).conn).GetPolicy(rig.Bearing(ctx, rig.OperatorToken()), &pb.GetPolicyRequest{})
+func (o *outcome) readUseOfAll(ctx context.Context, d *deployment) error {
+	policy, err := pb.NewAssistantOperatorClient(d.replica(0).conn).GetPolicy(rig.Bearing(ctx, rig.OperatorToken()), &pb.GetPolicyRequest{})
 	o.usedByAll = use{policy.GetUsedThisMonth().GetTokens(), policy.GetUsedThisMonth().GetCostMicros()}
 	return err
 }
 
 // readHolds reads the database itself, since no call shows what has lapsed.
-func (o *outcome) readHolds(ctx context.Context, f *fleet) error {
+func (o *outcome) readHolds(ctx context.Context, d *deployment) error {
 	var holds []struct {
 		Account, Assistant  string
 		Lapsed              bool
 		Input, Output, Cost int64
 	}
-	err := f.primary.Query(ctx, rig.Database, `SELECT coalesce(json_agg(h), '[]') FROM (
+	err := d.primary.Query(ctx, rig.Database, `SELECT coalesce(json_agg(h), '[]') FROM (
 		SELECT account, assistant, true AS lapsed, estimated_input_tokens AS input, estimated_output_tokens AS output, estimated_cost_micros AS cost
 		FROM lapsed_holds UNION ALL SELECT account, assistant, false, 0, 0, 0 FROM holds) h`, &holds)
 	o.lapsed = map[row]tally{}

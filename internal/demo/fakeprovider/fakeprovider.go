@@ -1,6 +1,6 @@
 // Package fakeprovider is a provider without a model: it speaks the anthropic and
-// openai protocols over HTTP, and says what a Go function tells it to. The demo,
-// the tests, the soak and the benchmark stand on it.
+// openai protocols over HTTP, and answers as a Go function tells it to. The demo,
+// the tests, the soak and the benchmark use it.
 //
 // It shares no code with the clients in internal/llm, so that a mistake there is
 // not repeated here.

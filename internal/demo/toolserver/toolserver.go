@@ -13,7 +13,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 )
 
-type notebook struct {
+type noteStore struct {
 	mu sync.Mutex
 	// notes are by account.
 	notes map[string][]string
@@ -25,15 +25,15 @@ type note struct {
 
 // Handler serves the tools add_note, list_notes and clear_notes to whoever has the token.
 func Handler(token string) http.Handler {
-	book := &notebook{notes: map[string][]string{}}
+	store := &noteStore{notes: map[string][]string{}}
 	server := mcp.NewServer(&mcp.Implementation{Name: "notes", Version: "1"}, nil)
-	mcp.AddTool(server, &mcp.Tool{Name: "add_note", Description: "Writes down a note for the person."}, book.add)
-	mcp.AddTool(server, &mcp.Tool{Name: "list_notes", Description: "Lists the person's notes."}, book.list)
-	mcp.AddTool(server, &mcp.Tool{Name: "clear_notes", Description: "Deletes all of the person's notes."}, book.clear)
+	mcp.AddTool(server, &mcp.Tool{Name: "add_note", Description: "Writes down a note for the person."}, store.add)
+	mcp.AddTool(server, &mcp.Tool{Name: "list_notes", Description: "Lists the person's notes."}, store.list)
+	mcp.AddTool(server, &mcp.Tool{Name: "clear_notes", Description: "Deletes all of the person's notes."}, store.clear)
 	tools := mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return server }, &mcp.StreamableHTTPOptions{Stateless: true})
 
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		// Only Stipend has the token, so only with it can Stipend-Account be believed.
+		// Only Stipend has the token, so Stipend-Account is trusted only with it.
 		if subtle.ConstantTimeCompare([]byte(r.Header.Get("Authorization")), []byte("Bearer "+token)) != 1 {
 			http.Error(w, "Send the token.", http.StatusUnauthorized)
 			return
@@ -44,31 +44,31 @@ func Handler(token string) http.Handler {
 
 func account(req *mcp.CallToolRequest) string { return req.Extra.Header.Get("Stipend-Account") }
 
-func says(text string) *mcp.CallToolResult {
+func textResult(text string) *mcp.CallToolResult {
 	return &mcp.CallToolResult{Content: []mcp.Content{&mcp.TextContent{Text: text}}}
 }
 
-func (b *notebook) add(_ context.Context, req *mcp.CallToolRequest, n note) (*mcp.CallToolResult, any, error) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	b.notes[account(req)] = append(b.notes[account(req)], n.Text)
-	result := says("Noted.")
-	result.Meta = mcp.Meta{"receipts": []string{fmt.Sprint("note-", len(b.notes[account(req)]))}}
+func (s *noteStore) add(_ context.Context, req *mcp.CallToolRequest, n note) (*mcp.CallToolResult, any, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.notes[account(req)] = append(s.notes[account(req)], n.Text)
+	result := textResult("Noted.")
+	result.Meta = mcp.Meta{"receipts": []string{fmt.Sprint("note-", len(s.notes[account(req)]))}}
 	return result, nil, nil
 }
 
-func (b *notebook) list(_ context.Context, req *mcp.CallToolRequest, _ struct{}) (*mcp.CallToolResult, any, error) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if len(b.notes[account(req)]) == 0 {
-		return says("There are no notes."), nil, nil
+func (s *noteStore) list(_ context.Context, req *mcp.CallToolRequest, _ struct{}) (*mcp.CallToolResult, any, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if len(s.notes[account(req)]) == 0 {
+		return textResult("There are no notes."), nil, nil
 	}
-	return says(strings.Join(b.notes[account(req)], "\n")), nil, nil
+	return textResult(strings.Join(s.notes[account(req)], "\n")), nil, nil
 }
 
-func (b *notebook) clear(_ context.Context, req *mcp.CallToolRequest, _ struct{}) (*mcp.CallToolResult, any, error) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	delete(b.notes, account(req))
-	return says("The notes are deleted."), nil, nil
+func (s *noteStore) clear(_ context.Context, req *mcp.CallToolRequest, _ struct{}) (*mcp.CallToolResult, any, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	delete(s.notes, account(req))
+	return textResult("The notes are deleted."), nil, nil
 }

@@ -37,7 +37,7 @@ func accountFor(clusterDir string) (account, error) {
 		if err != nil {
 			continue
 		}
-		// macOS gives nobody the id -2, which stands for its unsigned twin.
+		// macOS gives nobody the id -2, which stands for the same bits unsigned.
 		uid, uidErr := strconv.ParseInt(found.Uid, 10, 64)
 		gid, gidErr := strconv.ParseInt(found.Gid, 10, 64)
 		if uidErr == nil && gidErr == nil && uid != 0 {
@@ -95,7 +95,7 @@ func (a account) own(path string) error {
 // own, which a terminal's Ctrl-C does not reach.
 func (a account) command(ctx context.Context, path string, args ...string) *exec.Cmd {
 	cmd := exec.CommandContext(ctx, path, args...)
-	cmd.Dir = "/" // ours may be closed to the account
+	cmd.Dir = "/" // ours may be inaccessible to the account
 	cmd.Env = environment()
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Credential: a.other}
 	endWithParent(cmd.SysProcAttr)
@@ -104,9 +104,9 @@ func (a account) command(ctx context.Context, path string, args ...string) *exec
 	return cmd
 }
 
-// checkReach says what to do if the account cannot enter dir. It tries for
-// real, since permission bits don't tell of access lists.
-func (a account) checkReach(ctx context.Context, dir string) error {
+// checkAccess says what to do if the account cannot enter dir. It tries for
+// real, since permission bits don't reflect ACLs.
+func (a account) checkAccess(ctx context.Context, dir string) error {
 	if a.other == nil {
 		return nil
 	}

@@ -25,9 +25,9 @@ func accountFor(string) (account, error) {
 // isMine is asked only of the temporary folder's entries, and each user has their own.
 func isMine(fs.FileInfo) bool { return true }
 
-func (account) String() string                           { return "this user" }
-func (account) own(string) error                         { return nil }
-func (account) checkReach(context.Context, string) error { return nil }
+func (account) String() string                            { return "this user" }
+func (account) own(string) error                          { return nil }
+func (account) checkAccess(context.Context, string) error { return nil }
 
 // command prepares a program to run in a process group of its own, which a
 // console's Ctrl-C does not reach.

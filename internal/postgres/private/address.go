@@ -32,8 +32,8 @@ type address struct {
 	temporary bool
 }
 
-// chooseAddress puts the socket in the cluster, which is private already. Where
-// that path won't do, it makes a private folder with a short one.
+// chooseAddress puts the socket in the cluster, which is private already. If
+// that path is unusable, it makes a private folder with a short one.
 func (c cluster) chooseAddress(ctx context.Context) (address, error) {
 	if runtime.GOOS == "windows" {
 		return freeLoopbackPort(ctx)
@@ -86,7 +86,7 @@ func (a address) settings() map[string]string {
 	}
 }
 
-// url spells out the port and sslmode, lest PGPORT or PGSSLMODE fill them in.
+// url spells out the port and sslmode, so that PGPORT and PGSSLMODE cannot fill them in.
 func (a address) url(database string) string {
 	query := url.Values{"host": {a.host}, "port": {a.port}, "sslmode": {"disable"}}
 	u := url.URL{

@@ -75,7 +75,7 @@ func newFinder(user account, log *slog.Logger) finder {
 		cache = filepath.Join(cache, "stipend")
 	}
 	return finder{
-		folders:  usualFolders(),
+		folders:  defaultFolders(),
 		cache:    cache,
 		provider: embedded.DownloadProvider{CacheDir: cache},
 		user:     user,
@@ -83,13 +83,13 @@ func newFinder(user account, log *slog.Logger) finder {
 	}
 }
 
-// usualFolders is PATH, then the places of packages that keep off it, with the
+// defaultFolders is PATH, then where packages install outside it, with the
 // newest version of each first.
-func usualFolders() []string {
+func defaultFolders() []string {
 	folders := filepath.SplitList(os.Getenv("PATH"))
 	for _, pattern := range []string{
 		"/usr/lib/postgresql/[1-9][0-9]/bin", // Debian, Ubuntu
-		"/usr/pgsql-*/bin",                   // Red Hat and its kin
+		"/usr/pgsql-*/bin",                   // Red Hat and derivatives
 		"/usr/libexec/postgresql*",           // Alpine
 		"/opt/homebrew/opt/postgresql*/bin",
 		"/usr/local/opt/postgresql*/bin",
@@ -105,7 +105,7 @@ func usualFolders() []string {
 }
 
 // find returns a folder with programs of that major version: installed ones,
-// else downloaded ones. Its error says why each candidate would not do.
+// else downloaded ones. Its error says why each candidate was rejected.
 func (f finder) find(ctx context.Context, major int) (string, error) {
 	var reasons []error
 	for _, folder := range f.folders {

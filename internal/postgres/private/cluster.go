@@ -38,7 +38,7 @@ func openCluster(ctx context.Context, dataDir string, opts Options) (cluster, er
 	if c.user, err = accountFor(c.dir); err != nil {
 		return c, err
 	}
-	if err := c.user.checkReach(ctx, dataDir); err != nil {
+	if err := c.user.checkAccess(ctx, dataDir); err != nil {
 		return c, err
 	}
 	major, err := c.major()
@@ -85,7 +85,7 @@ func (c cluster) password() (string, error) {
 }
 
 // read returns a small file of the cluster. It follows no link out of the
-// folder, whose owner may be trusted with less than we are.
+// folder, whose owner may have fewer privileges than we do.
 func (c cluster) read(name string) (string, error) {
 	file, err := os.OpenInRoot(c.dir, name)
 	if err != nil {
@@ -135,7 +135,7 @@ func (c cluster) initdb(ctx context.Context, staging string, durable bool) error
 	args := []string{
 		"--pgdata", filepath.Join(staging, clusterName),
 		"--username", role, "--pwfile", passwordFile,
-		// Nobody can listen in on the socket, so it is spared SCRAM's rounds.
+		// Nobody can listen in on the socket, so it needs no SCRAM.
 		"--auth-local=password", "--auth-host=scram-sha-256",
 		// The C locale exists everywhere, and no system upgrade changes its order.
 		"--encoding=UTF8", "--locale=C",
@@ -163,7 +163,7 @@ func writeSynced(path, text string) error {
 	return errors.Join(err, file.Sync(), file.Close())
 }
 
-// environment is ours without the variables that would steer PostgreSQL's
+// environment is ours without the variables that would affect PostgreSQL's
 // programs, and with their messages in the English that this package reads.
 func environment() []string {
 	env := slices.DeleteFunc(os.Environ(), func(entry string) bool { return strings.HasPrefix(entry, "PG") })

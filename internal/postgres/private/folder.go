@@ -53,7 +53,7 @@ func defaultDir(getenv func(string) string, goos string, root bool) string {
 	}
 }
 
-// makeFolder makes dir if need be, and returns the one spelling of its path by
+// makeFolder makes dir if need be, and returns the canonical path, by
 // which a later start will recognize the processes that use it.
 func makeFolder(dir string) (string, error) {
 	dir, err := filepath.Abs(dir)
@@ -66,7 +66,7 @@ func makeFolder(dir string) (string, error) {
 	return filepath.EvalSymlinks(dir)
 }
 
-// lockFolder takes dir until the returned file is closed or this process ends.
+// lockFolder locks dir until the returned file is closed or this process ends.
 func lockFolder(dir string) (*os.File, error) {
 	file, err := os.OpenFile(filepath.Join(dir, lockName), os.O_RDWR|os.O_CREATE, 0o600)
 	if err != nil {
@@ -90,7 +90,7 @@ func makeThrowaway(ctx context.Context) (string, error) {
 		return "", err
 	}
 	parent := os.TempDir()
-	if user.checkReach(ctx, parent) != nil {
+	if user.checkAccess(ctx, parent) != nil {
 		parent = sharedTemp
 	}
 	sweepThrowaways(ctx, parent)
@@ -113,7 +113,7 @@ func sweepThrowaways(ctx context.Context, parent string) {
 		if !entry.IsDir() || !strings.HasPrefix(entry.Name(), throwawayPrefix) {
 			continue
 		}
-		// A young folder's maker may be just about to lock it.
+		// A new folder's creator may be just about to lock it.
 		info, err := entry.Info()
 		if err != nil || !isMine(info) || time.Since(info.ModTime()) < time.Minute {
 			continue

@@ -15,7 +15,7 @@ import (
 
 const pidFileName = "postmaster.pid"
 
-// pidFile is what a postmaster says of itself. It writes the file in steps and
+// pidFile is the content of postmaster.pid. A postmaster writes it in steps and
 // may die between them, so any field can be missing.
 type pidFile struct {
 	pid       int
@@ -55,7 +55,7 @@ func (c cluster) clearLeftovers(ctx context.Context) error {
 	case sameFolder(file.dataDir, c.dir) && file.answers(ctx):
 		return fmt.Errorf("%w: a PostgreSQL that Stipend did not start runs on %s (pid %d); stop it first", ErrInUse, c.dir, file.pid)
 	}
-	// PostgreSQL believes these files whenever their pid exists, which after a
+	// PostgreSQL trusts these files whenever their pid exists, which after a
 	// reboot it may by chance. Without them it still won't share the data: it
 	// also looks for the shared memory of any process that uses it.
 	for _, path := range []string{filepath.Join(c.dir, pidFileName), socketPath(c.dir, socketPort) + ".lock"} {
@@ -81,9 +81,9 @@ func (c cluster) stopOrphan(ctx context.Context, pid int) error {
 	if err := c.interrupt(process); err != nil && !errors.Is(err, os.ErrProcessDone) {
 		return err
 	}
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, stopTimeout)
 	defer cancel()
-	// A look that the deadline cut short would pass for the orphan's end.
+	// A check that the deadline interrupted would look like the orphan's exit.
 	look := context.WithoutCancel(ctx)
 	return poll(ctx, func() bool { return !c.isPostmaster(look, pid) })
 }

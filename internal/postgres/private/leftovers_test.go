@@ -123,7 +123,7 @@ func TestDataOutlastsEveryEnding(t *testing.T) {
 		must(t, p.Process.Kill())
 		_ = p.Wait()
 		if runtime.GOOS == "linux" {
-			ctx, cancel := context.WithTimeout(t.Context(), patience)
+			ctx, cancel := context.WithTimeout(t.Context(), stopTimeout)
 			defer cancel()
 			if poll(ctx, func() bool { return !c.isPostmaster(ctx, pid) }) != nil {
 				t.Error("postgres outlived its parent")

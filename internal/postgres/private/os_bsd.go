@@ -13,7 +13,7 @@ import (
 // The next start stops the orphan.
 func endWithParent(*syscall.SysProcAttr) {}
 
-// commandLine is a live process's arguments parted by spaces, or "".
+// commandLine is a live process's arguments separated by spaces, or "".
 func commandLine(ctx context.Context, pid int) string {
 	ps := exec.CommandContext(ctx, "/bin/ps", "-ww", "-o", "args=", "-p", strconv.Itoa(pid))
 	ps.Env = []string{"LC_ALL=en_US.UTF-8"} // or ps escapes the letters outside ASCII

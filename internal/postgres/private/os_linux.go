@@ -15,7 +15,7 @@ import (
 // keeps that thread to itself until the child has ended.
 func endWithParent(attr *syscall.SysProcAttr) { attr.Pdeathsig = syscall.SIGINT }
 
-// commandLine is a live process's arguments parted by spaces, or "".
+// commandLine is a live process's arguments separated by spaces, or "".
 func commandLine(_ context.Context, pid int) string {
 	args, _ := os.ReadFile(fmt.Sprintf("/proc/%d/cmdline", pid))
 	return strings.ReplaceAll(string(args), "\x00", " ")

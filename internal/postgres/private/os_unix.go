@@ -27,9 +27,9 @@ func syncFolder(dir string) error {
 	return errors.Join(folder.Sync(), folder.Close())
 }
 
-// startTethered starts a command. Its tie to us is endWithParent's work, which
-// leaves nothing to release.
-func startTethered(cmd *exec.Cmd) (release func(), err error) {
+// startChild starts a command. endWithParent already makes it end with
+// this process, so there is nothing to release.
+func startChild(cmd *exec.Cmd) (release func(), err error) {
 	return func() {}, cmd.Start()
 }
 

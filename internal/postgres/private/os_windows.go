@@ -25,9 +25,9 @@ func tryLock(file *os.File) (bool, error) {
 // syncFolder has nothing to do: Windows cannot flush a folder.
 func syncFolder(string) error { return nil }
 
-// startTethered starts a command in a job, whose processes Windows ends when
+// startChild starts a command in a job, whose processes Windows ends when
 // the job is released or we die.
-func startTethered(cmd *exec.Cmd) (release func(), err error) {
+func startChild(cmd *exec.Cmd) (release func(), err error) {
 	job, err := windows.CreateJobObject(nil, nil)
 	if err != nil {
 		return nil, err

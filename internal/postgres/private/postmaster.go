@@ -27,7 +27,7 @@ func (c cluster) launch(ctx context.Context, settings map[string]string) (*postm
 	for _, name := range slices.Sorted(maps.Keys(settings)) {
 		args = append(args, "-c", name+"="+settings[name])
 	}
-	giveUp := time.Now().Add(patience)
+	deadline := time.Now().Add(stopTimeout)
 	for {
 		p, err := c.spawn(ctx, args)
 		if err != nil {
@@ -41,7 +41,7 @@ func (c cluster) launch(ctx context.Context, settings map[string]string) (*postm
 		}
 		// The children of a killed postmaster take a moment to notice. Until they
 		// have, PostgreSQL refuses to share the data with them.
-		if !strings.Contains(p.output.tail(), "pre-existing shared memory block") || time.Now().After(giveUp) {
+		if !strings.Contains(p.output.tail(), "pre-existing shared memory block") || time.Now().After(deadline) {
 			return nil, p.failure()
 		}
 		select {
@@ -72,7 +72,7 @@ func (c cluster) spawn(ctx context.Context, args []string) (*postmaster, error) 
 		defer close(p.done)
 		runtime.LockOSThread() // see endWithParent
 		defer runtime.UnlockOSThread()
-		release, err := startTethered(p.cmd)
+		release, err := startChild(p.cmd)
 		started <- err
 		if err == nil {
 			p.exit = p.cmd.Wait()
@@ -101,7 +101,7 @@ func (p *postmaster) exited() bool {
 	}
 }
 
-// stop asks for a fast shutdown, and kills a postmaster that does not comply.
+// stop asks for a fast shutdown, and kills a postmaster that does not stop in time.
 // Committed data survives either.
 func (p *postmaster) stop() error {
 	if p.exited() {
@@ -114,14 +114,14 @@ func (p *postmaster) stop() error {
 			return p.failure()
 		}
 		return nil
-	case <-time.After(patience):
-		err = errors.Join(fmt.Errorf("postgres did not stop within %s and was killed", patience), err, p.cmd.Process.Kill())
+	case <-time.After(stopTimeout):
+		err = errors.Join(fmt.Errorf("postgres did not stop within %s and was killed", stopTimeout), err, p.cmd.Process.Kill())
 		<-p.done
 		return err
 	}
 }
 
-// failure tells how the postmaster ended, with its last words.
+// failure tells how the postmaster ended, with its last log lines.
 func (p *postmaster) failure() error {
 	return fmt.Errorf("postgres ended (%s):\n%s", p.cmd.ProcessState, p.output.tail())
 }

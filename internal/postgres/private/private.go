@@ -2,16 +2,16 @@
 // to set up a database first.
 //
 // It keeps two things in the data folder: the cluster, in "postgres", and
-// "postgres.lock". It holds to these rules:
+// "postgres.lock". Its invariants:
 //
 //   - One Stipend uses a folder at a time. The lock is the kernel's, so it ends
 //     with its holder, and whatever the next holder finds there is left over.
-//   - A cluster is whole or absent: it is made aside, then renamed into place.
+//   - A cluster is complete or absent: it is made in a staging folder, then renamed into place.
 //   - No other user gets in. The socket lies in a private folder and asks for a
 //     random password. Only Windows uses TCP, on loopback.
 //   - PostgreSQL stops when told to, not at a terminal's Ctrl-C. On Linux and
 //     Windows it ends with a killed Stipend; elsewhere the next start stops it.
-//   - No process is signalled on the word of a pid file alone.
+//   - No process is signalled on the evidence of a pid file alone.
 package private
 
 import (
@@ -33,10 +33,10 @@ const (
 	database = "stipend"
 	role     = "stipend"
 
-	// pollEvery paces the waits for what other processes give no signal of.
+	// pollEvery is the polling interval for state in other processes.
 	pollEvery = 10 * time.Millisecond
-	// patience is how long PostgreSQL's processes get to end.
-	patience = 30 * time.Second
+	// stopTimeout is how long PostgreSQL's processes get to end.
+	stopTimeout = 30 * time.Second
 )
 
 // Options say where and how PostgreSQL runs.
@@ -67,10 +67,10 @@ type Server struct {
 	address    address
 	postmaster *postmaster
 
-	// undo gives back, last first, what Start took.
-	undo    []func() error
-	stop    sync.Once
-	stopErr error
+	// cleanups release what Start acquired, in reverse order.
+	cleanups []func() error
+	stop     sync.Once
+	stopErr  error
 }
 
 // Start starts PostgreSQL, making the cluster if the folder has none, and
@@ -98,8 +98,8 @@ func (s *Server) Done() <-chan struct{} { return s.postmaster.done }
 // calls return the first one's result.
 func (s *Server) Stop() error {
 	s.stop.Do(func() {
-		for _, undo := range slices.Backward(s.undo) {
-			s.stopErr = errors.Join(s.stopErr, undo())
+		for _, cleanup := range slices.Backward(s.cleanups) {
+			s.stopErr = errors.Join(s.stopErr, cleanup())
 		}
 	})
 	return s.stopErr
@@ -119,7 +119,7 @@ func (s *Server) start(ctx context.Context, opts Options) error {
 	if s.address, err = s.cluster.chooseAddress(ctx); err != nil {
 		return err
 	}
-	s.undo = append(s.undo, s.address.release)
+	s.cleanups = append(s.cleanups, s.address.release)
 	if s.address.password, err = s.cluster.password(); err != nil {
 		return err
 	}
@@ -130,7 +130,7 @@ func (s *Server) start(ctx context.Context, opts Options) error {
 	if s.postmaster, err = s.cluster.launch(ctx, settings); err != nil {
 		return err
 	}
-	s.undo = append(s.undo, s.postmaster.stop)
+	s.cleanups = append(s.cleanups, s.postmaster.stop)
 	return s.ensureDatabase(ctx)
 }
 
@@ -145,7 +145,7 @@ func (s *Server) takeFolder(ctx context.Context, opts Options) (string, error) {
 		if err != nil {
 			return "", err
 		}
-		s.undo = append(s.undo, func() error { return os.RemoveAll(temp) })
+		s.cleanups = append(s.cleanups, func() error { return os.RemoveAll(temp) })
 		dir = temp
 	}
 	dir, err := makeFolder(dir)
@@ -156,7 +156,7 @@ func (s *Server) takeFolder(ctx context.Context, opts Options) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	s.undo = append(s.undo, lock.Close)
+	s.cleanups = append(s.cleanups, lock.Close)
 	return dir, nil
 }
 

@@ -19,7 +19,7 @@ import (
 	"github.com/jackc/pgx/v5"
 )
 
-// quick spares a test the wait for the disk.
+// quick turns off fsync, for speed.
 var quick = map[string]string{"fsync": "off"}
 
 func must(t *testing.T, err error) {
@@ -127,7 +127,7 @@ func TestAServerIsDurablePrivateAndAlone(t *testing.T) {
 
 	conn, err := pgx.Connect(t.Context(), s.URL())
 	must(t, err)
-	defer conn.Close(t.Context()) // open, and no hindrance to Stop
+	defer conn.Close(t.Context()) // an open connection must not block Stop
 	query(t, s.URL(), "CREATE TABLE kept (word text PRIMARY KEY); INSERT INTO kept VALUES ('confidential')")
 	_, err = conn.Exec(t.Context(), "INSERT INTO kept VALUES ('confidential')")
 	expectError(t, err, "duplicate key")

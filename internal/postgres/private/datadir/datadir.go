@@ -12,7 +12,7 @@ import (
 )
 
 // Mode is the permission of a folder that Stipend makes. Only its owner can
-// list it. Root's folders let others pass through, because root runs PostgreSQL
+// list it. Root's folders let others traverse them, because root runs PostgreSQL
 // as another user; so each secret inside must guard itself.
 func Mode() fs.FileMode {
 	if os.Geteuid() == 0 {

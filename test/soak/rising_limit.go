@@ -7,11 +7,11 @@ import (
 	"sync/atomic"
 )
 
-// A rising is a limit that starts at one step, and gains one whenever it refuses.
-type rising struct {
+// A risingLimit starts at one step, and gains one whenever it refuses.
+type risingLimit struct {
 	step int64
-	// atMost is raised before Stipend is told, so it is never below the limit in force.
-	atMost atomic.Int64
+	// upperBound is raised before Stipend is told, so it is never below the limit in force.
+	upperBound atomic.Int64
 
 	mu sync.Mutex
 	// inForce is the last limit that Stipend has confirmed.
@@ -19,28 +19,28 @@ type rising struct {
 }
 
 // begin returns the first limit.
-func (r *rising) begin() int64 {
-	r.inForce = r.atMost.Add(r.step)
+func (r *risingLimit) begin() int64 {
+	r.inForce = r.upperBound.Add(r.step)
 	return r.inForce
 }
 
-func (r *rising) confirmed() int64 {
+func (r *risingLimit) confirmed() int64 {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return r.inForce
 }
 
-func (r *rising) raises() int64 { return max(r.confirmed()/r.step-1, 0) }
+func (r *risingLimit) raises() int64 { return max(r.confirmed()/r.step-1, 0) }
 
 // raise raises the limit from the one that refused, unless that is done.
-func (r *rising) raise(from int64, tell func(to int64) error) error {
+func (r *risingLimit) raise(from int64, tell func(to int64) error) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.inForce > from {
 		return nil
 	}
 	to := from + r.step
-	r.atMost.Store(to)
+	r.upperBound.Store(to)
 	err := tell(to)
 	if err == nil {
 		r.inForce = to

@@ -9,9 +9,9 @@ import (
 // ifOrphaned has a shell run the script should this process end before it calls
 // release: by a panic, a test's timeout or kill -9, when no deferred call runs.
 // The shell learns of that from the end of its input. Without a shell, as on
-// Windows, nothing is arranged.
+// Windows, it does nothing.
 func ifOrphaned(script string, args ...string) (release func()) {
-	shell := exec.Command("/bin/sh", append([]string{"-c", `trap "" HUP INT TERM; read -r _ || { ` + script + `; }`, "tether"}, args...)...)
+	shell := exec.Command("/bin/sh", append([]string{"-c", `trap "" HUP INT TERM; read -r _ || { ` + script + `; }`, "orphan-watch"}, args...)...)
 	input, err := shell.StdinPipe()
 	if err != nil || shell.Start() != nil {
 		return func() {}
@@ -22,8 +22,8 @@ func ifOrphaned(script string, args ...string) (release func()) {
 	}
 }
 
-// tether sees to it that a child gets the named signal if it outlives us.
+// killIfOrphaned sends a child the named signal if it outlives this process.
 // Release it as soon as the child has ended.
-func tether(child *os.Process, signal string) (release func()) {
+func killIfOrphaned(child *os.Process, signal string) (release func()) {
 	return ifOrphaned(`kill -s "$1" "$2"`, signal, strconv.Itoa(child.Pid))
 }

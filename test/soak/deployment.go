@@ -1,0 +1,137 @@
+//go:build unix
+
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"syscall"
+
+	"google.golang.org/grpc"
+
+	"github.com/stipend/stipend/test/rig"
+)
+
+// A deployment is the replicas and their database.
+type deployment struct {
+	binary           string
+	settings         map[string]string
+	primary, standby *rig.Postgres
+	// slots hold the running replicas, and all also those that have ended.
+	slots    []atomic.Pointer[replica]
+	all      []*replica
+	cleanups []func() error
+}
+
+type replica struct {
+	*rig.Replica
+	conn   *grpc.ClientConn
+	killed bool
+}
+
+// start starts the deployment. Close it even after an error.
+func (d *deployment) start(ctx context.Context, o options, providerURL string) error {
+	folder, err := rig.NewFolder()
+	if err != nil {
+		return err
+	}
+	d.cleanups = append(d.cleanups, folder.Remove)
+	if d.binary, err = rig.Build(ctx, folder.Path, rig.LikeThisBinary()...); err != nil {
+		return err
+	}
+	if d.primary, err = rig.StartPostgres(ctx); err != nil {
+		return err
+	}
+	d.cleanups = append(d.cleanups, d.primary.Close)
+	hosts := []string{d.primary.Addr}
+	if o.chaos {
+		if d.standby, err = d.primary.AddStandby(ctx); err != nil {
+			return err
+		}
+		d.cleanups = append(d.cleanups, d.standby.Close)
+		hosts = append(hosts, d.standby.Addr)
+	}
+
+	d.settings = assistantSettings(providerURL)
+	d.settings["DATABASE_URL"] = d.primary.URL(rig.Database, hosts...)
+	d.settings["STIPEND_HOLD_LEASE"] = "5s"
+	d.settings["STIPEND_PROVIDER_TIMEOUT"] = "5s"
+	d.slots = make([]atomic.Pointer[replica], o.replicas)
+	for slot := range d.slots {
+		if err := d.fill(ctx, slot); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// replica returns the nth one, round-robin.
+func (d *deployment) replica(n int) *replica { return d.slots[n%len(d.slots)].Load() }
+
+// fill starts a replica, which takes the slot once it is ready.
+func (d *deployment) fill(ctx context.Context, slot int) error {
+	started, err := rig.Serve(ctx, d.binary, d.settings)
+	if err != nil {
+		return err
+	}
+	conn, err := rig.Dial(started.GRPCAddr)
+	if err != nil {
+		started.Kill()
+		return err
+	}
+	r := &replica{Replica: started, conn: conn}
+	d.all = append(d.all, r)
+	d.cleanups = append(d.cleanups, func() error {
+		r.Kill()
+		return conn.Close()
+	})
+	if err := r.AwaitReady(ctx); err != nil {
+		return err
+	}
+	d.slots[slot].Store(r)
+	return nil
+}
+
+func (d *deployment) awaitReady(ctx context.Context) error {
+	for slot := range d.slots {
+		if err := d.replica(slot).AwaitReady(ctx); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// replaceAll stops the replicas in order, and starts one in the first slot.
+func (d *deployment) replaceAll(ctx context.Context) error {
+	for slot := range d.slots {
+		r := d.replica(slot)
+		if err := errors.Join(r.Process.Signal(syscall.SIGTERM), r.Wait()); err != nil {
+			return fmt.Errorf("stopping a replica: %w\n%s", err, strings.Join(d.loggedErrors(), "\n"))
+		}
+	}
+	return d.fill(ctx, 0)
+}
+
+// loggedErrors returns the errors that replicas have logged, and any output that
+// is not a log line, such as a panic or a data race.
+func (d *deployment) loggedErrors() (lines []string) {
+	for _, r := range d.all {
+		for line := range strings.Lines(r.Log()) {
+			if !strings.HasPrefix(line, "{") || strings.Contains(line, `"level":"ERROR"`) {
+				lines = append(lines, strings.TrimSpace(line))
+			}
+		}
+	}
+	return lines
+}
+
+func (d *deployment) close() (err error) {
+	for _, cleanup := range slices.Backward(d.cleanups) {
+		err = errors.Join(err, cleanup())
+	}
+	return err
+}
