@@ -1,6 +1,7 @@
 package postgres
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/jackc/pgx/v5"
@@ -11,36 +12,53 @@ import (
 
 // Batch sends the queries that fn makes in one round trip, as one transaction.
 //
-// It calls fn twice. The first time each query is only noted, and returns no
+// It calls fn twice. The first time each query is only queued, and returns no
 // rows; the second time each returns its result. So fn must make the same
 // queries both times, and none can depend on what another returned.
 func (db *DB) Batch(ctx context.Context, fn func(*queries.Queries) error) error {
-	var noted noting
-	if err := fn(queries.New(&noted)); err != nil {
-		return err
-	}
-	results := db.pool.SendBatch(ctx, &noted.batch)
-	err := fn(queries.New(reading{results}))
-	// Only Close reads the commit's acknowledgement.
-	if closeErr := results.Close(); err == nil {
-		err = closeErr
-	}
-	return err
+	return pipeline(ctx, db.pool, "", fn, "")
 }
 
-type noting struct{ batch pgx.Batch }
+type batchSender interface {
+	SendBatch(context.Context, *pgx.Batch) pgx.BatchResults
+}
 
-func (n *noting) Exec(_ context.Context, sql string, args ...any) (pgconn.CommandTag, error) {
+// pipeline sends fn's queries in one round trip, between two statements that may be empty.
+func pipeline(ctx context.Context, to batchSender, before string, fn func(*queries.Queries) error, after string) (err error) {
+	var queued queueing
+	if before != "" {
+		queued.batch.Queue(before)
+	}
+	if err := fn(queries.New(&queued)); err != nil {
+		return err
+	}
+	if after != "" {
+		queued.batch.Queue(after)
+	}
+	results := to.SendBatch(ctx, &queued.batch)
+	if before != "" {
+		_, err = results.Exec()
+	}
+	if err == nil {
+		err = fn(queries.New(reading{results}))
+	}
+	// Only Close reads the commit's acknowledgement.
+	return classify(ctx, cmp.Or(err, results.Close()))
+}
+
+type queueing struct{ batch pgx.Batch }
+
+func (n *queueing) Exec(_ context.Context, sql string, args ...any) (pgconn.CommandTag, error) {
 	n.batch.Queue(sql, args...)
 	return pgconn.CommandTag{}, nil
 }
 
-func (n *noting) Query(_ context.Context, sql string, args ...any) (pgx.Rows, error) {
+func (n *queueing) Query(_ context.Context, sql string, args ...any) (pgx.Rows, error) {
 	n.batch.Queue(sql, args...)
 	return noRows{}, nil
 }
 
-func (n *noting) QueryRow(_ context.Context, sql string, args ...any) pgx.Row {
+func (n *queueing) QueryRow(_ context.Context, sql string, args ...any) pgx.Row {
 	n.batch.Queue(sql, args...)
 	return noRows{}
 }

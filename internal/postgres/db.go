@@ -9,13 +9,10 @@ package postgres
 import (
 	"context"
 	"errors"
-	"io"
 	"log/slog"
-	"net"
 	"strings"
 	"time"
 
-	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgxpool"
 
@@ -27,20 +24,13 @@ const (
 	connectTimeout     = 3 * time.Second
 )
 
-// ErrAway is the error of work that was not tried, or given up, because the
-// database does not answer.
-var ErrAway = errors.New("the database is away")
-
-// errNoConnection marks a refused connection to a database that has been serving.
-var errNoConnection = errors.New("the database takes no new connection")
-
 // DB is a pool of connections, and every query on it.
 type DB struct {
 	*queries.Queries
-	pool *pgxpool.Pool
-	line *line
-	log  *slog.Logger
-	presence
+	pool    *pgxpool.Pool
+	sockets *socketSet
+	log     *slog.Logger
+	health
 }
 
 // CheckURL says what is wrong with a connection string, without quoting it.
@@ -60,7 +50,7 @@ func parse(url string) (*pgxpool.Config, error) {
 		config.MaxConns = defaultConnections
 	}
 	if config.PingTimeout == 0 {
-		// Else one idle connection that has gone silent takes all of a caller's time.
+		// Otherwise one idle connection that has gone silent takes all of a caller's time.
 		config.PingTimeout = probeTimeout
 	}
 	conn := config.ConnConfig
@@ -83,59 +73,15 @@ func Open(url string, log *slog.Logger) (*DB, error) {
 	if err != nil {
 		return nil, err
 	}
-	line := newLine(config.ConnConfig.DialFunc)
-	config.ConnConfig.DialFunc = line.connect
+	sockets := newSocketSet(config.ConnConfig.DialFunc)
+	config.ConnConfig.DialFunc = sockets.connect
 	config.AfterConnect = sendUUIDsAsBytes
 	pool, err := pgxpool.NewWithConfig(context.Background(), config)
 	if err != nil {
 		return nil, err
 	}
-	return &DB{Queries: queries.New(pool), pool: pool, line: line, log: log}, nil
+	return &DB{Queries: queries.New(classifying{pool}), pool: pool, sockets: sockets, log: log}, nil
 }
 
 // Close closes the connections.
 func (db *DB) Close() { db.pool.Close() }
-
-// begin starts a transaction. Sums after a lock need a fresh snapshot, whatever
-// the server's default. And a replica that is cut off midway must not keep its
-// locks until TCP gives up, hours later.
-const begin = "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL idle_in_transaction_session_timeout = '5s'"
-
-// Tx runs fn in a transaction, which is committed unless fn fails. Between its
-// queries, fn must not wait for anything.
-func (db *DB) Tx(ctx context.Context, fn func(*queries.Queries) error) error {
-	return pgx.BeginTxFunc(ctx, db.pool, pgx.TxOptions{BeginQuery: begin}, func(tx pgx.Tx) error {
-		return fn(db.WithTx(tx))
-	})
-}
-
-// Locked reports whether a transaction gave up waiting for a lock, and changed nothing.
-func Locked(err error) bool {
-	fault, ok := errors.AsType[*pgconn.PgError](err)
-	return ok && fault.Code == "55P03"
-}
-
-// Unavailable reports whether err means that the database could not serve now,
-// so that the same work may pass later.
-func Unavailable(err error) bool {
-	if fault, ok := errors.AsType[*pgconn.PgError](err); ok {
-		switch fault.Code[:min(2, len(fault.Code))] {
-		case "08", "40", "53", "57", "58": // connection, rollback, resources, shutdown, system
-			return true
-		}
-		// A standby; the timeouts of an idle transaction, of a long one and of a lock.
-		return fault.Code == "25006" || fault.Code == "25P03" || fault.Code == "25P04" || Locked(err)
-	}
-	if _, ok := errors.AsType[*pgconn.ConnectError](err); ok {
-		return true
-	}
-	if _, ok := errors.AsType[net.Error](err); ok {
-		return true
-	}
-	for _, cause := range []error{ErrAway, errNoConnection, io.EOF, io.ErrUnexpectedEOF, context.Canceled, pgconn.ErrConnClosed} {
-		if errors.Is(err, cause) {
-			return true
-		}
-	}
-	return false
-}

@@ -3,6 +3,7 @@ package postgres
 import (
 	"context"
 	"errors"
+	"io"
 	"log/slog"
 	"net"
 	"os"
@@ -14,6 +15,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/stipend/stipend/internal/postgres/pgtest"
+	"github.com/stipend/stipend/internal/postgres/queries"
 )
 
 func TestMain(m *testing.M) { os.Exit(pgtest.Main(m)) }
@@ -33,17 +35,17 @@ func open(t *testing.T, url string) *DB {
 	return db
 }
 
-// deafened drops what is written to it, like a connection that a firewall has forgotten.
-type deafened struct{ net.Conn }
+// silenced drops what is written to it, like a connection that a firewall has forgotten.
+type silenced struct{ net.Conn }
 
-func (deafened) Write(b []byte) (int, error) { return len(b), nil }
+func (silenced) Write(b []byte) (int, error) { return len(b), nil }
 
 func TestAnIdleConnectionThatWentSilentIsPassedOver(t *testing.T) {
 	db := open(t, pgtest.URL(t))
-	defer db.line.cut()
+	defer db.sockets.cut()
 	must(t, db.pool.Ping(t.Context()))
-	for s := range db.line.sockets {
-		s.Conn = deafened{s.Conn}
+	for s := range db.sockets.sockets {
+		s.Conn = silenced{s.Conn}
 	}
 	time.Sleep(1100 * time.Millisecond) // the pool tests a connection that was idle for a second
 
@@ -81,5 +83,50 @@ func TestATransactionThatTimedOutMayPassLater(t *testing.T) {
 	// The code of transaction_timeout, which servers before 17 lack.
 	if _, err := db.pool.Exec(t.Context(), "DO $$ BEGIN RAISE SQLSTATE '25P04'; END $$"); !Unavailable(err) {
 		t.Errorf("got %v, want an error that may pass", err)
+	}
+}
+
+func TestOnlyTheDatabasesOwnFailuresCountAsUnavailable(t *testing.T) {
+	db := open(t, pgtest.URL(t))
+	_, err := db.Prepare(t.Context(), "USD")
+	must(t, err)
+	for _, other := range []error{io.EOF, io.ErrUnexpectedEOF, context.Canceled, context.DeadlineExceeded, &net.OpError{Op: "read", Err: os.ErrClosed}} {
+		if err := db.Tx(t.Context(), func(*queries.Queries) error { return other }); !errors.Is(err, other) || Unavailable(err) {
+			t.Errorf("%v from outside the database became %v, or counts as unavailable", other, err)
+		}
+	}
+
+	read := func(ctx context.Context, q *queries.Queries) error {
+		_, err := q.GetInstance(ctx)
+		return err
+	}
+	for name, work := range map[string]func(context.Context) error{
+		"row":  func(ctx context.Context) error { return read(ctx, db.Queries) },
+		"rows": func(ctx context.Context) error { _, err := db.GrantsOf(ctx, nil); return err },
+		"exec": db.ForgetLapsedHolds,
+		"tx": func(ctx context.Context) error {
+			return db.Tx(ctx, func(q *queries.Queries) error { return read(ctx, q) })
+		},
+		"batch": func(ctx context.Context) error {
+			return db.Batch(ctx, func(q *queries.Queries) error { return read(ctx, q) })
+		},
+	} {
+		cancelled, cancel := context.WithCancel(t.Context())
+		cancel()
+		if err := work(cancelled); !errors.Is(err, context.Canceled) || Unavailable(err) {
+			t.Errorf("a cancelled %s got %v", name, err)
+		}
+		late, cancel := WithTimeout(t.Context(), 0)
+		if err := work(late); !Unavailable(err) {
+			t.Errorf("a %s past the database's timeout got %v", name, err)
+		}
+		cancel()
+		must(t, work(t.Context()))
+		db.sockets.cut()
+		if err := work(t.Context()); !Unavailable(err) {
+			t.Errorf("a %s on a cut connection got %v", name, err)
+		}
+		db.sockets.reopen()
+		db.pool.Reset()
 	}
 }

@@ -27,7 +27,7 @@ type Leases struct {
 func (db *DB) Keep(ctx context.Context, leases Leases) {
 	for wait.For(ctx, leases.Length/renewalsPerLease) {
 		err := db.WhileUp(ctx, func(ctx context.Context) error {
-			ctx, cancel := context.WithTimeout(ctx, leaseWorkTimeout)
+			ctx, cancel := WithTimeout(ctx, leaseWorkTimeout)
 			defer cancel()
 			// After an outage every lease has run out, through no fault of its
 			// replica: give them all a lease's time to renew.
@@ -36,7 +36,7 @@ func (db *DB) Keep(ctx context.Context, leases Leases) {
 			}
 			return leases.Expire(ctx)
 		})
-		if err != nil && !Unavailable(err) {
+		if err != nil && !Unavailable(err) && ctx.Err() == nil {
 			db.log.Error("could not keep the leases of "+leases.Of, "error", err)
 		}
 	}

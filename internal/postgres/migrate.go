@@ -13,6 +13,8 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/stdlib"
 	"github.com/pressly/goose/v3"
+
+	"github.com/stipend/stipend/internal/wait"
 )
 
 //go:embed migrations/*.sql
@@ -29,7 +31,7 @@ const (
 // Replicas may call it at the same time.
 func (db *DB) Prepare(ctx context.Context, currency string) (pseudonymKey []byte, err error) {
 	if err := db.migrate(ctx); err != nil {
-		return nil, withPoolerAdvice(err)
+		return nil, withPoolerAdvice(classify(ctx, err))
 	}
 	instance, err := db.OpenInstance(ctx, currency, []byte(rand.Text()+rand.Text()))
 	if err != nil {
@@ -118,7 +120,7 @@ func (db *DB) migrate(ctx context.Context) error {
 }
 
 // lockMigrations returns a transaction that holds the lock. It waits outside of
-// one: waiting replicas could else take all of a pooler's connections, and leave
+// one: waiting replicas could otherwise take all of a pooler's connections, and leave
 // none for the migrations that they wait for.
 func lockMigrations(ctx context.Context, conn *pgx.Conn) (pgx.Tx, error) {
 	for {
@@ -134,10 +136,8 @@ func lockMigrations(ctx context.Context, conn *pgx.Conn) (pgx.Tx, error) {
 		if err = cmp.Or(err, tx.Rollback(ctx)); err != nil {
 			return nil, err
 		}
-		select {
-		case <-ctx.Done():
+		if !wait.For(ctx, migrationLockEvery) {
 			return nil, ctx.Err()
-		case <-time.After(migrationLockEvery):
 		}
 	}
 }
