@@ -19,29 +19,29 @@ const (
 	settleRetry = 100 * time.Millisecond
 )
 
-// Hold is an admitted question's place in its person's budget.
+// Hold reserves the most that an admitted question can take of its person's budget.
 type Hold struct {
+	// ID is also the question's.
+	ID      uuid.UUID
 	Account uuid.UUID
 	// Ceiling is the output ceiling in force. Lowered says that the budget set it.
 	Ceiling int64
 	Lowered bool
 
-	ledger                   *Ledger
-	id                       uuid.UUID
-	subject, assistant, host string
-	prices                   *Prices
-	most                     figures.Use
-	day                      time.Time
+	ledger             *Ledger
+	subject, assistant string
+	prices             *Prices
+	reserved           figures.Use
+	day                time.Time
 	// input and output are the running estimate.
 	input, output atomic.Int64
 }
 
-func (l *Ledger) newHold(c Claim, ceiling int64) *Hold {
+func (l *Ledger) newHold(c *Claim, ceiling int64, account uuid.UUID, day time.Time) *Hold {
 	h := &Hold{
-		Ceiling: ceiling, Lowered: ceiling < c.Ceiling,
 		// Ids that rise keep the index's busy part small.
-		ledger: l, id: uuid.Must(uuid.NewV7()), subject: c.Subject, assistant: c.Assistant, host: c.Host, prices: c.Prices,
-		most: figures.Use{CostMicros: c.Prices.most(c.Input, ceiling), Tokens: c.Input + ceiling},
+		ID: uuid.Must(uuid.NewV7()), Account: account, Ceiling: ceiling, Lowered: ceiling < c.Ceiling,
+		ledger: l, subject: c.Subject, assistant: c.Assistant, prices: c.Prices, reserved: c.worstCase(c.Input, ceiling), day: day,
 	}
 	h.input.Store(min(c.LikelyInput, c.Input))
 	return h
@@ -80,7 +80,7 @@ func (h *Hold) Settle(u llm.Usage) Receipt {
 	h.Estimate(u.Input, u.Output)
 	return Receipt{
 		CostMicros: counts.CostMicros,
-		Overrun:    counts.CostMicros > h.most.CostMicros || u.Input+u.Output > h.most.Tokens,
+		Overrun:    counts.CostMicros > h.reserved.CostMicros || u.Input+u.Output > h.reserved.Tokens,
 		Used:       h.settle(counts),
 	}
 }
@@ -90,13 +90,12 @@ func (h *Hold) Release() { h.settle(figures.Counts{}) }
 
 func (h *Hold) settle(counts figures.Counts) *figures.Used {
 	l := h.ledger
-	e := &entry{hold: h, counts: &counts}
-	if l.enter(e) == nil && e.used != nil {
+	if used, _ := h.settleOnce(counts); used != nil {
 		l.untrack(h)
-		return e.used
+		return used
 	}
 	stored := make(chan *figures.Used, 1)
-	l.owed.Go(func() {
+	l.pending.Go(func() {
 		stored <- h.settleLate(counts)
 		l.untrack(h)
 	})
@@ -108,22 +107,28 @@ func (h *Hold) settle(counts figures.Counts) *figures.Used {
 	}
 }
 
+// settleOnce returns the person's use after the settlement, or nil if it failed or the hold was gone.
+func (h *Hold) settleOnce(counts figures.Counts) (*figures.Used, error) {
+	e := &entry{subject: h.subject, hold: h, counts: &counts}
+	err := h.ledger.batcher.do(e)
+	return e.used, err
+}
+
 // settleLate settles a hold that may have lapsed, or be settled already by a
-// try whose acknowledgement was lost. It outwaits any outage.
+// try whose acknowledgement was lost. It retries through any outage.
 func (h *Hold) settleLate(counts figures.Counts) *figures.Used {
 	l := h.ledger
 	for {
-		e := &entry{hold: h, counts: &counts}
-		err := l.enter(e)
-		if err == nil && e.used == nil {
+		used, err := h.settleOnce(counts)
+		if err == nil && used == nil {
 			err = l.replaceEstimate(h, counts)
 		}
 		if err == nil {
-			return e.used
+			return used
 		}
 		if !postgres.Unavailable(err) || !wait.For(l.open, settleRetry) {
 			l.config.Log.Error("could not settle a question; its hold will lapse and count by estimate",
-				"account", h.Account, "assistant", h.assistant, "day", h.day.Format(time.DateOnly),
+				"question", h.ID, "account", h.Account, "assistant", h.assistant, "day", h.day.Format(time.DateOnly),
 				"input_tokens", counts.InputTokens, "output_tokens", counts.OutputTokens, "error", err)
 			return nil
 		}
@@ -133,16 +138,15 @@ func (h *Hold) settleLate(counts figures.Counts) *figures.Used {
 // abandon releases, in the background, a hold that may or may not be stored.
 func (h *Hold) abandon() {
 	l := h.ledger
-	// The first release queues ahead of the caller's next try, which the doubtful
-	// hold must not crowd out.
-	if e := (&entry{hold: h, counts: &figures.Counts{}}); l.enter(e) == nil && e.used != nil {
+	// The first release comes before the caller's next try, so that the hold does not block that.
+	if used, _ := h.settleOnce(figures.Counts{}); used != nil {
 		return
 	}
-	l.owed.Go(func() {
+	l.pending.Go(func() {
 		if h.settleLate(figures.Counts{}) != nil {
 			return
 		}
-		// An admission stuck in the network could still land: look again after the
+		// An admission stuck in the network could still commit: look again after the
 		// time in which it would have lapsed.
 		l.workers.Go(func() {
 			if wait.For(l.open, l.config.Lease) {

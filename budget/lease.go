@@ -12,18 +12,18 @@ import (
 	"github.com/stipend/stipend/internal/postgres/queries"
 )
 
-const lapseAtOnce = 500
+const lapseBatchSize = 500
 
 func (l *Ledger) track(h *Hold) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.live[h.id] = h
+	l.live[h.ID] = h
 }
 
 func (l *Ledger) untrack(h *Hold) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	delete(l.live, h.id)
+	delete(l.live, h.ID)
 }
 
 // keepLeases renews this replica's holds, and counts those that no one renews.
@@ -42,7 +42,7 @@ func (l *Ledger) renew(ctx context.Context) error {
 	p := queries.RenewHoldsParams{LeaseSeconds: l.config.Lease.Seconds()}
 	for _, h := range holds {
 		estimate := h.Estimated()
-		p.Ids = append(p.Ids, h.id)
+		p.Ids = append(p.Ids, h.ID)
 		p.InputTokens = append(p.InputTokens, estimate.Input)
 		p.OutputTokens = append(p.OutputTokens, estimate.Output)
 		p.CostMicros = append(p.CostMicros, h.prices.cost(estimate))
@@ -54,7 +54,7 @@ func (l *Ledger) renew(ctx context.Context) error {
 func (l *Ledger) lapse(ctx context.Context) error {
 	db := l.config.DB
 	for {
-		expired, err := db.ExpiredHolds(ctx, lapseAtOnce)
+		expired, err := db.ExpiredHolds(ctx, lapseBatchSize)
 		if err != nil {
 			return err
 		}
@@ -67,7 +67,7 @@ func (l *Ledger) lapse(ctx context.Context) error {
 			ids, subjects = append(ids, h.ID), append(subjects, h.Subject)
 		}
 		var lapsed settlements
-		err = l.settleAside(ctx, subjects, &lapsed, func(q *queries.Queries) error {
+		err = l.settleAlone(ctx, subjects, &lapsed, func(q *queries.Queries) error {
 			holds, err := q.LapseHolds(ctx, ids)
 			for _, h := range holds {
 				lapsed.add(h.ID, figures.Counts{
@@ -88,28 +88,28 @@ func (l *Ledger) lapse(ctx context.Context) error {
 // replaceEstimate puts a true count in the place of a lapsed hold's estimate. It
 // does nothing for a hold that was settled already, or never stored.
 func (l *Ledger) replaceEstimate(h *Hold, counts figures.Counts) error {
-	ctx, cancel := context.WithTimeout(l.open, roundTimeout)
+	ctx, cancel := postgres.WithTimeout(l.open, batchTimeout)
 	defer cancel()
 	return l.config.DB.WhileUp(ctx, func(ctx context.Context) error {
 		var difference settlements
-		return l.settleAside(ctx, []string{h.subject}, &difference, func(q *queries.Queries) error {
-			reopened, err := q.ReopenHold(ctx, h.id)
+		return l.settleAlone(ctx, []string{h.subject}, &difference, func(q *queries.Queries) error {
+			reopened, err := q.ReopenHold(ctx, h.ID)
 			for _, estimate := range reopened {
 				counts.Requests--
 				counts.EstimatedRequests--
 				counts.InputTokens -= estimate.EstimatedInputTokens
 				counts.OutputTokens -= estimate.EstimatedOutputTokens
 				counts.CostMicros -= estimate.EstimatedCostMicros
-				difference.add(h.id, counts)
+				difference.add(h.ID, counts)
 			}
 			return err
 		})
 	})
 }
 
-// settleAside settles outside the rounds, for the rare cases in which what to
+// settleAlone settles outside the batches, for the rare cases in which what to
 // count must first be read. Under the people's locks, fill adds it to s.
-func (l *Ledger) settleAside(ctx context.Context, subjects []string, s *settlements, fill func(*queries.Queries) error) error {
+func (l *Ledger) settleAlone(ctx context.Context, subjects []string, s *settlements, fill func(*queries.Queries) error) error {
 	return l.config.DB.Tx(ctx, func(q *queries.Queries) error {
 		if _, err := q.LockSubjects(ctx, subjects); err != nil {
 			return err

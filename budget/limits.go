@@ -2,8 +2,8 @@ package budget
 
 import "github.com/stipend/stipend/internal/refusal"
 
-// largestLimit leaves room to add use and holds to any limit in an int64.
-const largestLimit = 1e18
+// maxLimit keeps the sum of any limit, use and holds within an int64.
+const maxLimit = 1e18
 
 // Limits are a person's budget over all their assistants. Nil is no limit, and
 // zero allows nothing.
@@ -30,7 +30,7 @@ func (l *Limits) Check(field string) error {
 
 // CheckLimit refuses a limit or a cap that is out of range.
 func CheckLimit(limit *int64, field string) error {
-	if n := orZero(limit); n < 0 || n > largestLimit {
+	if n := orZero(limit); n < 0 || n > maxLimit {
 		return refusal.New(refusal.InvalidLimit, "A limit is from 0 to 10^18, not %d. For no limit, leave it unset.", n).At("%s", field)
 	}
 	return nil

@@ -241,7 +241,7 @@ func (m *model) renew(t *rapid.T) {
 
 func (m *model) lapse(t *rapid.T) {
 	q := m.pick(t, (*asked).open)
-	m.exec(t, "UPDATE holds SET lease_until = now() - interval '1 second' WHERE id = $1", q.hold.id)
+	m.exec(t, "UPDATE holds SET lease_until = now() - interval '1 second' WHERE id = $1", q.hold.ID)
 	check(t, errors.Join(m.ledger.lapse(m.ctx), m.ledger.lapse(m.ctx)))
 	q.lapsed, q.counted, q.requests, q.estimated = true, useOf(q.claim, q.estimate.Input, q.estimate.Output, 4), 1, 1
 }

@@ -88,24 +88,24 @@ func (p *Prices) cost(u llm.Usage) int64 {
 	return charge(item{u.Input - read - written, r.input}, item{read, r.read}, item{written, r.write}, item{u.Output, r.output})
 }
 
-// most returns the most that a question within these bounds can cost.
-func (p *Prices) most(input, output int64) int64 {
+// maxCost returns the most that a question within these bounds can cost.
+func (p *Prices) maxCost(input, output int64) int64 {
 	if p == nil {
 		return 0
 	}
 	r := p.ratesFor(input)
-	dearest := r.input
+	highest := r.input
 	for _, rate := range []*big.Rat{r.read, r.write} {
-		if rate.Cmp(dearest) > 0 {
-			dearest = rate
+		if rate.Cmp(highest) > 0 {
+			highest = rate
 		}
 	}
-	most := charge(item{input, dearest}, item{output, r.output})
+	cost := charge(item{input, highest}, item{output, r.output})
 	if p.LongAbove > 0 && input > p.LongAbove {
-		// The true input may be short, and nothing says that long is dearer.
-		most = max(most, p.most(p.LongAbove, output))
+		// The true input may be short, and nothing says that long is more expensive.
+		cost = max(cost, p.maxCost(p.LongAbove, output))
 	}
-	return most
+	return cost
 }
 
 type item struct {
@@ -127,9 +127,9 @@ func charge(items ...item) int64 {
 	}
 	sum.Add(&sum, over).Sub(&sum, big.NewInt(1)).Quo(&sum, over)
 	if !sum.IsInt64() {
-		return largestLimit
+		return maxLimit
 	}
-	return min(sum.Int64(), largestLimit)
+	return min(sum.Int64(), maxLimit)
 }
 
 func orZero(n *int64) int64 {

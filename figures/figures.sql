@@ -54,12 +54,15 @@ WHERE day >= @month::date AND day < @next_month::date
   AND (@assistant::text = '' OR assistant = @assistant::text);
 
 -- name: ForgetFigures :execrows
+-- By key: a ctid is not unique once an operator partitions the table.
 DELETE FROM figures
-WHERE ctid = ANY(ARRAY(SELECT f.ctid FROM figures f WHERE f.day < @before::date LIMIT @most::bigint FOR UPDATE SKIP LOCKED));
+WHERE day < @before::date AND (account, day, assistant) IN (
+    SELECT f.account, f.day, f.assistant FROM figures f WHERE f.day < @before::date LIMIT @most::bigint FOR UPDATE SKIP LOCKED);
 
 -- name: ForgetMonthlyUse :execrows
 DELETE FROM monthly_use
-WHERE ctid = ANY(ARRAY(SELECT m.ctid FROM monthly_use m WHERE m.month < @before::date LIMIT @most::bigint FOR UPDATE SKIP LOCKED));
+WHERE month < @before::date AND (account, month) IN (
+    SELECT m.account, m.month FROM monthly_use m WHERE m.month < @before::date LIMIT @most::bigint FOR UPDATE SKIP LOCKED);
 
 -- name: ForgetInstanceUse :exec
 DELETE FROM instance_use WHERE day < @before::date;

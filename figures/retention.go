@@ -8,8 +8,8 @@ import (
 const (
 	// monthsKept counts this month too.
 	monthsKept = 3
-	// forgetAtOnce keeps each transaction short.
-	forgetAtOnce = 5000
+	// forgetBatchSize keeps each transaction short.
+	forgetBatchSize = 5000
 )
 
 // KeptFrom returns the first day that retention keeps at a moment.
@@ -33,9 +33,9 @@ func (b *Book) Forget(ctx context.Context) (int64, error) {
 func inBatches(ctx context.Context, before time.Time, forget func(context.Context, time.Time, int64) (int64, error)) (int64, error) {
 	var forgotten int64
 	for {
-		n, err := forget(ctx, before, forgetAtOnce)
+		n, err := forget(ctx, before, forgetBatchSize)
 		forgotten += n
-		if err != nil || n < forgetAtOnce {
+		if err != nil || n < forgetBatchSize {
 			return forgotten, err
 		}
 	}

@@ -12,9 +12,11 @@ import (
 
 const forgetFigures = `-- name: ForgetFigures :execrows
 DELETE FROM figures
-WHERE ctid = ANY(ARRAY(SELECT f.ctid FROM figures f WHERE f.day < $1::date LIMIT $2::bigint FOR UPDATE SKIP LOCKED))
+WHERE day < $1::date AND (account, day, assistant) IN (
+    SELECT f.account, f.day, f.assistant FROM figures f WHERE f.day < $1::date LIMIT $2::bigint FOR UPDATE SKIP LOCKED)
 `
 
+// By key: a ctid is not unique once an operator partitions the table.
 func (q *Queries) ForgetFigures(ctx context.Context, before time.Time, most int64) (int64, error) {
 	result, err := q.db.Exec(ctx, forgetFigures, before, most)
 	if err != nil {
@@ -34,7 +36,8 @@ func (q *Queries) ForgetInstanceUse(ctx context.Context, before time.Time) error
 
 const forgetMonthlyUse = `-- name: ForgetMonthlyUse :execrows
 DELETE FROM monthly_use
-WHERE ctid = ANY(ARRAY(SELECT m.ctid FROM monthly_use m WHERE m.month < $1::date LIMIT $2::bigint FOR UPDATE SKIP LOCKED))
+WHERE month < $1::date AND (account, month) IN (
+    SELECT m.account, m.month FROM monthly_use m WHERE m.month < $1::date LIMIT $2::bigint FOR UPDATE SKIP LOCKED)
 `
 
 func (q *Queries) ForgetMonthlyUse(ctx context.Context, before time.Time, most int64) (int64, error) {

@@ -1,29 +1,34 @@
--- These run in one transaction. The people's rows are locked after the first.
+-- These run in one transaction, in this order.
 --
 -- Their plans are made once, perhaps while the tables are empty, and must stay
 -- right as they fill. So there is no join for the planner to turn around: each
 -- row is looked up by key in a subquery, which OFFSET 0 keeps as it is written.
 
--- name: BeginRound :exec
--- The settings end with the transaction, so a pooler is not troubled.
+-- name: BeginBatch :exec
+-- The settings end with the transaction, so they are safe behind a pooler.
 SELECT set_config('plan_cache_mode', 'force_generic_plan', true), set_config('enable_seqscan', 'off', true),
        set_config('enable_bitmapscan', 'off', true), set_config('jit', 'off', true),
-       -- Under a cap, admissions that cost money take turns on all replicas.
+       -- The locks span a round trip, and a frozen replica must not keep them.
+       set_config('idle_in_transaction_session_timeout', '1s', true),
+       -- Under a cap, admissions that cost money run one batch at a time over all replicas.
        (SELECT i.single FROM instance i
         WHERE @spending::boolean AND i.single AND coalesce(i.daily_cap_micros, i.monthly_cap_micros) IS NOT NULL FOR NO KEY UPDATE),
-       -- One person's lock must not keep the others in the round waiting.
+       -- For any other row that a session outside Stipend has locked.
        set_config('lock_timeout', '250ms', true);
 
--- name: PersonIsFree :one
-SELECT (NOT EXISTS (SELECT FROM people p WHERE p.subject = @subject::text)
-        OR EXISTS (SELECT FROM people p WHERE p.subject = @subject::text FOR NO KEY UPDATE SKIP LOCKED))::boolean;
+-- name: TryLockPeople :many
+-- Locks those of the people who are free, and waits for no one. It has a row for
+-- each person who exists.
+SELECT p.subject, EXISTS (SELECT FROM people l WHERE l.subject = p.subject FOR NO KEY UPDATE SKIP LOCKED)::boolean AS locked
+FROM people p WHERE p.subject = ANY(@subjects::text[]);
 
 -- name: SettleHolds :many
 -- Turns holds into figures, and returns each with its person's use before this
--- statement. A hold that is gone counts nothing, so a repeat is harmless. No
--- person may be in it twice.
+-- statement. A hold that is gone counts nothing, so a repeat is harmless. One
+-- whose person another transaction has locked stays. No person may be in it twice.
 WITH gone AS (
     DELETE FROM holds h WHERE h.id = ANY(@ids::uuid[])
+      AND (h.account IS NULL OR EXISTS (SELECT FROM people p WHERE p.account = h.account FOR NO KEY UPDATE SKIP LOCKED))
     RETURNING h.id, h.account, h.day, h.assistant, array_position(@ids::uuid[], h.id) AS n
 ), settled AS (
     SELECT id, account, day, assistant,
@@ -69,9 +74,9 @@ CROSS JOIN LATERAL (
     FROM figures f WHERE f.account = s.account AND f.day = @today::date
 ) today;
 
--- name: AdmitHolds :many
--- Stores each hold that is allowed and fits, and returns what it saw. No person
--- may be in it twice.
+-- name: ReadBalances :many
+-- Returns all that decides the people's admissions. It must follow their locks as
+-- a statement of its own, or it would read what stood before them.
 WITH policy AS MATERIALIZED (
     SELECT i.paused, i.daily_cap_micros, i.monthly_cap_micros,
            used.all_day_cost, used.all_month_cost, held.all_held_day_cost, held.all_held_month_cost
@@ -87,58 +92,35 @@ WITH policy AS MATERIALIZED (
         FROM holds h WHERE coalesce(i.daily_cap_micros, i.monthly_cap_micros) IS NOT NULL AND h.day >= @month::date
     ) held
     WHERE i.single
-), seen AS (
-    SELECT q.id, q.assistant, q.tokens, q.cost_micros, q.estimated_input_tokens, q.estimated_cost_micros,
-           p.account, p.daily_cost_micros, p.monthly_cost_micros, p.daily_tokens, p.monthly_tokens,
-           (EXISTS (SELECT FROM grants g WHERE g.account = p.account AND g.assistant = q.assistant OFFSET 0)
-            AND EXISTS (SELECT FROM agreements a WHERE a.account = p.account AND a.host = q.host OFFSET 0))::boolean AS allowed,
-           today.day_cost, today.day_tokens,
-           coalesce(m.cost_micros, 0)::bigint AS month_cost, coalesce(m.tokens, 0)::bigint AS month_tokens,
-           held.questions, held.held_day_cost, held.held_day_tokens, held.held_month_cost, held.held_month_tokens
-    FROM (
-        SELECT unnest(@ids::uuid[]) AS id, unnest(@subjects::text[]) AS subject,
-               unnest(@assistants::text[]) AS assistant, unnest(@hosts::text[]) AS host,
-               unnest(@tokens::bigint[]) AS tokens, unnest(@cost_micros::bigint[]) AS cost_micros,
-               unnest(@estimated_input_tokens::bigint[]) AS estimated_input_tokens,
-               unnest(@estimated_cost_micros::bigint[]) AS estimated_cost_micros
-    ) q
-    CROSS JOIN LATERAL (SELECT * FROM people w WHERE w.subject = q.subject OFFSET 0) p
-    LEFT JOIN LATERAL (SELECT * FROM monthly_use u WHERE u.account = p.account AND u.month = @month::date OFFSET 0) m ON true,
-    LATERAL (
-        SELECT coalesce(sum(f.cost_micros), 0)::bigint AS day_cost, coalesce(sum(f.input_tokens + f.output_tokens), 0)::bigint AS day_tokens
-        FROM figures f WHERE f.account = p.account AND f.day = @today::date
-    ) today,
-    LATERAL (
-        SELECT count(*) AS questions,
-               coalesce(sum(h.cost_micros) FILTER (WHERE h.day = @today::date), 0)::bigint AS held_day_cost,
-               coalesce(sum(h.tokens) FILTER (WHERE h.day = @today::date), 0)::bigint AS held_day_tokens,
-               coalesce(sum(h.cost_micros) FILTER (WHERE h.day >= @month::date), 0)::bigint AS held_month_cost,
-               coalesce(sum(h.tokens) FILTER (WHERE h.day >= @month::date), 0)::bigint AS held_month_tokens
-        FROM holds h WHERE h.account = p.account
-    ) held
-), fitting AS (
-    -- ahead is what the questions before this one would add to everyone's holds.
-    SELECT *, (sum(cost_micros) OVER (ROWS UNBOUNDED PRECEDING) - cost_micros)::bigint AS ahead
-    FROM seen
-    WHERE allowed AND questions < @most_at_once::bigint
-      AND (day_tokens + held_day_tokens + tokens > daily_tokens
-           OR month_tokens + held_month_tokens + tokens > monthly_tokens
-           OR cost_micros > 0 AND (day_cost + held_day_cost + cost_micros > daily_cost_micros
-                                   OR month_cost + held_month_cost + cost_micros > monthly_cost_micros)) IS NOT TRUE
-), admitted AS (
-    INSERT INTO holds (id, account, day, assistant, tokens, cost_micros,
-                       estimated_input_tokens, estimated_output_tokens, estimated_cost_micros, lease_until)
-    SELECT id, account, @today::date, assistant, tokens, cost_micros,
-           estimated_input_tokens, 0, estimated_cost_micros, clock_timestamp() + make_interval(secs => @lease_seconds::float8)
-    FROM fitting, policy
-    WHERE NOT paused
-      AND (cost_micros > 0 AND (all_day_cost + all_held_day_cost + ahead + cost_micros > daily_cap_micros
-                                OR all_month_cost + all_held_month_cost + ahead + cost_micros > monthly_cap_micros)) IS NOT TRUE
-    RETURNING id
 )
-SELECT s.id::uuid AS id, s.account, s.allowed, (s.id IN (SELECT a.id FROM admitted a))::boolean AS admitted,
-       s.daily_cost_micros, s.monthly_cost_micros, s.daily_tokens, s.monthly_tokens,
-       s.day_cost, s.day_tokens, s.month_cost, s.month_tokens,
-       s.questions, s.held_day_cost, s.held_day_tokens, s.held_month_cost, s.held_month_tokens,
-       p.paused, p.daily_cap_micros, p.monthly_cap_micros, p.all_day_cost, p.all_month_cost, p.all_held_day_cost, p.all_held_month_cost
-FROM seen s, policy p;
+SELECT p.subject, p.account, p.welcomed, p.daily_cost_micros, p.monthly_cost_micros, p.daily_tokens, p.monthly_tokens,
+       ARRAY(SELECT g.assistant FROM grants g WHERE g.account = p.account)::text[] AS granted,
+       ARRAY(SELECT a.host FROM agreements a WHERE a.account = p.account)::text[] AS agreed,
+       today.day_cost, today.day_tokens,
+       coalesce(m.cost_micros, 0)::bigint AS month_cost, coalesce(m.tokens, 0)::bigint AS month_tokens,
+       held.questions, held.held_day_cost, held.held_day_tokens, held.held_month_cost, held.held_month_tokens,
+       i.paused, i.daily_cap_micros, i.monthly_cap_micros, i.all_day_cost, i.all_month_cost, i.all_held_day_cost, i.all_held_month_cost
+FROM people p
+LEFT JOIN LATERAL (SELECT * FROM monthly_use u WHERE u.account = p.account AND u.month = @month::date OFFSET 0) m ON true,
+LATERAL (
+    SELECT coalesce(sum(f.cost_micros), 0)::bigint AS day_cost, coalesce(sum(f.input_tokens + f.output_tokens), 0)::bigint AS day_tokens
+    FROM figures f WHERE f.account = p.account AND f.day = @today::date
+) today,
+LATERAL (
+    SELECT count(*) AS questions,
+           coalesce(sum(h.cost_micros) FILTER (WHERE h.day = @today::date), 0)::bigint AS held_day_cost,
+           coalesce(sum(h.tokens) FILTER (WHERE h.day = @today::date), 0)::bigint AS held_day_tokens,
+           coalesce(sum(h.cost_micros) FILTER (WHERE h.day >= @month::date), 0)::bigint AS held_month_cost,
+           coalesce(sum(h.tokens) FILTER (WHERE h.day >= @month::date), 0)::bigint AS held_month_tokens
+    FROM holds h WHERE h.account = p.account
+) held,
+policy i
+WHERE p.subject = ANY(@subjects::text[]);
+
+-- name: InsertHolds :exec
+INSERT INTO holds (id, account, day, assistant, tokens, cost_micros,
+                   estimated_input_tokens, estimated_output_tokens, estimated_cost_micros, lease_until)
+SELECT unnest(@ids::uuid[]), unnest(@accounts::uuid[]), @today::date, unnest(@assistants::text[]),
+       unnest(@tokens::bigint[]), unnest(@cost_micros::bigint[]),
+       unnest(@estimated_input_tokens::bigint[]), 0, unnest(@estimated_cost_micros::bigint[]),
+       clock_timestamp() + make_interval(secs => @lease_seconds::float8);

@@ -1,0 +1,175 @@
+package budget
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/google/uuid"
+
+	"github.com/stipend/stipend/figures"
+	"github.com/stipend/stipend/internal/postgres"
+	"github.com/stipend/stipend/internal/postgres/queries"
+)
+
+const batchTimeout = 10 * time.Second
+
+// A batch is one transaction for several entries. Its first round trip locks
+// their people, settles, and reads balances. Admissions are then decided here,
+// and a second trip stores their holds and commits. Settlements alone take one trip.
+type batch struct {
+	ledger                  *Ledger
+	calendar                figures.Calendar
+	admissions, settlements []*entry
+
+	// These are what the first trip returned.
+	locks    []queries.TryLockPeopleRow
+	settled  []queries.SettleHoldsRow
+	balances []queries.ReadBalancesRow
+}
+
+// runBatch sets the result of each entry.
+func (l *Ledger) runBatch(entries []*entry) {
+	b := &batch{ledger: l, calendar: figures.CalendarAt(l.config.Now())}
+	for _, e := range entries {
+		if e.err, e.used = nil, nil; e.claim != nil {
+			e.hold, e.refused = nil, nil
+			b.admissions = append(b.admissions, e)
+		} else {
+			b.settlements = append(b.settlements, e)
+		}
+	}
+	ctx, cancel := postgres.WithTimeout(l.open, batchTimeout)
+	defer cancel()
+	err := l.config.DB.WhileUp(ctx, b.run)
+	if err == nil {
+		return
+	}
+	for _, e := range entries {
+		if len(entries) > 1 && (postgres.Locked(err) || !postgres.Unavailable(err)) {
+			l.runBatch([]*entry{e}) // one entry's fault must not fail the others
+		} else {
+			e.err, e.used = err, nil
+		}
+	}
+}
+
+func (b *batch) run(ctx context.Context) error {
+	db, read := b.ledger.config.DB, b.firstTrip(ctx)
+	if len(b.admissions) == 0 {
+		err := db.Batch(ctx, read)
+		b.noteSettlements()
+		return err
+	}
+	tx, err := db.BeginBatch(ctx, read)
+	if err != nil {
+		return err
+	}
+	defer tx.Close(ctx)
+	b.noteSettlements()
+	holds := b.decideAdmissions()
+	if len(holds.Ids) == 0 && len(b.settled) == 0 {
+		return nil // a rollback does not wait for the disk
+	}
+	return tx.Commit(ctx, func(q *queries.Queries) error {
+		if len(holds.Ids) == 0 {
+			return nil
+		}
+		return q.InsertHolds(ctx, holds)
+	})
+}
+
+// firstTrip returns the queries that lock, settle and read.
+func (b *batch) firstTrip(ctx context.Context) func(*queries.Queries) error {
+	settle := settlements{Today: b.calendar.Today, Month: b.calendar.Month, Writer: b.ledger.writer}
+	read := queries.ReadBalancesParams{Today: b.calendar.Today, Month: b.calendar.Month}
+	spending := false
+	for _, e := range b.admissions {
+		read.Subjects, spending = append(read.Subjects, e.subject), spending || e.claim.Prices != nil
+	}
+	subjects := slices.Clone(read.Subjects)
+	for _, e := range b.settlements {
+		settle.add(e.hold.ID, *e.counts)
+		subjects = append(subjects, e.subject)
+	}
+	return func(q *queries.Queries) (err error) {
+		if err = q.BeginBatch(ctx, spending); err == nil {
+			b.locks, err = q.TryLockPeople(ctx, subjects)
+		}
+		if err == nil && len(b.settlements) > 0 {
+			b.settled, err = q.SettleHolds(ctx, queries.SettleHoldsParams(settle))
+		}
+		if err == nil && len(b.admissions) > 0 {
+			b.balances, err = q.ReadBalances(ctx, read)
+		}
+		return err
+	}
+}
+
+// lockOf reports whether the person existed when the batch took its locks, and whether it has theirs.
+func (b *batch) lockOf(subject string) (exists, locked bool) {
+	i := slices.IndexFunc(b.locks, func(row queries.TryLockPeopleRow) bool { return row.Subject == subject })
+	return i >= 0, i >= 0 && b.locks[i].Locked
+}
+
+func (b *batch) noteSettlements() {
+	for _, e := range b.settlements {
+		if i := slices.IndexFunc(b.settled, func(row queries.SettleHoldsRow) bool { return row.ID == e.hold.ID }); i >= 0 {
+			e.used = e.usedAfter(b.settled[i], b.calendar)
+		} else if exists, locked := b.lockOf(e.subject); exists && !locked {
+			e.err = postgres.ErrLocked
+		}
+	}
+}
+
+// decideAdmissions decides in order of arrival, and returns the holds to store.
+func (b *batch) decideAdmissions() queries.InsertHoldsParams {
+	l, standings := b.ledger, standingsOf(b.balances, b.calendar)
+	p := queries.InsertHoldsParams{Today: b.calendar.Today, LeaseSeconds: l.config.Lease.Seconds()}
+	for _, e := range b.admissions {
+		person := standings[e.subject]
+		if _, locked := b.lockOf(e.subject); person != nil && !locked {
+			e.err = postgres.ErrLocked
+			continue
+		}
+		var ceiling int64
+		if ceiling, e.refused = person.decide(e.claim, l.config.MaxAtOnce); e.refused != nil {
+			continue
+		}
+		h := l.newHold(e.claim, ceiling, person.Account, b.calendar.Today)
+		e.hold = h
+		person.add(h)
+		estimate := h.Estimated()
+		p.Ids, p.Accounts, p.Assistants = append(p.Ids, h.ID), append(p.Accounts, h.Account), append(p.Assistants, h.assistant)
+		p.Tokens, p.CostMicros = append(p.Tokens, h.reserved.Tokens), append(p.CostMicros, h.reserved.CostMicros)
+		p.EstimatedInputTokens = append(p.EstimatedInputTokens, estimate.Input)
+		p.EstimatedCostMicros = append(p.EstimatedCostMicros, h.prices.cost(estimate))
+	}
+	return p
+}
+
+// usedAfter adds a settlement to the use that it saw before.
+func (e *entry) usedAfter(before queries.SettleHoldsRow, cal figures.Calendar) *figures.Used {
+	plus := func(cost, tokens int64, since time.Time) figures.Use {
+		if !e.hold.day.Before(since) {
+			cost, tokens = cost+e.counts.CostMicros, tokens+e.counts.InputTokens+e.counts.OutputTokens
+		}
+		return figures.Use{CostMicros: cost, Tokens: tokens}
+	}
+	return &figures.Used{Today: plus(before.DayCost, before.DayTokens, cal.Today), Month: plus(before.MonthCost, before.MonthTokens, cal.Month)}
+}
+
+// settlements are what one statement settles. The day and month only say which use it returns.
+type settlements queries.SettleHoldsParams
+
+func (s *settlements) add(id uuid.UUID, c figures.Counts) {
+	s.Ids = append(s.Ids, id)
+	s.Requests = append(s.Requests, c.Requests)
+	s.EstimatedRequests = append(s.EstimatedRequests, c.EstimatedRequests)
+	s.InputTokens = append(s.InputTokens, c.InputTokens)
+	s.OutputTokens = append(s.OutputTokens, c.OutputTokens)
+	s.CachedTokens = append(s.CachedTokens, c.CachedTokens)
+	s.CacheWriteTokens = append(s.CacheWriteTokens, c.CacheWriteTokens)
+	s.ReasoningTokens = append(s.ReasoningTokens, c.ReasoningTokens)
+	s.CostMicros = append(s.CostMicros, c.CostMicros)
+}
