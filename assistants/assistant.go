@@ -10,7 +10,7 @@ import (
 	"github.com/stipend/stipend/internal/refusal"
 )
 
-// Assistant is a model as the operator set it.
+// Assistant is a model as the operator configured it.
 type Assistant struct {
 	ID, Name string
 	Endpoint llm.Endpoint
@@ -71,7 +71,7 @@ func (a *Assistant) effortFor(pick llm.Effort) (llm.Effort, error) {
 	return 0, refusal.New(refusal.InvalidEffort, "%s offers these efforts: %s.", a.Name, strings.Join(names, ", ")).At("effort")
 }
 
-// ceiling returns the output ceiling before the budget has its say.
+// ceiling returns the output ceiling before the budget lowers it.
 func (a *Assistant) ceiling(effort llm.Effort, asked *int64) int64 {
 	var ceiling int64
 	switch {

@@ -4,15 +4,23 @@ import (
 	"cmp"
 	"context"
 	"slices"
-	"strings"
+	"time"
 
 	"github.com/google/uuid"
 
 	"github.com/stipend/stipend/budget"
 	"github.com/stipend/stipend/internal/people"
+	"github.com/stipend/stipend/internal/postgres"
 	"github.com/stipend/stipend/internal/postgres/queries"
 	"github.com/stipend/stipend/internal/refusal"
 )
+
+// grants gives people assistants and budgets, and takes them away.
+type grants struct {
+	db         *postgres.DB
+	assistants lookup
+	now        func() time.Time
+}
 
 // Terms are what a grant or a change gives.
 type Terms struct {
@@ -21,52 +29,52 @@ type Terms struct {
 	Budget *budget.Limits
 	// Mask names what to set, as an update_mask does. Empty is everything.
 	Mask []string
-	// KeepBudgets spares the budgets of those who have a grant already.
+	// KeepBudgets leaves unchanged the budgets of those who have a grant already.
 	KeepBudgets bool
 }
 
 // Grant adds assistants to people and sets the budget of each, all or none.
-func (s *Service) Grant(ctx context.Context, accounts []uuid.UUID, t Terms) error {
+func (g *grants) Grant(ctx context.Context, accounts []uuid.UUID, t Terms) error {
 	if len(accounts) == 0 {
 		return refusal.New(refusal.Malformed, "Name at least one account.").At("accounts")
 	}
 	if len(t.Assistants) == 0 {
-		return refusal.New(refusal.Malformed, "Name at least one assistant. %s", s.setOnes()).At("assistants")
+		return refusal.New(refusal.Malformed, "Name at least one assistant. %s", g.assistants.catalogue().describe()).At("assistants")
 	}
 	if len(t.Mask) > 0 {
 		t.Mask = append(slices.Clone(t.Mask), "assistants")
 	}
-	if err := s.checkTerms(t); err != nil {
+	if err := g.checkTerms(t); err != nil {
 		return err
 	}
-	return s.config.DB.Tx(ctx, func(q *queries.Queries) error {
+	return g.db.Tx(ctx, func(q *queries.Queries) error {
 		if err := people.Lock(ctx, q, accounts, people.AccountsField); err != nil {
 			return err
 		}
-		return s.give(ctx, q, accounts, t)
+		return g.give(ctx, q, accounts, t)
 	})
 }
 
 // Change sets a person's assistants and budget to exactly those given, and
 // leaves their agreements. With no assistants, it revokes.
-func (s *Service) Change(ctx context.Context, account uuid.UUID, t Terms) error {
-	if err := s.checkTerms(t); err != nil {
+func (g *grants) Change(ctx context.Context, account uuid.UUID, t Terms) error {
+	if err := g.checkTerms(t); err != nil {
 		return err
 	}
 	replacing := mask(t.Mask).has("assistants")
 	if replacing && len(t.Assistants) == 0 {
-		return s.Revoke(ctx, account)
+		return g.Revoke(ctx, account)
 	}
-	return s.withPerson(ctx, account, func(q *queries.Queries) error {
+	return g.withPerson(ctx, account, func(q *queries.Queries) error {
 		accounts := []uuid.UUID{account}
 		if !replacing {
-			if grants, err := q.GrantsOf(ctx, accounts); err != nil {
+			if rows, err := q.GrantsOf(ctx, accounts); err != nil {
 				return err
-			} else if len(grants) == 0 {
+			} else if len(rows) == 0 {
 				return refusal.New(refusal.NotFound, "This person has no grant whose budget could change.").At("account")
 			}
 		}
-		err := s.give(ctx, q, accounts, t)
+		err := g.give(ctx, q, accounts, t)
 		if err == nil && replacing {
 			_, err = q.DeleteOtherGrants(ctx, account, t.Assistants)
 		}
@@ -75,8 +83,8 @@ func (s *Service) Change(ctx context.Context, account uuid.UUID, t Terms) error 
 }
 
 // Revoke takes away a person's assistants, budget and agreements.
-func (s *Service) Revoke(ctx context.Context, account uuid.UUID) error {
-	return s.withPerson(ctx, account, func(q *queries.Queries) error {
+func (g *grants) Revoke(ctx context.Context, account uuid.UUID) error {
+	return g.withPerson(ctx, account, func(q *queries.Queries) error {
 		revoked, err := q.DeleteOtherGrants(ctx, account, []string{})
 		if err != nil {
 			return err
@@ -92,11 +100,11 @@ func (s *Service) Revoke(ctx context.Context, account uuid.UUID) error {
 }
 
 // Grantees returns how many people have any assistant.
-func (s *Service) Grantees(ctx context.Context) (int64, error) { return s.config.DB.CountGrantees(ctx) }
+func (g *grants) Grantees(ctx context.Context) (int64, error) { return g.db.CountGrantees(ctx) }
 
 // withPerson runs fn in a transaction that holds the person's lock.
-func (s *Service) withPerson(ctx context.Context, account uuid.UUID, fn func(*queries.Queries) error) error {
-	return s.config.DB.Tx(ctx, func(q *queries.Queries) error {
+func (g *grants) withPerson(ctx context.Context, account uuid.UUID, fn func(*queries.Queries) error) error {
+	return g.db.Tx(ctx, func(q *queries.Queries) error {
 		if err := people.Lock(ctx, q, []uuid.UUID{account}, func(int) string { return "account" }); err != nil {
 			return err
 		}
@@ -104,16 +112,16 @@ func (s *Service) withPerson(ctx context.Context, account uuid.UUID, fn func(*qu
 	})
 }
 
-func (s *Service) give(ctx context.Context, q *queries.Queries, accounts []uuid.UUID, t Terms) error {
+func (g *grants) give(ctx context.Context, q *queries.Queries, accounts []uuid.UUID, t Terms) error {
 	if !slices.ContainsFunc(budgetPaths("budget"), mask(t.Mask).has) {
 		// Someone without a grant has no limits to keep.
-		grants, err := q.GrantsOf(ctx, accounts)
+		rows, err := q.GrantsOf(ctx, accounts)
 		if err != nil {
 			return err
 		}
 		granted := map[uuid.UUID]bool{}
-		for _, g := range grants {
-			granted[g.Account] = true
+		for _, row := range rows {
+			granted[row.Account] = true
 		}
 		if slices.ContainsFunc(accounts, func(a uuid.UUID) bool { return !granted[a] }) {
 			return missingBudget("budget")
@@ -133,17 +141,17 @@ func (s *Service) give(ctx context.Context, q *queries.Queries, accounts []uuid.
 	if err := q.SetBudgets(ctx, set); err != nil || !mask(t.Mask).has("assistants") {
 		return err
 	}
-	return q.AddGrants(ctx, queries.AddGrantsParams{Accounts: accounts, Assistants: distinct(t.Assistants), GrantedAt: s.config.Now()})
+	return q.AddGrants(ctx, queries.AddGrantsParams{Accounts: accounts, Assistants: distinct(t.Assistants), GrantedAt: g.now()})
 }
 
 func distinct(ids []string) []string { return slices.Compact(slices.Sorted(slices.Values(ids))) }
 
-func (s *Service) checkTerms(t Terms) error {
+func (g *grants) checkTerms(t Terms) error {
 	m := mask(t.Mask)
 	if err := m.check(append(budgetPaths("budget"), "assistants")); err != nil {
 		return err
 	}
-	if err := s.checkSet(t.Assistants, "assistants"); err != nil && m.has("assistants") {
+	if err := g.assistants.catalogue().check(t.Assistants, "assistants"); err != nil && m.has("assistants") {
 		return err
 	}
 	if t.Budget != nil {
@@ -157,26 +165,4 @@ func (s *Service) checkTerms(t Terms) error {
 
 func missingBudget(field string) error {
 	return refusal.New(refusal.InvalidLimit, "Give a budget. For no limits, give an empty one.").At("%s", field)
-}
-
-// checkSet refuses an id that the instance does not set.
-func (s *Service) checkSet(ids []string, field string) error {
-	for i, id := range ids {
-		if s.find(id) == nil {
-			return refusal.New(refusal.AssistantNotSet, "No assistant %.64q is set. %s", id, s.setOnes()).At("%s[%d]", field, i)
-		}
-	}
-	return nil
-}
-
-// setOnes is a sentence that names the assistants that are set.
-func (s *Service) setOnes() string {
-	if len(s.set) == 0 {
-		return "The instance sets none; see ASSISTANTS."
-	}
-	ids := make([]string, len(s.set))
-	for i, a := range s.set {
-		ids[i] = a.ID
-	}
-	return "The instance sets: " + strings.Join(ids, ", ") + "."
 }

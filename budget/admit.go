@@ -37,11 +37,11 @@ var ErrNotAllowed = errors.New("not granted or not agreed")
 // ErrCountFirst asks the caller to count the input, and to claim again with that count.
 var ErrCountFirst = errors.New("the input must be counted first")
 
+// Access is the ids of the assistants that a person is granted, and the hosts that they have agreed to.
+type Access struct{ Granted, Agreed []string }
+
 // NotAllowedError is ErrNotAllowed for a person who has called before, with what they do have.
-type NotAllowedError struct {
-	// Granted are assistants' ids, and Agreed are hosts.
-	Granted, Agreed []string
-}
+type NotAllowedError struct{ Access }
 
 func (*NotAllowedError) Error() string { return ErrNotAllowed.Error() }
 func (*NotAllowedError) Unwrap() error { return ErrNotAllowed }
@@ -122,7 +122,7 @@ func (s *standing) decide(c *Claim, maxAtOnce int) (int64, error) {
 		if !s.Welcomed {
 			return 0, ErrNotAllowed // the default grant may still come
 		}
-		return 0, &NotAllowedError{Granted: s.Granted, Agreed: s.Agreed}
+		return 0, &NotAllowedError{Access{s.Granted, s.Agreed}}
 	case s.Paused:
 		return 0, refusal.AllPaused()
 	case s.Questions >= int64(maxAtOnce):

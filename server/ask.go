@@ -4,73 +4,75 @@ import (
 	"cmp"
 	"context"
 
-	"google.golang.org/grpc"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/stipend/stipend/assistants"
 	pb "github.com/stipend/stipend/gen/stipend/v1"
 	"github.com/stipend/stipend/internal/agent"
+	"github.com/stipend/stipend/internal/gate"
 	"github.com/stipend/stipend/internal/llm"
+	"github.com/stipend/stipend/internal/stream"
 	"github.com/stipend/stipend/internal/wire"
 )
 
-func (p *personAPI) Ask(req *pb.AskRequest, stream grpc.ServerStreamingServer[pb.AskResponse]) (err error) {
-	ctx := stream.Context()
-	mode, err := p.config.Agent.Mode(req.GetMode())
+var askFormat = &stream.Format[proto.Message]{
+	Delta: func(e stream.Event) proto.Message {
+		if e.Kind == stream.Reasoning {
+			return &pb.AskResponse{Event: &pb.AskResponse_ReasoningDelta{ReasoningDelta: &pb.Delta{Text: e.Text}}}
+		}
+		return &pb.AskResponse{Event: &pb.AskResponse_TextDelta{TextDelta: &pb.Delta{Text: e.Text}}}
+	},
+	Heartbeat: &pb.AskResponse{Event: &pb.AskResponse_Heartbeat{Heartbeat: &pb.Heartbeat{}}},
+	Size:      proto.Size,
+}
+
+func (s *Server) ask(ctx context.Context, call *gate.Call, req *pb.AskRequest, x exchange) (err error) {
+	mode, err := s.config.Agent.Mode(req.GetMode())
 	if err != nil {
 		return err
 	}
-	out := newOutbox(stream.Send, creditOf(ctx), p.config.Heartbeat)
-	defer func() { err = cmp.Or(err, out.close(p.config.Stall)) }()
-
-	result, err := p.config.Agent.Run(ctx, agent.Task{Caller: callerOf(ctx), Request: requestFrom(req), Mode: mode}, &relay{out: out, share: shareOf(ctx)})
-	if err == nil {
-		out.put(&pb.AskResponse{Event: &pb.AskResponse_Finished{Finished: wire.FinishedOf(result)}})
-	} else if len(result.Added) > 0 {
-		out.put(&pb.AskResponse{Event: &pb.AskResponse_Unfinished{Unfinished: wire.FinishedOf(result)}})
+	run, err := s.config.Agent.Start(agent.Task{Caller: call.Person, Request: requestFrom(req), Mode: mode})
+	if err != nil {
+		return err
 	}
-	return err
-}
-
-// creditOf returns how much a stream takes without blocking. Over HTTP, any write can block.
-func creditOf(ctx context.Context) int {
-	if ctx.Value(controllerKey{}) != nil {
-		return 0
+	defer func() { run.Close(err) }()
+	// The first step admits the question. Nothing is sent before it, so a refusal is the call's status.
+	if !run.Next(ctx) {
+		return run.Err()
 	}
-	return grpcCredit
-}
 
-// relay puts what it hears of a question in the stream's outbox.
-type relay struct {
-	out   *outbox
-	share *share
-	// started says that the first of a mode's model calls has been announced.
-	started bool
-}
-
-func (r *relay) Started(a *assistants.Assistant, effort llm.Effort, ceiling int64) error {
-	if r.started {
-		return nil
+	out := stream.NewOutbox(askFormat, x.send, x.credit(), s.config.Heartbeat)
+	defer func() { err = cmp.Or(err, out.Close(s.config.Stall)) }()
+	out.Add(&pb.AskResponse{Event: &pb.AskResponse_Started{Started: startedOf(run.Question)}})
+	sink := stream.SinkFunc(func(e stream.Event) {
+		if e.Kind == stream.Progress {
+			call.Share.SetAnswer(e.Bytes)
+		}
+		out.Put(e)
+	})
+	for more := true; more; more = run.Next(ctx) {
+		if run.Question != nil {
+			run.AskModel(sink)
+			continue
+		}
+		out.Add(&pb.AskResponse{Event: &pb.AskResponse_ToolStarted{ToolStarted: wire.CallOf(*run.Call)}})
+		out.Add(&pb.AskResponse{Event: &pb.AskResponse_ToolEnded{ToolEnded: wire.OutcomeOf(run.CallTool(ctx))}})
 	}
-	r.started = true
-	r.out.put(&pb.AskResponse{Event: &pb.AskResponse_Started{Started: &pb.Started{
-		Assistant: a.ID, Model: a.Endpoint.Model, Effort: pb.Effort(effort), MaxOutputTokens: int32(ceiling),
-	}}})
-	return nil
+
+	if run.Err() == nil {
+		out.Add(&pb.AskResponse{Event: &pb.AskResponse_Finished{Finished: wire.FinishedOf(run.Result)}})
+	} else if run.Reportable() {
+		out.Add(&pb.AskResponse{Event: &pb.AskResponse_Unfinished{Unfinished: wire.FinishedOf(run.Result)}})
+	}
+	return run.Err()
 }
 
-func (r *relay) ToolStarted(call llm.ToolCall, _ agent.Result) error {
-	r.out.put(&pb.AskResponse{Event: &pb.AskResponse_ToolStarted{ToolStarted: wire.CallOf(call)}})
-	return nil
+func startedOf(q *assistants.Question) *pb.Started {
+	return &pb.Started{
+		QuestionId: q.ID.String(), Assistant: q.Assistant.ID, Model: q.Assistant.Endpoint.Model,
+		Effort: pb.Effort(q.Effort), MaxOutputTokens: int32(q.Ceiling),
+	}
 }
-
-func (r *relay) ToolEnded(outcome agent.Outcome, _ agent.Result) error {
-	r.out.put(&pb.AskResponse{Event: &pb.AskResponse_ToolEnded{ToolEnded: wire.OutcomeOf(outcome)}})
-	return nil
-}
-
-func (r *relay) Text(delta string)      { r.out.putDelta(textDelta, delta) }
-func (r *relay) Reasoning(delta string) { r.out.putDelta(reasoningDelta, delta) }
-func (r *relay) Kept(bytes int)         { r.share.Kept(bytes) }
 
 func requestFrom(req *pb.AskRequest) assistants.Request {
 	r := assistants.Request{

@@ -1,27 +1,39 @@
 package server
 
 import (
-	"cmp"
 	"context"
 
+	"google.golang.org/protobuf/proto"
+
 	"github.com/stipend/stipend/internal/console"
+	"github.com/stipend/stipend/internal/gate"
 	"github.com/stipend/stipend/internal/refusal"
 )
 
-// addConsole serves the console, as a client of the guarded handlers.
-func (s *Server) addConsole() {
+// addConsole serves the console, as a client of the methods in this process.
+func (s *Server) addConsole(byPath map[string]*method) {
+	call := func(ctx context.Context, path string, authorization []string, request proto.Message, reply func(proto.Message) error) error {
+		return s.serve(ctx, byPath[path], authorization, localExchange{request, reply})
+	}
 	s.mux.Handle("/console/", console.New(console.Config{
-		Conn: s.local, Admit: s.admitOperator, Currency: s.config.Currency, SampleData: s.config.SampleData, Log: s.config.Log,
+		Gate: s.gate, Call: call, Currency: s.config.Currency, SampleData: s.config.SampleData, Now: s.config.Now, Log: s.config.Log,
 	}))
 }
 
-func (s *Server) admitOperator(ctx context.Context, token string) (console.Operator, error) {
-	caller, err := s.config.Verifier.Verify(ctx, token)
-	if err == nil && !caller.Has(s.config.OperatorScope) {
-		err = refusal.New(refusal.MissingScope, "The console is for operators: it needs a token with the scope %s.", s.config.OperatorScope)
-	}
-	if err != nil {
-		return console.Operator{}, s.statusOf(ctx, "/console", err).Err()
-	}
-	return console.Operator{Name: cmp.Or(caller.Username, caller.Subject), Lasts: caller.Expires.Sub(s.config.Now())}, nil
+// A localExchange is a call from within this process.
+type localExchange struct {
+	request proto.Message
+	reply   func(proto.Message) error
 }
+
+// receive passes the request through its bytes, so that it meets every check of one from outside.
+func (x localExchange) receive(call *gate.Call, request proto.Message) error {
+	data, err := proto.Marshal(x.request)
+	if err != nil {
+		return refusal.New(refusal.Malformed, "The text is not valid UTF-8.")
+	}
+	return (&rawRequest{data: data}).decode(call, request)
+}
+
+func (x localExchange) send(message proto.Message) error { return x.reply(message) }
+func (localExchange) credit() int                        { return 0 }

@@ -18,9 +18,9 @@ func (s *Server) Ready() bool { return s.unready() == "" }
 // unready says why the replica can take no question now, or returns "".
 func (s *Server) unready() string {
 	switch {
-	case s.load.closed():
+	case s.capacity.Closed():
 		return "shutting down"
-	case !s.prepared.Load() || !s.config.DB.Up():
+	case !s.gate.Prepared.Load() || !s.config.DB.Up():
 		return "the database is away"
 	}
 	return ""
@@ -28,8 +28,8 @@ func (s *Server) unready() string {
 
 func (s *Server) addProbes() {
 	metrics := s.config.Metrics
-	metrics.Gauge("open_questions", "Questions that this replica has open.", s.load.count)
-	metrics.Gauge("buffered_bytes", "The size of the open questions and their answers.", func() float64 { return float64(s.load.bytes.Load()) })
+	metrics.Gauge("open_questions", "Questions that this replica has open.", func() float64 { return float64(s.capacity.Open()) })
+	metrics.Gauge("buffered_bytes", "The size of the open questions and their answers.", func() float64 { return float64(s.capacity.Bytes()) })
 	metrics.Gauge("ready", "1 if this replica can take a question now.", func() float64 {
 		if s.Ready() {
 			return 1
@@ -79,7 +79,7 @@ func (h *healthAPI) Watch(req *healthpb.HealthCheckRequest, stream grpc.ServerSt
 	tick := time.NewTicker(time.Second / 2)
 	defer tick.Stop()
 	for told := healthpb.HealthCheckResponse_UNKNOWN; ; {
-		closing := h.server.load.closed()
+		closing := h.server.capacity.Closed()
 		if now := h.statusOf(req.GetService()); now != told {
 			if err := stream.Send(&healthpb.HealthCheckResponse{Status: now}); err != nil {
 				return err
@@ -91,7 +91,7 @@ func (h *healthAPI) Watch(req *healthpb.HealthCheckRequest, stream grpc.ServerSt
 		}
 		select {
 		case <-tick.C:
-		case <-h.server.load.closing:
+		case <-h.server.capacity.Closing():
 		case <-stream.Context().Done():
 			return status.FromContextError(stream.Context().Err()).Err()
 		}

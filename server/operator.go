@@ -6,21 +6,16 @@ import (
 	"github.com/stipend/stipend/assistants"
 	"github.com/stipend/stipend/figures"
 	pb "github.com/stipend/stipend/gen/stipend/v1"
+	"github.com/stipend/stipend/internal/gate"
 	"github.com/stipend/stipend/internal/paging"
 	"github.com/stipend/stipend/internal/people"
 	"github.com/stipend/stipend/internal/wire"
 )
 
-// operatorAPI is the service AssistantOperator.
-type operatorAPI struct {
-	pb.UnimplementedAssistantOperatorServer
-	*Server
-}
-
-func (o *operatorAPI) GetSetUp(ctx context.Context, _ *pb.GetSetUpRequest) (*pb.GetSetUpResponse, error) {
-	grantees, err := o.config.Assistants.Grantees(ctx)
+func (s *Server) getSetUp(ctx context.Context, _ *gate.Call, _ *pb.GetSetUpRequest) (*pb.GetSetUpResponse, error) {
+	grantees, err := s.config.Assistants.Grantees(ctx)
 	return &pb.GetSetUpResponse{
-		Assistants: each(o.config.Assistants.Set(), setUpOf), Currency: o.config.Currency, OwnKeys: o.config.OwnKeys, People: grantees,
+		Assistants: each(s.config.Assistants.Set(), setUpOf), Currency: s.config.Currency, OwnKeys: s.config.OwnKeys, People: grantees,
 	}, err
 }
 
@@ -38,28 +33,28 @@ func setUpOf(a *assistants.Assistant) *pb.AssistantSetUp {
 	return s
 }
 
-func (o *operatorAPI) AddPeople(ctx context.Context, req *pb.AddPeopleRequest) (*pb.AddPeopleResponse, error) {
-	added, err := people.Add(ctx, o.config.DB, each(req.GetPeople(), func(p *pb.NewPerson) people.Name {
+func (s *Server) addPeople(ctx context.Context, _ *gate.Call, req *pb.AddPeopleRequest) (*pb.AddPeopleResponse, error) {
+	added, err := people.Add(ctx, s.config.DB, each(req.GetPeople(), func(p *pb.NewPerson) people.Name {
 		return people.Name{Subject: p.GetSubject(), Handle: p.GetHandle()}
 	}))
 	if err != nil {
 		return nil, err
 	}
-	standings, err := o.config.Assistants.Standings(ctx, added...)
+	standings, err := s.config.Assistants.Standings(ctx, added...)
 	return &pb.AddPeopleResponse{People: each(standings, personOf)}, err
 }
 
-func (o *operatorAPI) ListPeople(ctx context.Context, req *pb.ListPeopleRequest) (*pb.ListPeopleResponse, error) {
+func (s *Server) listPeople(ctx context.Context, _ *gate.Call, req *pb.ListPeopleRequest) (*pb.ListPeopleResponse, error) {
 	accounts, err := people.ParseAccounts(req.GetAccounts())
 	if err != nil {
 		return nil, err
 	}
 	filter := people.Filter{StartingWith: req.GetStartingWith(), Accounts: accounts, Subjects: req.GetSubjects(), GranteesOnly: req.GetGranteesOnly()}
-	page, next, err := people.List(ctx, o.config.DB, filter, paging.Request{Size: int(req.GetPageSize()), Token: req.GetPageToken()})
+	page, next, err := people.List(ctx, s.config.DB, filter, paging.Request{Size: int(req.GetPageSize()), Token: req.GetPageToken()})
 	if err != nil {
 		return nil, err
 	}
-	standings, err := o.config.Assistants.Standings(ctx, page...)
+	standings, err := s.config.Assistants.Standings(ctx, page...)
 	return &pb.ListPeopleResponse{People: each(standings, personOf), NextPageToken: next}, err
 }
 
@@ -75,43 +70,43 @@ func personOf(s assistants.Standing) *pb.Person {
 	}
 }
 
-func (o *operatorAPI) DeletePerson(ctx context.Context, req *pb.DeletePersonRequest) (*pb.DeletePersonResponse, error) {
+func (s *Server) deletePerson(ctx context.Context, _ *gate.Call, req *pb.DeletePersonRequest) (*pb.DeletePersonResponse, error) {
 	account, err := people.ParseAccount(req.GetAccount(), "account")
 	if err != nil {
 		return nil, err
 	}
-	return &pb.DeletePersonResponse{}, people.Delete(ctx, o.config.DB, account)
+	return &pb.DeletePersonResponse{}, people.Delete(ctx, s.config.DB, account)
 }
 
-func (o *operatorAPI) Grant(ctx context.Context, req *pb.GrantRequest) (*pb.GrantResponse, error) {
+func (s *Server) grant(ctx context.Context, _ *gate.Call, req *pb.GrantRequest) (*pb.GrantResponse, error) {
 	accounts, err := people.ParseAccounts(req.GetAccounts())
 	if err != nil {
 		return nil, err
 	}
-	return &pb.GrantResponse{}, o.config.Assistants.Grant(ctx, accounts, assistants.Terms{
+	return &pb.GrantResponse{}, s.config.Assistants.Grant(ctx, accounts, assistants.Terms{
 		Assistants: req.GetAssistants(), Budget: limitsFrom(req.GetBudget()), Mask: req.GetUpdateMask().GetPaths(), KeepBudgets: req.GetKeepBudgets(),
 	})
 }
 
-func (o *operatorAPI) Change(ctx context.Context, req *pb.ChangeRequest) (*pb.ChangeResponse, error) {
+func (s *Server) change(ctx context.Context, _ *gate.Call, req *pb.ChangeRequest) (*pb.ChangeResponse, error) {
 	account, err := people.ParseAccount(req.GetAccount(), "account")
 	if err != nil {
 		return nil, err
 	}
-	return &pb.ChangeResponse{}, o.config.Assistants.Change(ctx, account, assistants.Terms{
+	return &pb.ChangeResponse{}, s.config.Assistants.Change(ctx, account, assistants.Terms{
 		Assistants: req.GetAssistants(), Budget: limitsFrom(req.GetBudget()), Mask: req.GetUpdateMask().GetPaths(),
 	})
 }
 
-func (o *operatorAPI) Revoke(ctx context.Context, req *pb.RevokeRequest) (*pb.RevokeResponse, error) {
+func (s *Server) revoke(ctx context.Context, _ *gate.Call, req *pb.RevokeRequest) (*pb.RevokeResponse, error) {
 	account, err := people.ParseAccount(req.GetAccount(), "account")
 	if err != nil {
 		return nil, err
 	}
-	return &pb.RevokeResponse{}, o.config.Assistants.Revoke(ctx, account)
+	return &pb.RevokeResponse{}, s.config.Assistants.Revoke(ctx, account)
 }
 
-func (o *operatorAPI) ListFigures(ctx context.Context, req *pb.ListFiguresRequest) (*pb.ListFiguresResponse, error) {
+func (s *Server) listFigures(ctx context.Context, _ *gate.Call, req *pb.ListFiguresRequest) (*pb.ListFiguresResponse, error) {
 	query := figures.Query{Month: req.GetMonth(), ByDay: req.GetByDay(), Assistant: req.GetAssistant()}
 	if req.GetAccount() != "" {
 		account, err := people.ParseAccount(req.GetAccount(), "account")
@@ -120,13 +115,13 @@ func (o *operatorAPI) ListFigures(ctx context.Context, req *pb.ListFiguresReques
 		}
 		query.Account = &account
 	}
-	report, err := o.config.Figures.List(ctx, query, paging.Request{Size: int(req.GetPageSize()), Token: req.GetPageToken()})
+	report, err := s.config.Figures.List(ctx, query, paging.Request{Size: int(req.GetPageSize()), Token: req.GetPageToken()})
 	return &pb.ListFiguresResponse{
-		Figures: each(report.Rows, figuresOf), Total: figuresOf(report.Total), NextPageToken: report.NextToken, Currency: o.config.Currency,
+		Figures: each(report.Rows, figuresOf), Total: figuresOf(report.Total), NextPageToken: report.NextToken, Currency: s.config.Currency,
 	}, err
 }
 
-func (o *operatorAPI) ForgetOldFigures(ctx context.Context, _ *pb.ForgetOldFiguresRequest) (*pb.ForgetOldFiguresResponse, error) {
-	rows, conversations, err := o.Forget(ctx)
+func (s *Server) forgetOldFigures(ctx context.Context, _ *gate.Call, _ *pb.ForgetOldFiguresRequest) (*pb.ForgetOldFiguresResponse, error) {
+	rows, conversations, err := s.Forget(ctx)
 	return &pb.ForgetOldFiguresResponse{Forgotten: rows, ForgottenConversations: conversations}, err
 }

@@ -9,17 +9,18 @@ import (
 
 	"github.com/stipend/stipend/figures"
 	pb "github.com/stipend/stipend/gen/stipend/v1"
+	"github.com/stipend/stipend/internal/gate"
 	"github.com/stipend/stipend/internal/wire"
 )
 
-func (o *operatorAPI) GetOverview(ctx context.Context, req *pb.GetOverviewRequest) (*pb.GetOverviewResponse, error) {
-	overview, err := o.config.Figures.Overview(ctx, req.GetByTokens())
+func (s *Server) getOverview(ctx context.Context, call *gate.Call, req *pb.GetOverviewRequest) (*pb.GetOverviewResponse, error) {
+	overview, err := s.config.Figures.Overview(ctx, req.GetByTokens())
 	if err != nil {
 		return nil, err
 	}
 	named := &pb.ListPeopleResponse{}
 	if accounts := slices.Concat(overview.UsedMost, overview.NearLimit); len(accounts) > 0 {
-		if named, err = o.ListPeople(ctx, &pb.ListPeopleRequest{Accounts: each(accounts, uuid.UUID.String)}); err != nil {
+		if named, err = s.listPeople(ctx, call, &pb.ListPeopleRequest{Accounts: each(accounts, uuid.UUID.String)}); err != nil {
 			return nil, err
 		}
 	}
@@ -33,7 +34,7 @@ func (o *operatorAPI) GetOverview(ctx context.Context, req *pb.GetOverviewReques
 		return ranking
 	}
 	return &pb.GetOverviewResponse{
-		Today: overview.Today.Format(time.DateOnly), Currency: o.config.Currency,
+		Today: overview.Today.Format(time.DateOnly), Currency: s.config.Currency,
 		Days: each(overview.Days, func(d figures.DayUse) *pb.DayUse {
 			return &pb.DayUse{Day: d.Day.Format(time.DateOnly), Assistant: d.Assistant, Requests: d.Requests, Use: wire.UseOf(d.Use)}
 		}),

@@ -6,41 +6,36 @@ import (
 	"github.com/stipend/stipend/assistants"
 	pb "github.com/stipend/stipend/gen/stipend/v1"
 	"github.com/stipend/stipend/internal/agent"
+	"github.com/stipend/stipend/internal/gate"
 	"github.com/stipend/stipend/internal/llm"
 	"github.com/stipend/stipend/internal/wire"
 )
 
-// personAPI is the service Assistant.
-type personAPI struct {
-	pb.UnimplementedAssistantServer
-	*Server
+func (s *Server) getBasics(_ context.Context, _ *gate.Call, _ *pb.GetBasicsRequest) (*pb.GetBasicsResponse, error) {
+	return &pb.GetBasicsResponse{OwnKeys: s.config.OwnKeys}, nil
 }
 
-func (p *personAPI) GetBasics(context.Context, *pb.GetBasicsRequest) (*pb.GetBasicsResponse, error) {
-	return &pb.GetBasicsResponse{OwnKeys: p.config.OwnKeys}, nil
-}
-
-func (p *personAPI) ListOffered(ctx context.Context, _ *pb.ListOfferedRequest) (*pb.ListOfferedResponse, error) {
-	person, err := p.config.Assistants.Know(ctx, callerOf(ctx))
+func (s *Server) listOffered(ctx context.Context, call *gate.Call, _ *pb.ListOfferedRequest) (*pb.ListOfferedResponse, error) {
+	person, err := s.config.Assistants.Know(ctx, call.Person)
 	if err != nil {
 		return nil, err
 	}
-	standings, err := p.config.Assistants.Standings(ctx, person)
+	standings, err := s.config.Assistants.Standings(ctx, person)
 	if err != nil {
 		return nil, err
 	}
-	held, err := p.config.Ledger.Held(ctx, person.Account)
+	held, err := s.config.Ledger.Held(ctx, person.Account)
 	if err != nil {
 		return nil, err
 	}
-	s := standings[0]
+	own := standings[0]
 	return &pb.ListOfferedResponse{
-		Account: s.Account.String(), Currency: p.config.Currency, OwnKeys: p.config.OwnKeys, StoresConversations: p.config.StoreConversations,
-		Assistants: each(s.Offered(), offerOf),
-		Agreements: each(s.Agreements, func(a assistants.Agreement) *pb.Agreement {
+		Account: own.Account.String(), Currency: s.config.Currency, OwnKeys: s.config.OwnKeys, StoresConversations: s.config.StoreConversations,
+		Assistants: each(own.Offered(), offerOf),
+		Agreements: each(own.Agreements, func(a assistants.Agreement) *pb.Agreement {
 			return &pb.Agreement{Host: a.Host, AgreedAt: timestampOf(a.AgreedAt)}
 		}),
-		Budget: limitsOf(s.Budget), UsedToday: wire.UseOf(s.Used.Today), UsedThisMonth: wire.UseOf(s.Used.Month), Held: wire.UseOf(held),
+		Budget: limitsOf(own.Budget), UsedToday: wire.UseOf(own.Used.Today), UsedThisMonth: wire.UseOf(own.Used.Month), Held: wire.UseOf(held),
 	}, nil
 }
 
@@ -53,26 +48,26 @@ func offerOf(g assistants.Grant) *pb.Offer {
 	}
 }
 
-func (p *personAPI) Agree(ctx context.Context, req *pb.AgreeRequest) (*pb.AgreeResponse, error) {
-	agreedAt, err := p.config.Assistants.Agree(ctx, callerOf(ctx), req.GetAssistant(), req.GetHost())
+func (s *Server) agree(ctx context.Context, call *gate.Call, req *pb.AgreeRequest) (*pb.AgreeResponse, error) {
+	agreedAt, err := s.config.Assistants.Agree(ctx, call.Person, req.GetAssistant(), req.GetHost())
 	return &pb.AgreeResponse{AgreedAt: timestampOf(agreedAt)}, err
 }
 
-func (p *personAPI) Withdraw(ctx context.Context, req *pb.WithdrawRequest) (*pb.WithdrawResponse, error) {
-	return &pb.WithdrawResponse{}, p.config.Assistants.Withdraw(ctx, callerOf(ctx), req.GetHost())
+func (s *Server) withdraw(ctx context.Context, call *gate.Call, req *pb.WithdrawRequest) (*pb.WithdrawResponse, error) {
+	return &pb.WithdrawResponse{}, s.config.Assistants.Withdraw(ctx, call.Person, req.GetHost())
 }
 
-func (p *personAPI) ListOwnFigures(ctx context.Context, _ *pb.ListOwnFiguresRequest) (*pb.ListOwnFiguresResponse, error) {
-	person, err := p.config.Assistants.Know(ctx, callerOf(ctx))
+func (s *Server) listOwnFigures(ctx context.Context, call *gate.Call, _ *pb.ListOwnFiguresRequest) (*pb.ListOwnFiguresResponse, error) {
+	person, err := s.config.Assistants.Know(ctx, call.Person)
 	if err != nil {
 		return nil, err
 	}
-	rows, err := p.config.Figures.Own(ctx, person.Account)
+	rows, err := s.config.Figures.Own(ctx, person.Account)
 	return &pb.ListOwnFiguresResponse{Figures: each(rows, figuresOf)}, err
 }
 
-func (p *personAPI) ListModes(context.Context, *pb.ListModesRequest) (*pb.ListModesResponse, error) {
-	return &pb.ListModesResponse{Modes: each(p.config.Agent.Modes(), func(m *agent.Mode) *pb.Mode {
+func (s *Server) listModes(_ context.Context, _ *gate.Call, _ *pb.ListModesRequest) (*pb.ListModesResponse, error) {
+	return &pb.ListModesResponse{Modes: each(s.config.Agent.Modes(), func(m *agent.Mode) *pb.Mode {
 		return &pb.Mode{Name: m.Name, Suggestions: m.Suggestions, ToolHosts: m.Hosts()}
 	})}, nil
 }

@@ -7,26 +7,27 @@ import (
 
 	"github.com/stipend/stipend/assistants"
 	pb "github.com/stipend/stipend/gen/stipend/v1"
+	"github.com/stipend/stipend/internal/gate"
 	"github.com/stipend/stipend/internal/wire"
 )
 
-func (o *operatorAPI) GetPolicy(ctx context.Context, _ *pb.GetPolicyRequest) (*pb.GetPolicyResponse, error) {
-	policy, err := o.config.Assistants.Policy(ctx)
+func (s *Server) getPolicy(ctx context.Context, _ *gate.Call, _ *pb.GetPolicyRequest) (*pb.GetPolicyResponse, error) {
+	policy, err := s.config.Assistants.Policy(ctx)
 	if err != nil {
 		return nil, err
 	}
-	used, err := o.config.Figures.UsedByAll(ctx)
+	used, err := s.config.Figures.UsedByAll(ctx)
 	return &pb.GetPolicyResponse{
-		Policy: policyOf(policy), UsedToday: wire.UseOf(used.Today), UsedThisMonth: wire.UseOf(used.Month), Currency: o.config.Currency,
+		Policy: policyOf(policy), UsedToday: wire.UseOf(used.Today), UsedThisMonth: wire.UseOf(used.Month), Currency: s.config.Currency,
 	}, err
 }
 
-func (o *operatorAPI) SetPolicy(ctx context.Context, req *pb.SetPolicyRequest) (*pb.SetPolicyResponse, error) {
+func (s *Server) setPolicy(ctx context.Context, _ *gate.Call, req *pb.SetPolicyRequest) (*pb.SetPolicyResponse, error) {
 	wanted, paths := req.GetPolicy(), req.GetUpdateMask().GetPaths()
 	if len(paths) == 0 {
 		paths = pathsSet(wanted.ProtoReflect(), "")
 	}
-	policy, err := o.config.Assistants.SetPolicy(ctx, policyFrom(wanted), paths)
+	policy, err := s.config.Assistants.SetPolicy(ctx, policyFrom(wanted), paths)
 	if err != nil {
 		return nil, err
 	}

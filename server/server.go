@@ -1,8 +1,9 @@
-// Package server is Stipend's edge: it checks tokens, turns requests into calls
-// on the packages below, and turns their errors into statuses.
+// Package server is Stipend's API and its fronts: gRPC, Connect and gRPC-Web,
+// server-sent events, and the console's calls from within the process.
 //
-// Every call passes the same guard, which knows who may make it and checks the
-// token before the request's body is read.
+// A method's handler turns a request into calls on the packages below, and knows
+// no transport. A front only frames: it takes each call through package gate
+// before it reads the request, and sends the status that the gate gives it.
 package server
 
 import (
@@ -12,13 +13,10 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
-	"sync/atomic"
 	"time"
 
 	"google.golang.org/grpc"
-	"google.golang.org/grpc/credentials"
 	healthpb "google.golang.org/grpc/health/grpc_health_v1"
-	"google.golang.org/grpc/keepalive"
 	"google.golang.org/grpc/reflection"
 
 	// So that reflection can describe the details of errors.
@@ -27,10 +25,11 @@ import (
 	"github.com/stipend/stipend/assistants"
 	"github.com/stipend/stipend/budget"
 	"github.com/stipend/stipend/figures"
-	pb "github.com/stipend/stipend/gen/stipend/v1"
 	"github.com/stipend/stipend/internal/agent"
 	"github.com/stipend/stipend/internal/auth"
+	"github.com/stipend/stipend/internal/capacity"
 	"github.com/stipend/stipend/internal/conversations"
+	"github.com/stipend/stipend/internal/gate"
 	"github.com/stipend/stipend/internal/metrics"
 	"github.com/stipend/stipend/internal/postgres"
 )
@@ -66,7 +65,7 @@ type Options struct {
 	Stall time.Duration
 	// MaxOpen and MaxBuffered cap this replica's open questions and their bytes.
 	MaxOpen, MaxBuffered int64
-	// MaxAtOnce is how many questions a person may have on their way.
+	// MaxAtOnce is how many questions a person may have in flight.
 	MaxAtOnce int
 	// Origins are those whose pages may call from a browser. "*" is all.
 	Origins []string
@@ -78,60 +77,39 @@ type Options struct {
 
 // Server serves the API over gRPC on one address, and over HTTP on another.
 type Server struct {
-	config Config
-	grpc   *grpc.Server
-	http   *http.Server
-	mux    *http.ServeMux
-	load   *load
-	local  localConn
-	// prepared is set once the database has its schema.
-	prepared atomic.Bool
+	config   Config
+	grpc     *grpc.Server
+	http     *http.Server
+	mux      *http.ServeMux
+	gate     *gate.Gate
+	capacity *capacity.Pool
 }
 
 // New returns a Server, which is not ready before Prepared is called.
 func New(config Config) *Server {
-	s := &Server{config: config, load: newLoad(config.Options), mux: http.NewServeMux(), local: localConn{}}
-	options := []grpc.ServerOption{
-		grpc.ForceServerCodecV2(newCodec()),
-		// gRPC's own refusal is ResourceExhausted, which looks like a spent budget.
-		grpc.MaxRecvMsgSize(2 * largestRequest),
-		grpc.MaxHeaderListSize(64 << 10),
-		// Most calls are short, and need not grow a new goroutine's stack.
-		grpc.NumStreamWorkers(64),
-		// Fixed windows spare a ping after each request. They widen by themselves
-		// for a large message, once its handler reads it.
-		grpc.StaticStreamWindowSize(64 << 10), grpc.StaticConnWindowSize(4 << 20),
-		// Phones ping to keep NAT entries alive, also between calls. We ping to
-		// notice those that are gone.
-		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: 5 * time.Second, PermitWithoutStream: true}),
-		grpc.KeepaliveParams(keepalive.ServerParameters{Time: 2 * time.Minute, Timeout: 30 * time.Second}),
+	s := &Server{config: config, mux: http.NewServeMux(), capacity: capacity.NewPool(config.MaxOpen, config.MaxBuffered, config.MaxAtOnce)}
+	s.gate = gate.New(gate.Config{
+		Verifier: config.Verifier, OperatorScope: config.OperatorScope, RetentionScope: config.RetentionScope, PersonScope: config.PersonScope,
+		StoreConversations: config.StoreConversations, Capacity: s.capacity, Metrics: config.Metrics, Log: config.Log,
+	})
+	s.grpc, s.http = s.newGRPCServer(), s.newHTTPServer()
+	byPath := map[string]*method{}
+	for _, api := range s.services() {
+		s.addGRPC(api)
+		for _, m := range api.methods {
+			s.addHTTP(m)
+			byPath[m.path] = m
+		}
 	}
-	if config.TLS != nil {
-		options = append(options, grpc.Creds(credentials.NewTLS(config.TLS)))
-	}
-	s.grpc = grpc.NewServer(options...)
-	pb.RegisterAssistantServer(guard{s}, &personAPI{Server: s})
-	pb.RegisterAssistantOperatorServer(guard{s}, &operatorAPI{Server: s})
-	pb.RegisterConversationsServer(guard{s}, &conversationsAPI{Server: s})
+	s.addConsole(byPath)
+	s.addProbes()
 	healthpb.RegisterHealthServer(s.grpc, &healthAPI{server: s})
 	reflection.Register(s.grpc)
-
-	s.addProbes()
-	s.addConsole()
-	protocols := new(http.Protocols)
-	protocols.SetHTTP1(true)
-	protocols.SetHTTP2(true)
-	protocols.SetUnencryptedHTTP2(true)
-	s.http = &http.Server{
-		Handler: s.mux, Protocols: protocols, MaxHeaderBytes: 64 << 10,
-		TLSConfig: config.TLS.Clone(), ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 5 * time.Minute,
-		ErrorLog: slog.NewLogLogger(config.Log.Handler(), slog.LevelDebug),
-	}
 	return s
 }
 
 // Prepared tells the server that the database has its schema.
-func (s *Server) Prepared() { s.prepared.Store(true) }
+func (s *Server) Prepared() { s.gate.Prepared.Store(true) }
 
 // Serve serves until Shutdown, or until a listener fails.
 func (s *Server) Serve(grpcListener, httpListener net.Listener) error {
@@ -152,13 +130,13 @@ func (s *Server) Serve(grpcListener, httpListener net.Listener) error {
 	return nil
 }
 
-// farewell is how long clients get to take the last of their streams.
-const farewell = 2 * time.Second
+// flushTimeout is how long clients get to take the last of their streams.
+const flushTimeout = 2 * time.Second
 
-// Shutdown goes unready, takes no new question, and lets those under way end
+// Shutdown goes unready, takes no new question, and lets those in flight end
 // until ctx does. Then it cuts the rest, which are counted as far as they came.
 func (s *Server) Shutdown(ctx context.Context) {
-	idle := s.load.close()
+	idle := s.capacity.Close()
 	stopped := make(chan struct{})
 	go func() {
 		s.grpc.GracefulStop()
@@ -167,11 +145,11 @@ func (s *Server) Shutdown(ctx context.Context) {
 	select {
 	case <-idle:
 	case <-ctx.Done():
-		s.config.Log.Warn("cutting the answers that are still under way")
+		s.config.Log.Warn("cutting the answers that are still in flight")
 	}
 	s.config.Agent.Cut()
 
-	last, cancel := context.WithTimeout(context.WithoutCancel(ctx), farewell)
+	last, cancel := context.WithTimeout(context.WithoutCancel(ctx), flushTimeout)
 	defer cancel()
 	if s.http.Shutdown(last) != nil {
 		_ = s.http.Close()
@@ -183,7 +161,7 @@ func (s *Server) Shutdown(ctx context.Context) {
 		<-stopped
 	}
 	// Turns store their end by themselves, unless the database is away.
-	defer time.AfterFunc(farewell, s.config.Conversations.Close).Stop()
+	defer time.AfterFunc(flushTimeout, s.config.Conversations.Close).Stop()
 	<-idle
 }
 

@@ -102,7 +102,7 @@ func checkDatabase(ctx context.Context, s settings.Settings) (string, error) {
 	db, err := postgres.Open(s.DatabaseURL, slog.New(slog.DiscardHandler))
 	if err == nil {
 		defer db.Close()
-		err = db.Check(ctx, s.Server.Currency)
+		err = db.Check(ctx, s.Currency)
 	}
 	if err != nil {
 		return "", fmt.Errorf("DATABASE_URL: %w", err)

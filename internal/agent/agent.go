@@ -82,59 +82,47 @@ type Task struct {
 	Request assistants.Request
 	// Mode is nil for a plain question, which is one model call.
 	Mode *Mode
-	// Permit says what the person has decided about a call to an `ask` tool. Where
-	// it is nil there is no one to ask, and those tools are not offered.
-	Permit func(llm.ToolCall) Verdict
+	// Permissions is nil where there is no one to ask. `ask` tools are then not offered.
+	Permissions *Permissions
 	// SoFar is the result of an earlier run that stopped to wait.
 	SoFar Result
 }
 
-// Verdict is what a person has said about a call.
-type Verdict int
-
-// The verdicts.
-const (
-	Undecided Verdict = iota
-	Allowed
-	Denied
-)
+// Permissions are what a person has decided about `ask` tools.
+type Permissions struct {
+	// Always are the names of the tools that need no more asking.
+	Always []string
+	// Answered is the call that the person has just decided on, or nil.
+	Answered *llm.ToolCall
+	Denied   bool
+}
 
 // Result is what a task has added to the conversation.
 type Result struct {
 	Added []llm.Message
-	// Answer is the last model call's, with the usage, cost and latency of all.
+	// Answer is the last model call's, with the usage, cost and latency of all, failed ones too.
 	assistants.Answer
 	// Waiting is the call that the person must decide on before the task can go on.
 	Waiting *llm.ToolCall
 }
 
-// Listener follows a task. It hears Started before each model call.
-// The tool methods get the result so far; they may block, and their error ends the run.
-type Listener interface {
-	assistants.Listener
-	ToolStarted(call llm.ToolCall, soFar Result) error
-	ToolEnded(outcome Outcome, soFar Result) error
-}
+// Reportable reports whether a task that failed has added turns, or was charged.
+func (r *Result) Reportable() bool { return len(r.Added) > 0 || r.Usage.Input+r.Usage.Output > 0 }
 
-// Run works on a task until the model answers, calls one of the app's tools, or
-// needs a permission. Beside an error it returns what was added until then. Once
-// ctx has ended nothing new starts, but a model call is still read to its end.
-func (a *Agent) Run(ctx context.Context, task Task, listener Listener) (Result, error) {
+// Start returns a task's run, before its first step.
+func (a *Agent) Start(task Task) (*Run, error) {
+	r := &Run{agent: a, task: task, Result: task.SoFar}
 	if task.Mode == nil {
-		answer, err := a.assistants.Ask(ctx, task.Caller, task.Request, listener)
-		if err != nil {
-			return Result{}, err
-		}
-		return Result{Answer: answer, Added: []llm.Message{{Role: llm.Assistant, Parts: answer.Parts}}}, nil
+		return r, nil
 	}
 	for i, tool := range task.Request.Tools {
 		if _, taken := task.Mode.tool(tool.Name); taken {
-			return Result{}, refusal.New(refusal.Malformed, "The mode has a tool of this name.").At("tools[%d].name", i)
+			return nil, refusal.New(refusal.Malformed, "The mode has a tool of this name.").At("tools[%d].name", i)
 		}
 	}
-	l := &loop{agent: a, Task: task, Result: task.SoFar, listener: listener, sessions: map[*ToolServer]*session{}}
-	l.Added, l.Waiting = slices.Clone(l.Added), nil
-	defer l.closeSessions()
-	err := l.run(ctx)
-	return l.Result, err
+	r.sessions = map[*ToolServer]*session{}
+	if r.Added, r.Waiting = slices.Clone(r.Added), nil; len(r.Added) > 0 {
+		r.findOpenCalls()
+	}
+	return r, nil
 }

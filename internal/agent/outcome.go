@@ -26,10 +26,10 @@ const (
 )
 
 const (
-	longestOutput   = 64 << 10
-	longestMessage  = 2 << 10
-	longestMetadata = 8 << 10
-	mostReceipts    = 32
+	maxOutput   = 64 << 10
+	maxMessage  = 2 << 10
+	maxMetadata = 8 << 10
+	maxReceipts = 32
 )
 
 // Outcome is what came of a tool call. All of it may be shown to the person.
@@ -54,7 +54,7 @@ func Interrupted(callID, name string) Outcome {
 }
 
 func failed(code, message string) *Outcome {
-	message, _ = clip(message, longestMessage)
+	message, _ = clip(message, maxMessage)
 	return &Outcome{Code: code, Message: message}
 }
 
@@ -88,18 +88,18 @@ func outcomeOf(result *mcp.CallToolResult) *Outcome {
 		structured, _ := json.Marshal(result.StructuredContent) // it came as JSON
 		texts = append(texts, string(structured))
 	}
-	o.Output, o.Truncated = clip(strings.Join(texts, "\n"), longestOutput)
+	o.Output, o.Truncated = clip(strings.Join(texts, "\n"), maxOutput)
 	if result.IsError {
 		o.Code = codeToolError
-		o.Message, _ = clip(cmp.Or(o.Output, "The tool failed, and did not say why."), longestMessage)
+		o.Message, _ = clip(cmp.Or(o.Output, "The tool failed, and did not say why."), maxMessage)
 	}
 	o.takeMetadata(result.Meta)
 	return o
 }
 
 func (o *Outcome) addReceipt(reference string) string {
-	reference, _ = clip(cutPath(reference, false), longestMessage)
-	if len(o.Receipts) < mostReceipts {
+	reference, _ = clip(cutPath(reference, false), maxMessage)
+	if len(o.Receipts) < maxReceipts {
 		o.Receipts = append(o.Receipts, reference)
 	}
 	return reference
@@ -118,7 +118,7 @@ func (o *Outcome) takeMetadata(meta map[string]any) {
 			rest[key] = value
 		}
 	}
-	if text, err := json.Marshal(cutPaths(rest, false)); err == nil && len(rest) > 0 && len(text) <= longestMetadata {
+	if text, err := json.Marshal(cutPaths(rest, false)); err == nil && len(rest) > 0 && len(text) <= maxMetadata {
 		o.Metadata = string(text)
 	}
 }
@@ -158,6 +158,6 @@ func cutPath(text string, named bool) string {
 }
 
 // clip cuts text to valid UTF-8 of at most so many bytes, and reports whether it was longer.
-func clip(text string, most int) (string, bool) {
-	return strings.ToValidUTF8(text[:min(len(text), most)], ""), len(text) > most
+func clip(text string, limit int) (string, bool) {
+	return strings.ToValidUTF8(text[:min(len(text), limit)], ""), len(text) > limit
 }

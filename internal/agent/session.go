@@ -17,10 +17,10 @@ import (
 )
 
 const (
-	// largestReply bounds what a tool server can make us read for one request.
-	largestReply = 16 << 20
-	// closeTime is how long a server gets to take note of a session's end.
-	closeTime = time.Second
+	// maxReply bounds what a tool server can make us read for one request.
+	maxReply = 16 << 20
+	// closeTimeout is how long a server gets to take note of a session's end.
+	closeTimeout = time.Second
 	// resumeTries is how often we ask for the rest of a stream that a server closed
 	// before its result. Asking does not run the tool again.
 	resumeTries = 2
@@ -75,7 +75,7 @@ func (s *session) learn(ctx context.Context, schema string) error {
 
 func (s *session) close() {
 	defer s.end()
-	defer time.AfterFunc(closeTime, s.end).Stop()
+	defer time.AfterFunc(closeTimeout, s.end).Stop()
 	_ = s.Close()
 }
 
@@ -95,20 +95,20 @@ func (t sessionTransport) RoundTrip(r *http.Request) (*http.Response, error) {
 		resp.Body = struct {
 			io.Reader
 			io.Closer
-		}{io.LimitReader(resp.Body, largestReply), resp.Body}
+		}{io.LimitReader(resp.Body, maxReply), resp.Body}
 	}
 	return resp, err
 }
 
-// call runs a tool. A call that fails is not tried again: it may have had its effect.
-func (l *loop) call(ctx context.Context, tool ModeTool, arguments string) *Outcome {
-	began, box := time.Now(), l.agent.servers[tool.Server]
+// invoke runs a tool. A call that fails is not tried again: it may have had its effect.
+func (r *Run) invoke(ctx context.Context, tool ModeTool, arguments string) *Outcome {
+	began, box := time.Now(), r.agent.servers[tool.Server]
 	ctx, cancel := context.WithTimeout(ctx, tool.Server.Timeout)
 	defer cancel()
-	defer context.AfterFunc(l.agent.running, cancel)()
+	defer context.AfterFunc(r.agent.running, cancel)()
 
 	var result *mcp.CallToolResult
-	s, err := l.session(ctx, box)
+	s, err := r.session(ctx, box)
 	if err == nil {
 		offered, _ := box.tool(ctx, tool.Name)
 		err = s.learn(ctx, offered.Schema)
@@ -130,7 +130,7 @@ func (l *loop) call(ctx context.Context, tool ModeTool, arguments string) *Outco
 		outcome = failed(codeToolError, refused.Message)
 	default:
 		outcome = failed(codeUnavailable, "The tool's server cannot be reached now. Go on without it.")
-		l.closeSession(tool.Server)
+		r.closeSession(tool.Server)
 		box.relist()
 	}
 	outcome.Duration = time.Since(began)
@@ -151,30 +151,24 @@ func aboutTheCall(err error, code int64) bool {
 
 // session returns this run's session with a server. Only Stipend sets the
 // headers that say who is asking: no client and no model can.
-func (l *loop) session(ctx context.Context, box *toolbox) (*session, error) {
-	if s := l.sessions[box.server]; s != nil {
+func (r *Run) session(ctx context.Context, box *toolbox) (*session, error) {
+	if s := r.sessions[box.server]; s != nil {
 		return s, nil
 	}
-	who := http.Header{"Stipend-Account": {l.Account.String()}}
+	who := http.Header{"Stipend-Account": {r.Account.String()}}
 	if box.server.SendSubject {
-		who.Set("Stipend-Subject", url.PathEscape(l.Caller.Subject))
+		who.Set("Stipend-Subject", url.PathEscape(r.task.Caller.Subject))
 	}
 	s, err := connect(ctx, box.server, box.transport, who)
 	if err == nil {
-		l.sessions[box.server] = s
+		r.sessions[box.server] = s
 	}
 	return s, err
 }
 
-func (l *loop) closeSession(server *ToolServer) {
-	if s := l.sessions[server]; s != nil {
-		delete(l.sessions, server)
-		l.agent.workers.Go(s.close)
-	}
-}
-
-func (l *loop) closeSessions() {
-	for server := range l.sessions {
-		l.closeSession(server)
+func (r *Run) closeSession(server *ToolServer) {
+	if s := r.sessions[server]; s != nil {
+		delete(r.sessions, server)
+		r.agent.workers.Go(s.close)
 	}
 }

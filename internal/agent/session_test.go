@@ -40,11 +40,11 @@ func looker(t *testing.T, handler http.Handler) func(arguments, code string) {
 	agent := New(nil, Modes{Servers: []*ToolServer{server}}, web.Client().Transport, slog.New(slog.DiscardHandler))
 	t.Cleanup(agent.Close)
 	<-agent.servers[server].tried
-	l := &loop{agent: agent, sessions: map[*ToolServer]*session{}}
-	t.Cleanup(l.closeSessions)
+	run := &Run{agent: agent, sessions: map[*ToolServer]*session{}}
+	t.Cleanup(func() { run.Close(nil) })
 	return func(arguments, code string) {
 		t.Helper()
-		got := l.call(t.Context(), ModeTool{Server: server, Name: "look"}, arguments)
+		got := run.invoke(t.Context(), ModeTool{Server: server, Name: "look"}, arguments)
 		if got.Code != code || code == "" && got.Output != "a cat" {
 			t.Errorf("got %+v, want the code %q", got, code)
 		}

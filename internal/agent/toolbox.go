@@ -34,22 +34,22 @@ type toolbox struct {
 	log       *slog.Logger
 	// tools is nil while the server is away.
 	tools atomic.Pointer[map[string]llm.Tool]
-	// tried is closed after the first try, and waited for until patience.
-	tried    chan struct{}
-	patience time.Time
-	// doubt asks for a new list now.
-	doubt chan struct{}
+	// tried is closed after the first try, and waited for until warmUntil.
+	tried     chan struct{}
+	warmUntil time.Time
+	// stale asks for a new list now.
+	stale chan struct{}
 }
 
 func newToolbox(server *ToolServer, transport http.RoundTripper, log *slog.Logger) *toolbox {
 	return &toolbox{
 		server: server, transport: transport, log: log.With("server", server.Name),
-		tried: make(chan struct{}), patience: time.Now().Add(warmUp), doubt: make(chan struct{}, 1),
+		tried: make(chan struct{}), warmUntil: time.Now().Add(warmUp), stale: make(chan struct{}, 1),
 	}
 }
 
 func (b *toolbox) tool(ctx context.Context, name string) (llm.Tool, bool) {
-	if wait := time.Until(b.patience); wait > 0 {
+	if wait := time.Until(b.warmUntil); wait > 0 {
 		select {
 		case <-b.tried:
 		case <-ctx.Done():
@@ -87,7 +87,7 @@ func (b *toolbox) keepListing(ctx context.Context, modes []*Mode) {
 		select {
 		case <-ctx.Done():
 			return
-		case <-b.doubt:
+		case <-b.stale:
 		case <-time.After(wait):
 		}
 	}
@@ -95,7 +95,7 @@ func (b *toolbox) keepListing(ctx context.Context, modes []*Mode) {
 
 func (b *toolbox) relist() {
 	select {
-	case b.doubt <- struct{}{}:
+	case b.stale <- struct{}{}:
 	default:
 	}
 }
@@ -118,14 +118,14 @@ func (b *toolbox) list(ctx context.Context) (map[string]llm.Tool, error) {
 			schema, _ = json.Marshal(object) // it came as JSON
 		}
 		// One server's odd tool must not get every question in the mode refused.
-		if len(schema)+len(tool.Description) <= longestOutput && depth(tool.InputSchema) < deepestSchema {
+		if len(schema)+len(tool.Description) <= maxOutput && depth(tool.InputSchema) < maxSchemaDepth {
 			tools[tool.Name] = llm.Tool{Description: tool.Description, Schema: string(schema)}
 		}
 	}
 	return tools, nil
 }
 
-const deepestSchema = 60
+const maxSchemaDepth = 60
 
 func depth(value any) (deepest int) {
 	switch v := value.(type) {
@@ -153,7 +153,7 @@ func (s *ToolServer) missing(modes []*Mode, has map[string]llm.Tool) (names []st
 	return names
 }
 
-// Check says whether a server is there, and has the tools that the modes name.
+// Check says whether a server is up, and has the tools that the modes name.
 func (m Modes) Check(ctx context.Context, server *ToolServer, transport http.RoundTripper) error {
 	tools, err := (&toolbox{server: server, transport: transport}).list(ctx)
 	if err != nil {
@@ -165,7 +165,7 @@ func (m Modes) Check(ctx context.Context, server *ToolServer, transport http.Rou
 	return nil
 }
 
-// causeOf words an error of listing without the server's URL, which may hold a key.
+// causeOf describes an error of listing without the server's URL, which may hold a key.
 func causeOf(err error) string {
 	return address.ReplaceAllString(err.Error(), "its URL")
 }

@@ -102,20 +102,17 @@ func (c *console) ask(f *feed, r *http.Request) error {
 	f.flush()
 
 	var result *pb.Finished
-	answer, err := c.person.Ask(r.Context(), req)
-	if err == nil {
-		err = follow(f, answer.Recv, func(m *pb.AskResponse) {
-			if m.GetFinished() != nil {
-				result = m.GetFinished()
-			} else if m.GetUnfinished() != nil {
-				result = m.GetUnfinished()
-			} else if e := eventOf(m); e != nil {
-				f.happen(id, e)
-			}
-		})
-	}
+	err := follow(r.Context(), f, pb.Assistant_Ask_FullMethodName, req, func(m *pb.AskResponse) {
+		if m.GetFinished() != nil {
+			result = m.GetFinished()
+		} else if m.GetUnfinished() != nil {
+			result = m.GetUnfinished()
+		} else if e := eventOf(m); e != nil {
+			f.happen(id, e)
+		}
+	})
 	reason, _ := explain(err)
-	if f.turn.Result = result; result != nil && !reason.InContent() {
+	if f.turn.Result = result; len(result.GetMessages()) > 0 && !reason.InContent() {
 		for _, message := range append(req.Messages[held:], result.GetMessages()...) {
 			text, _ := protojson.Marshal(message) // it has just been through protobuf
 			f.added = append(f.added, string(text))

@@ -1,7 +1,7 @@
 // Package console is the operator's web console: Overview, People and Chat.
 //
 // It is a client of the API and nothing more. All that it shows or changes goes
-// through a gRPC connection with the signed-in token, so scopes, refusals, caps
+// through the API's methods with the signed-in token, so scopes, refusals, caps
 // and audit lines are the API's own. A replica keeps nothing between requests.
 //
 // Every route but signing in and out and the static files checks for itself that
@@ -10,16 +10,14 @@
 package console
 
 import (
-	"context"
 	"embed"
 	"encoding/json"
 	"log/slog"
 	"net/http"
 	"time"
 
-	"google.golang.org/grpc"
-
 	pb "github.com/stipend/stipend/gen/stipend/v1"
+	"github.com/stipend/stipend/internal/gate"
 )
 
 //go:embed templates static
@@ -27,13 +25,12 @@ var files embed.FS
 
 // Config is what the console needs.
 type Config struct {
-	// Conn reaches the API. Each call has its token as outgoing metadata.
-	Conn grpc.ClientConnInterface
-	// Admit returns whose token this is, or a status if it is no operator's.
-	Admit    func(ctx context.Context, token string) (Operator, error)
+	Gate     *gate.Gate
+	Call     CallFunc
 	Currency string
 	// SampleData has every page say that the figures are made up.
 	SampleData bool
+	Now        func() time.Time
 	Log        *slog.Logger
 }
 
@@ -42,11 +39,14 @@ type Operator struct {
 	Name string
 	// Lasts is how much longer their token does. A browser's own clock may be wrong.
 	Lasts time.Duration
+
+	authorization []string
 }
 
 type console struct {
 	Config
 	views
+	api           api
 	operator      pb.AssistantOperatorClient
 	person        pb.AssistantClient
 	conversations pb.ConversationsClient
@@ -58,17 +58,18 @@ const (
 	contentPolicy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; " +
 		"form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
 
-	// largestForm leaves room for the 10,000 people of one grant, and largestChat for a whole history.
-	largestForm, largestChat = 4 << 20, 32 << 20
-	// patience is how long a browser may take to send a body, or to take one write.
-	patience = time.Minute
+	// maxForm leaves room for the 10,000 people of one grant, and maxChatForm for a whole history.
+	maxForm, maxChatForm = 4 << 20, 32 << 20
+	// ioTimeout is how long a browser may take to send a body, or to take one write.
+	ioTimeout = time.Minute
 )
 
 // New returns the handler of everything under /console/.
 func New(config Config) http.Handler {
+	calls := api{config.Call}
 	c := &console{
-		Config: config, views: newViews(config.Currency),
-		operator: pb.NewAssistantOperatorClient(config.Conn), person: pb.NewAssistantClient(config.Conn), conversations: pb.NewConversationsClient(config.Conn),
+		Config: config, api: calls, views: newViews(config.Currency),
+		operator: pb.NewAssistantOperatorClient(calls), person: pb.NewAssistantClient(calls), conversations: pb.NewConversationsClient(calls),
 	}
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /console/static/{version}/{file}", serveStatic)
@@ -106,7 +107,7 @@ func New(config Config) http.Handler {
 		header.Set("Cross-Origin-Opener-Policy", "same-origin")
 		header.Set("Cache-Control", "no-store")
 		if r.ContentLength != 0 {
-			_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(patience))
+			_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(ioTimeout))
 		}
 		sameOrigin.ServeHTTP(w, r)
 	})
@@ -125,7 +126,7 @@ type outcome struct {
 // action serves a posted form.
 func action(act func(*http.Request) (outcome, error)) handler {
 	return func(w http.ResponseWriter, r *http.Request) error {
-		if err := readForm(w, r, largestForm); err != nil {
+		if err := readForm(w, r, maxForm); err != nil {
 			return err
 		}
 		done, err := act(r)
@@ -136,8 +137,8 @@ func action(act func(*http.Request) (outcome, error)) handler {
 	}
 }
 
-func readForm(w http.ResponseWriter, r *http.Request, largest int64) error {
-	r.Body = http.MaxBytesReader(w, r.Body, largest)
+func readForm(w http.ResponseWriter, r *http.Request, limit int64) error {
+	r.Body = http.MaxBytesReader(w, r.Body, limit)
 	if r.ParseForm() != nil {
 		return mistake("The form is too large, or came cut short.")
 	}

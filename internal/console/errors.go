@@ -1,64 +1,38 @@
 package console
 
 import (
-	"fmt"
+	"errors"
 	"net/http"
 
-	"google.golang.org/genproto/googleapis/rpc/errdetails"
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
-
+	"github.com/stipend/stipend/internal/gate"
 	"github.com/stipend/stipend/internal/refusal"
 )
 
-var httpCodes = map[codes.Code]int{
-	codes.Unauthenticated:    http.StatusUnauthorized,
-	codes.PermissionDenied:   http.StatusForbidden,
-	codes.NotFound:           http.StatusNotFound,
-	codes.InvalidArgument:    http.StatusBadRequest,
-	codes.Canceled:           http.StatusBadRequest,
-	codes.FailedPrecondition: http.StatusConflict,
-	codes.ResourceExhausted:  http.StatusTooManyRequests,
-	codes.Unavailable:        http.StatusServiceUnavailable,
-}
-
 // mistake is the console's own refusal of what was typed.
 func mistake(format string, args ...any) error {
-	return status.Error(codes.InvalidArgument, fmt.Sprintf(format, args...))
+	return refusal.New(refusal.Malformed, format, args...)
 }
 
 func notFound(http.ResponseWriter, *http.Request) error {
-	return status.Error(codes.NotFound, "There is no such page.")
+	return refusal.New(refusal.NotFound, "There is no such page.")
 }
 
-// explain returns a refusal's reason, and its sentence without the path of a field.
+// explain returns the reason, if any, and the sentence of an error of the API.
 func explain(err error) (reason refusal.Reason, message string) {
-	s := status.Convert(err)
-	message = s.Message()
-	for _, detail := range s.Details() {
-		switch d := detail.(type) {
-		case *errdetails.ErrorInfo:
-			reason = refusal.Reason(d.GetReason())
-		case *errdetails.BadRequest:
-			for _, violation := range d.GetFieldViolations() {
-				message = violation.GetDescription()
-			}
-		}
+	failure, ok := errors.AsType[*gate.Failure](err)
+	switch {
+	case !ok:
+		return "", ""
+	case failure.Refusal != nil:
+		reason = failure.Refusal.Reason
 	}
-	return reason, message
+	return reason, failure.Message
 }
 
 // fail answers a page with a page, and the script with an outcome.
 func (c *console) fail(w http.ResponseWriter, r *http.Request, err error) {
-	_, message := explain(err)
-	if _, isStatus := status.FromError(err); !isStatus {
-		c.Log.Error("the console failed", "route", r.Pattern, "error", err)
-		message = "Internal error."
-	}
-	code, known := httpCodes[status.Code(err)]
-	if !known {
-		code = http.StatusInternalServerError
-	}
+	failure := c.Gate.FailureOf(r.Context(), r.Pattern, err)
+	code, message := failure.HTTP, failure.Message
 	switch {
 	case r.Method == http.MethodPost:
 		writeOutcome(w, code, outcome{Message: message})

@@ -2,16 +2,18 @@ package console
 
 import (
 	"cmp"
+	"context"
 	"encoding/json"
 	"errors"
 	"html/template"
-	"io"
 	"net/http"
 	"time"
 
+	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	pb "github.com/stipend/stipend/gen/stipend/v1"
+	"github.com/stipend/stipend/internal/gate"
 )
 
 // A frame is one line of a chat stream: what has changed of a turn.
@@ -30,6 +32,7 @@ type frame struct {
 // A feed folds events into turns, and streams those as HTML.
 type feed struct {
 	views
+	api          api
 	w            http.ResponseWriter
 	conversation string
 	// assistant is the name of the one that is chosen on the page.
@@ -50,13 +53,13 @@ type feed struct {
 // which the script sees from a turn that has not ended.
 func (c *console) stream(serve func(*feed, *http.Request) error) handler {
 	return func(w http.ResponseWriter, r *http.Request) error {
-		if err := readForm(w, r, largestChat); err != nil {
+		if err := readForm(w, r, maxChatForm); err != nil {
 			return err
 		}
 		_ = http.NewResponseController(w).SetReadDeadline(time.Time{})
 		w.Header().Set("Content-Type", "application/x-ndjson")
 		w.Header().Set("X-Accel-Buffering", "no")
-		f := &feed{views: c.views, w: w, conversation: r.PostForm.Get("conversation"), assistant: r.PostForm.Get("name")}
+		f := &feed{views: c.views, api: c.api, w: w, conversation: r.PostForm.Get("conversation"), assistant: r.PostForm.Get("name")}
 		err := serve(f, r)
 		if f.flush(); !f.begun {
 			return cmp.Or(f.err, err)
@@ -87,36 +90,31 @@ func (f *feed) refuse(turnID string, err error) {
 	f.happen(turnID, &pb.Event{Kind: &pb.Event_TurnFailed{TurnFailed: &pb.TurnFailed{Reason: string(reason), Message: message, Retryable: reason.Passing()}}})
 }
 
-// follow hands each message of a stream to take, and sends frames at a pace that
-// slows as they grow. It returns the stream's error, or nil at its end.
-func follow[T any](f *feed, receive func() (T, error), take func(T)) error {
-	messages, done := make(chan T), make(chan struct{})
-	defer close(done)
-	var end error
+// follow makes a streaming call, hands each of its messages to take, and sends
+// frames at a pace that slows as they grow. It returns the call's error.
+func follow[T proto.Message](ctx context.Context, f *feed, path string, request proto.Message, take func(T)) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	messages, ended := make(chan T), make(chan error, 1)
 	go func() {
-		defer close(messages)
-		for {
-			var message T
-			if message, end = receive(); end != nil {
-				return
-			}
+		ended <- f.api.stream(ctx, path, request, func(message proto.Message) error {
 			select {
-			case messages <- message:
-			case <-done:
-				return
+			case messages <- message.(T):
+				return nil
+			case <-ctx.Done():
+				return gate.ErrClientGone
 			}
-		}
+		})
 	}()
 	var due <-chan time.Time
 	var size int
 	for f.err == nil {
 		select {
-		case message, more := <-messages:
-			if !more && errors.Is(end, io.EOF) {
-				return nil
-			} else if !more {
-				return end
-			}
+		case err := <-ended:
+			return err
+		case <-ctx.Done():
+			return ctx.Err()
+		case message := <-messages:
 			if take(message); due == nil {
 				due = time.After(40*time.Millisecond + time.Duration(size)*5*time.Microsecond)
 			}
@@ -165,7 +163,7 @@ func (f *feed) write(line []byte) {
 	}
 	f.begun = true
 	controller := http.NewResponseController(f.w)
-	_ = controller.SetWriteDeadline(time.Now().Add(patience))
+	_ = controller.SetWriteDeadline(time.Now().Add(ioTimeout))
 	if _, f.err = f.w.Write(append(line, '\n')); f.err == nil {
 		f.err = controller.Flush()
 	}

@@ -7,10 +7,8 @@ import (
 	"slices"
 	"strings"
 
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
-
 	pb "github.com/stipend/stipend/gen/stipend/v1"
+	"github.com/stipend/stipend/internal/refusal"
 	"github.com/stipend/stipend/internal/sheet"
 )
 
@@ -82,7 +80,7 @@ func (c *console) personAt(r *http.Request) (*pb.Person, error) {
 		return nil, err
 	}
 	if len(found.GetPeople()) == 0 {
-		return nil, status.Error(codes.NotFound, "No one has this account. They may have been deleted.")
+		return nil, refusal.New(refusal.NotFound, "No one has this account. They may have been deleted.")
 	}
 	return found.GetPeople()[0], nil
 }

@@ -1,15 +1,15 @@
 package console
 
 import (
+	"cmp"
 	"context"
 	"net/http"
 	"strconv"
 	"strings"
 	"time"
 
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/metadata"
-	"google.golang.org/grpc/status"
+	"github.com/stipend/stipend/internal/gate"
+	"github.com/stipend/stipend/internal/refusal"
 )
 
 // The session is the token itself, so any replica can serve it. A browser keeps
@@ -30,19 +30,28 @@ func (c *console) forOperators(handle handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		token := tokenOf(r)
 		if token == "" {
-			c.fail(w, r, status.Error(codes.Unauthenticated, "You are signed out."))
+			c.fail(w, r, refusal.New(refusal.InvalidToken, "You are signed out."))
 			return
 		}
-		who, err := c.Admit(r.Context(), token)
-		if err == nil {
-			ctx := metadata.AppendToOutgoingContext(r.Context(), "authorization", "Bearer "+token)
-			r = r.WithContext(context.WithValue(ctx, operatorKey{}, &who))
-			err = handle(w, r)
-		}
+		err := c.asOperator(r, token, func(who *Operator) error {
+			r = r.WithContext(context.WithValue(r.Context(), operatorKey{}, who))
+			return handle(w, r)
+		})
 		if err != nil {
 			c.fail(w, r, err)
 		}
 	})
+}
+
+// asOperator takes a request through the gate, and serves it if the token is an operator's.
+func (c *console) asOperator(r *http.Request, token string, serve func(*Operator) error) error {
+	authorization := []string{"Bearer " + token}
+	call, err := c.Gate.Enter(r.Context(), gate.Console, authorization)
+	defer call.Release()
+	if err = call.End(r.Context(), err); err != nil {
+		return err
+	}
+	return serve(&Operator{Name: cmp.Or(call.Person.Handle, call.Person.Subject), Lasts: call.Expires.Sub(c.Now()), authorization: authorization})
 }
 
 func (c *console) signInPage(w http.ResponseWriter, r *http.Request) {
@@ -55,16 +64,16 @@ func (c *console) signIn(w http.ResponseWriter, r *http.Request) {
 	err := readForm(w, r, 64<<10)
 	token := strings.TrimSpace(r.PostForm.Get("token"))
 	token = strings.TrimPrefix(token[strings.LastIndex(token, "#")+1:], "Bearer ") // the whole link will do too
-	var who Operator
 	if err == nil {
-		who, err = c.Admit(r.Context(), token)
+		err = c.asOperator(r, token, func(who *Operator) error {
+			keepToken(w, r, token, who.Lasts)
+			writeOutcome(w, http.StatusOK, outcome{Location: home})
+			return nil
+		})
 	}
 	if err != nil {
 		c.fail(w, r, err)
-		return
 	}
-	keepToken(w, r, token, who.Lasts)
-	writeOutcome(w, http.StatusOK, outcome{Location: home})
 }
 
 func signOut(w http.ResponseWriter, r *http.Request) {

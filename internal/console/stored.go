@@ -71,11 +71,8 @@ func (c *console) followEvents(ctx context.Context, f *feed, after int64) error 
 	for _, a := range offered.GetAssistants() {
 		f.names[a.GetId()] = a.GetName()
 	}
-	events, err := c.conversations.WatchEvents(ctx, &pb.WatchEventsRequest{ConversationId: f.conversation, After: after, WhileThinking: true})
-	if err != nil {
-		return err
-	}
-	return follow(f, events.Recv, func(m *pb.WatchEventsResponse) {
+	req := &pb.WatchEventsRequest{ConversationId: f.conversation, After: after, WhileThinking: true}
+	return follow(ctx, f, pb.Conversations_WatchEvents_FullMethodName, req, func(m *pb.WatchEventsResponse) {
 		if m.GetEvent() != nil {
 			f.apply(m.GetEvent())
 		}

@@ -1,6 +1,7 @@
 package console
 
 import (
+	"cmp"
 	"html/template"
 	"strings"
 	"time"
@@ -93,7 +94,7 @@ func (t *turn) apply(e *pb.Event) {
 		t.Result = kind.TurnCompleted
 		t.end(finished, at)
 	case *pb.Event_TurnFailed:
-		t.Failure = kind.TurnFailed
+		t.Failure, t.Result = kind.TurnFailed, cmp.Or(kind.TurnFailed.GetUnfinished(), t.Result)
 		t.end(failed, at)
 	case *pb.Event_TurnStopped:
 		t.end(stopped, at)

@@ -5,7 +5,7 @@
 // that also appends the events that tell of it. So events are numbered without
 // gaps, and a watcher on any replica needs only the database. A thinking turn
 // belongs to one runner, named in the row; whoever stops or expires the turn
-// clears that name, and the runner's next write finds that it has no say.
+// clears that name, and the runner's next write finds that it may not write.
 //
 // Every call names its caller, and finds only that person's conversations.
 package conversations

@@ -104,5 +104,5 @@ func (e *edit) saveTurn(firstEvent int64, result *pb.Finished, failure string) e
 	return err
 }
 
-// rest puts the conversation in a state in which nothing runs.
-func (e *edit) rest(state string) { e.State, e.Runner, e.Permission = state, nil, nil }
+// endRun puts the conversation in a state in which nothing runs.
+func (e *edit) endRun(state string) { e.State, e.Runner, e.Permission = state, nil, nil }

@@ -8,15 +8,16 @@ import (
 
 	pb "github.com/stipend/stipend/gen/stipend/v1"
 	"github.com/stipend/stipend/internal/agent"
-	"github.com/stipend/stipend/internal/llm"
+	"github.com/stipend/stipend/internal/capacity"
 	"github.com/stipend/stipend/internal/people"
 	"github.com/stipend/stipend/internal/refusal"
+	"github.com/stipend/stipend/internal/wire"
 )
 
 var decisions = []pb.Decision{pb.Decision_DECISION_ALLOW, pb.Decision_DECISION_ALLOW_ALWAYS, pb.Decision_DECISION_DENY}
 
 // Reply answers the permission that a turn waits for, and takes the turn up on this replica.
-func (s *Service) Reply(ctx context.Context, caller people.Name, req *pb.ReplyRequest, room Room) error {
+func (s *Service) Reply(ctx context.Context, caller people.Name, req *pb.ReplyRequest, share *capacity.Share) error {
 	row, err := s.own(ctx, caller, req.GetConversationId())
 	if err != nil {
 		return err
@@ -39,12 +40,16 @@ func (s *Service) Reply(ctx context.Context, caller people.Name, req *pb.ReplyRe
 	if err != nil {
 		return err
 	}
-	r, err := s.newRunner(ctx, caller, row, room, nil)
+	call, decision := wire.CallFrom(permission.GetCall()), req.GetDecision()
+	permissions := &agent.Permissions{Answered: &call, Denied: decision == pb.Decision_DECISION_DENY}
+	if decision == pb.Decision_DECISION_ALLOW_ALWAYS {
+		permissions.Always = []string{call.Name}
+	}
+	r, err := s.newRunner(ctx, caller, row, share, nil, permissions)
 	if err != nil {
 		return err
 	}
-	r.task.SoFar.Account, r.task.SoFar.Assistant = row.Account, assistant
-	r.answered, r.decision, r.begun = permission.GetCall(), req.GetDecision(), true
+	r.run.Account, r.run.Assistant = row.Account, assistant
 
 	// A client that leaves now must not leave a turn that is thinking with no runner.
 	err = s.DB.WhileUp(s.open, func(ctx context.Context) error {
@@ -53,36 +58,17 @@ func (s *Service) Reply(ctx context.Context, caller people.Name, req *pb.ReplyRe
 				return invalidState(e.State, "The permission was answered already.")
 			}
 			e.State, e.Runner, e.Permission = thinking, &r.id, nil
-			if r.decision == pb.Decision_DECISION_ALLOW_ALWAYS {
-				e.AllowedTools = append(e.AllowedTools, r.answered.GetName())
-			}
+			e.AllowedTools = append([]string{}, permissions.Always...) // never NULL
 			e.add(r.turn.ID, &pb.Event{Kind: &pb.Event_PermissionAnswered{
-				PermissionAnswered: &pb.PermissionAnswered{PermissionId: permission.GetId(), Decision: r.decision},
+				PermissionAnswered: &pb.PermissionAnswered{PermissionId: permission.GetId(), Decision: decision},
 			}})
-			r.allowed, r.lastEvent = e.AllowedTools, e.LastEvent
+			r.lastEvent = e.LastEvent
 			return nil
 		})
 		return err
 	})
 	if err == nil {
-		r.start(nil)
+		r.start(false)
 	}
 	return err
-}
-
-// permit says what the person has decided about a call. A reply holds for the
-// one call that was shown, once.
-func (r *runner) permit(call llm.ToolCall) agent.Verdict {
-	answered := r.answered
-	r.answered = nil
-	switch {
-	case answered != nil && answered.GetCallId() == call.ID && answered.GetName() == call.Name && answered.GetInputJson() == call.Input:
-		if r.decision == pb.Decision_DECISION_DENY {
-			return agent.Denied
-		}
-		return agent.Allowed
-	case slices.Contains(r.allowed, call.Name):
-		return agent.Allowed
-	}
-	return agent.Undecided
 }

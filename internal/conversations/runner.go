@@ -1,32 +1,33 @@
 package conversations
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"runtime/debug"
+	"slices"
 	"sync"
 	"time"
 
 	"github.com/google/uuid"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/stipend/stipend/assistants"
 	pb "github.com/stipend/stipend/gen/stipend/v1"
 	"github.com/stipend/stipend/internal/agent"
-	"github.com/stipend/stipend/internal/llm"
+	"github.com/stipend/stipend/internal/capacity"
 	"github.com/stipend/stipend/internal/postgres"
 	"github.com/stipend/stipend/internal/postgres/queries"
 	"github.com/stipend/stipend/internal/refusal"
+	"github.com/stipend/stipend/internal/stream"
 	"github.com/stipend/stipend/internal/wait"
 	"github.com/stipend/stipend/internal/wire"
 )
 
 const (
 	// batchEvery is how long deltas gather before they are stored. A turn's first does not wait.
-	batchEvery   = 150 * time.Millisecond
-	largestBatch = 256 << 10
-	writeRetry   = 200 * time.Millisecond
+	batchEvery = 150 * time.Millisecond
+	writeRetry = 200 * time.Millisecond
 )
 
 // errLost says that the turn was stopped, has expired, or is deleted.
@@ -37,15 +38,10 @@ type runner struct {
 	service *Service
 	id      uuid.UUID
 	turn    queries.Turn
-	task    agent.Task
-	room    Room
-	// admitted stores a new turn, and sets begun.
-	admitted func() error
-	begun    bool
-	// allowed are the tools allowed always; decision is the reply to the call answered.
-	allowed  []string
-	answered *pb.ToolCall
-	decision pb.Decision
+	run     *agent.Run
+	share   *capacity.Share
+	// history is the number of messages up to the turn's own.
+	history int
 
 	// writing keeps the writes in order, and guards lastEvent.
 	writing   sync.Mutex
@@ -53,87 +49,70 @@ type runner struct {
 
 	mu sync.Mutex
 	// deltas wait for the next write, which due says is coming.
-	deltas           []delta
-	due, spoke, lost bool
+	deltas              stream.Merger[*pb.Event]
+	due, hadDelta, lost bool
 }
 
-type delta struct {
-	reasoning bool
-	text      []byte
-}
-
-// start runs the turn in the background. If it is refused before it is stored,
-// refused is called and nothing is left of it.
-func (r *runner) start(refused func(error)) {
-	s, release := r.service, r.room.Keep()
+// start runs a stored turn in the background. With admitted, its next step is ready to take.
+func (r *runner) start(admitted bool) {
+	s, release := r.service, r.share.Keep()
 	s.mu.Lock()
 	s.runners[r.id] = struct{}{}
 	s.mu.Unlock()
 	go func() {
-		result, err := r.run()
-		if r.begun {
-			r.end(result, err)
-		}
+		err := r.drive(admitted)
+		r.run.Close(err)
+		r.end(r.run.Result, err)
 		s.mu.Lock()
 		delete(s.runners, r.id)
 		s.mu.Unlock()
 		release()
-		if !r.begun {
-			refused(err)
-		}
 	}()
 }
 
-func (r *runner) run() (result agent.Result, err error) {
+// drive takes the run's steps. It writes before each, so no tool starts and no
+// model is asked after a stop, and a tool that has started is known.
+func (r *runner) drive(admitted bool) (err error) {
 	defer func() {
 		if p := recover(); p != nil {
 			err = fmt.Errorf("panic: %v\n%s", p, debug.Stack())
 		}
 	}()
-	return r.service.Agent.Run(r.service.open, r.task, r)
-}
-
-// Started keeps a model call from going out if the turn was stopped while it was admitted.
-func (r *runner) Started(*assistants.Assistant, llm.Effort, int64) error {
-	if r.begun {
-		return r.write(func(*edit) error { return nil })
+	ctx, run := r.service.open, r.run
+	if admitted {
+		run.AskModel(r)
 	}
-	return r.admitted()
+	for err == nil && run.Next(ctx) {
+		if run.Question != nil {
+			if err = r.write(func(*edit) error { return nil }); err == nil {
+				run.AskModel(r)
+			}
+		} else if err = r.step(&pb.Event{Kind: &pb.Event_ToolStarted{ToolStarted: wire.CallOf(*run.Call)}}); err == nil {
+			err = r.step(outcomeEvent(run.CallTool(ctx)))
+		}
+	}
+	return cmp.Or(err, run.Err())
 }
 
-func (r *runner) Text(text string)      { r.hear(false, text) }
-func (r *runner) Reasoning(text string) { r.hear(true, text) }
-func (r *runner) Kept(bytes int)        { r.room.Kept(bytes) }
-
-func (r *runner) hear(reasoning bool, text string) {
+// Put queues a delta for the next write.
+func (r *runner) Put(e stream.Event) {
+	if !e.IsDelta() {
+		r.share.SetAnswer(e.Bytes)
+		return
+	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.lost {
 		return
 	}
-	if n := len(r.deltas); n == 0 || r.deltas[n-1].reasoning != reasoning || len(r.deltas[n-1].text) > largestBatch {
-		r.deltas = append(r.deltas, delta{reasoning: reasoning})
-	}
-	last := &r.deltas[len(r.deltas)-1]
-	last.text = append(last.text, text...)
-	if !r.due {
+	if r.deltas.AddDelta(e); !r.due {
 		after := time.Duration(0)
-		if r.spoke {
+		if r.hadDelta {
 			after = batchEvery
 		}
-		r.due, r.spoke = true, true
+		r.due, r.hadDelta = true, true
 		time.AfterFunc(after, func() { _ = r.write(nil) }) // the next write meets the same fault
 	}
-}
-
-// ToolStarted and ToolEnded store the turn before it goes on. So no tool starts
-// and no model is asked after a stop, and a tool that has started is known.
-func (r *runner) ToolStarted(call llm.ToolCall, soFar agent.Result) error {
-	return r.step(soFar, &pb.Event{Kind: &pb.Event_ToolStarted{ToolStarted: wire.CallOf(call)}})
-}
-
-func (r *runner) ToolEnded(outcome agent.Outcome, soFar agent.Result) error {
-	return r.step(soFar, outcomeEvent(outcome))
 }
 
 func outcomeEvent(outcome agent.Outcome) *pb.Event {
@@ -143,10 +122,10 @@ func outcomeEvent(outcome agent.Outcome) *pb.Event {
 	return &pb.Event{Kind: &pb.Event_ToolFailed{ToolFailed: wire.OutcomeOf(outcome)}}
 }
 
-func (r *runner) step(soFar agent.Result, event *pb.Event) error {
+func (r *runner) step(event *pb.Event) error {
 	return r.write(func(e *edit) error {
 		e.add(r.turn.ID, event)
-		return e.saveTurn(r.turn.FirstEvent, wire.FinishedOf(soFar), "")
+		return e.saveTurn(r.turn.FirstEvent, wire.FinishedOf(r.run.Result), "")
 	})
 }
 
@@ -157,7 +136,9 @@ func (r *runner) end(result agent.Result, cause error) {
 	}
 	var failure *pb.TurnFailed
 	if cause != nil {
-		failure = r.service.failureOf(cause)
+		if failure = r.service.failureOf(cause); result.Reportable() {
+			failure.Unfinished = wire.FinishedOf(result)
+		}
 	}
 	err := r.write(func(e *edit) (err error) {
 		if failure != nil {
@@ -169,12 +150,12 @@ func (r *runner) end(result agent.Result, cause error) {
 		}
 		if result.Waiting == nil {
 			finished.Messages = nil
-			e.rest(idle)
+			e.endRun(idle)
 			e.add(r.turn.ID, &pb.Event{Kind: &pb.Event_TurnCompleted{TurnCompleted: finished}})
 			return nil
 		}
 		permission := &pb.Permission{Id: uuid.NewString(), Call: wire.CallOf(*result.Waiting), Options: decisions}
-		e.rest(waiting)
+		e.endRun(waiting)
 		e.add(r.turn.ID, &pb.Event{Kind: &pb.Event_PermissionAsked{PermissionAsked: permission}})
 		e.Permission, err = proto.Marshal(permission)
 		return err
@@ -185,13 +166,13 @@ func (r *runner) end(result agent.Result, cause error) {
 }
 
 // write stores the deltas that wait and then fn's change, if the turn is still
-// this runner's. It outwaits an outage.
+// this runner's. It retries through an outage.
 func (r *runner) write(fn func(*edit) error) error {
 	r.writing.Lock()
 	defer r.writing.Unlock()
 	r.mu.Lock()
-	deltas := r.deltas
-	r.deltas, r.due = nil, false
+	deltas := slices.Collect(r.deltas.Drain(deltaEvent))
+	r.due = false
 	r.mu.Unlock()
 	if fn == nil && len(deltas) == 0 {
 		return nil
@@ -203,9 +184,7 @@ func (r *runner) write(fn func(*edit) error) error {
 		if e.LastEvent != r.lastEvent {
 			return errUnchanged // the try before was stored, and only its acknowledgement lost
 		}
-		for _, d := range deltas {
-			e.add(r.turn.ID, d.event())
-		}
+		e.add(r.turn.ID, deltas...)
 		if fn == nil {
 			return nil
 		}
@@ -231,9 +210,9 @@ func (r *runner) write(fn func(*edit) error) error {
 	}
 }
 
-func (d delta) event() *pb.Event {
-	if d.reasoning {
-		return &pb.Event{Kind: &pb.Event_ReasoningDelta{ReasoningDelta: &pb.Delta{Text: string(d.text)}}}
+func deltaEvent(e stream.Event) *pb.Event {
+	if e.Kind == stream.Reasoning {
+		return &pb.Event{Kind: &pb.Event_ReasoningDelta{ReasoningDelta: &pb.Delta{Text: e.Text}}}
 	}
-	return &pb.Event{Kind: &pb.Event_TextDelta{TextDelta: &pb.Delta{Text: string(d.text)}}}
+	return &pb.Event{Kind: &pb.Event_TextDelta{TextDelta: &pb.Delta{Text: e.Text}}}
 }

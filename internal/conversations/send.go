@@ -14,26 +14,18 @@ import (
 	"github.com/stipend/stipend/assistants"
 	pb "github.com/stipend/stipend/gen/stipend/v1"
 	"github.com/stipend/stipend/internal/agent"
+	"github.com/stipend/stipend/internal/capacity"
 	"github.com/stipend/stipend/internal/llm"
 	"github.com/stipend/stipend/internal/people"
 	"github.com/stipend/stipend/internal/postgres/queries"
 	"github.com/stipend/stipend/internal/refusal"
 )
 
-// largestEvent keeps an event under the 4 MiB that clients take.
-const largestEvent = 3 << 20
-
-// Room is a turn's share of its replica.
-type Room interface {
-	// Take asks for room for a history, and Kept tells the size of the answer.
-	Take(bytes int) error
-	Kept(bytes int)
-	// Keep keeps the room beyond the call, until release is called.
-	Keep() (release func())
-}
+// maxEvent keeps an event under the 4 MiB that clients take.
+const maxEvent = 3 << 20
 
 // Send starts a turn, and returns once its first model call is admitted and it is stored.
-func (s *Service) Send(ctx context.Context, caller people.Name, req *pb.SendTurnRequest, room Room) (*pb.SendTurnResponse, error) {
+func (s *Service) Send(ctx context.Context, caller people.Name, req *pb.SendTurnRequest, share *capacity.Share) (*pb.SendTurnResponse, error) {
 	row, err := s.own(ctx, caller, req.GetConversationId())
 	if err != nil {
 		return nil, err
@@ -44,9 +36,9 @@ func (s *Service) Send(ctx context.Context, caller people.Name, req *pb.SendTurn
 	if repeat, err := s.repeated(ctx, row.ID, req.GetRequestId()); repeat != nil || err != nil {
 		return repeat, err
 	}
-	sent, err := s.start(ctx, caller, row, req, room)
+	sent, err := s.start(ctx, caller, row, req, share)
 	if err != nil {
-		// A twin of this send may have got there first.
+		// A repeat of this send may have been stored first.
 		if repeat, _ := s.repeated(ctx, row.ID, req.GetRequestId()); repeat != nil {
 			return repeat, nil
 		}
@@ -63,7 +55,7 @@ func (s *Service) repeated(ctx context.Context, id uuid.UUID, requestID string) 
 	return &pb.SendTurnResponse{TurnId: t.ID.String(), Assistant: t.Assistant, State: states[t.State], After: t.FirstEvent - 1}, nil
 }
 
-func (s *Service) start(ctx context.Context, caller people.Name, row queries.Conversation, req *pb.SendTurnRequest, room Room) (*pb.SendTurnResponse, error) {
+func (s *Service) start(ctx context.Context, caller people.Name, row queries.Conversation, req *pb.SendTurnRequest, share *capacity.Share) (_ *pb.SendTurnResponse, err error) {
 	if row.State == thinking || row.State == waiting {
 		return nil, invalidState(row.State, "Wait for the turn to end, or stop it.")
 	}
@@ -81,26 +73,29 @@ func (s *Service) start(ctx context.Context, caller people.Name, row queries.Con
 	if row.Bytes+int64(len(turn.Message)) > s.MaxBytes {
 		return nil, refusal.New(refusal.ConversationLimit, "This conversation is full. Start a new one.").With("limit", "conversation_size")
 	}
-	r, err := s.newRunner(ctx, caller, row, room, &turn)
+	r, err := s.newRunner(ctx, caller, row, share, &turn, &agent.Permissions{})
 	if err != nil {
 		return nil, err
 	}
 
-	stored := make(chan error, 2)
-	r.admitted = func() error {
-		err := s.DB.WhileUp(s.open, func(ctx context.Context) error {
-			_, err := s.edit(ctx, row.ID, func(e *edit) error { return r.begin(e, message) })
-			return err
-		})
-		if r.begun = err == nil; r.begun {
-			stored <- nil
+	started := false
+	defer func() {
+		if !started {
+			r.run.Close(err)
 		}
+	}()
+	// A client that leaves now changes nothing: it may have sent all that it meant to.
+	if !r.run.Next(s.open) {
+		return nil, ownField(r.run.Err(), r.history-1)
+	}
+	err = s.DB.WhileUp(s.open, func(ctx context.Context) error {
+		_, err := s.edit(ctx, row.ID, func(e *edit) error { return r.begin(e, message) })
 		return err
+	})
+	if started = err == nil; !started {
+		return nil, err
 	}
-	r.start(func(refused error) { stored <- refused })
-	if err := <-stored; err != nil {
-		return nil, ownField(err, len(r.task.Request.Messages)-1)
-	}
+	r.start(true)
 	return &pb.SendTurnResponse{TurnId: turn.ID.String(), Assistant: turn.Assistant, State: states[thinking], After: row.LastEvent}, nil
 }
 
@@ -134,24 +129,24 @@ func personsMessage(m *pb.Message) (*pb.Message, error) {
 	if !says {
 		return nil, refusal.New(refusal.Malformed, "The message is empty.").At("message")
 	}
-	if proto.Size(shown(clean)) > largestEvent {
-		return nil, refusal.New(refusal.TooLarge, "The message has more than %d MiB of text.", largestEvent>>20).At("message")
+	if proto.Size(shown(clean)) > maxEvent {
+		return nil, refusal.New(refusal.TooLarge, "The message has more than %d MiB of text.", maxEvent>>20).At("message")
 	}
 	return clean, nil
 }
 
 // shown returns the message as its event has it.
 func shown(m *pb.Message) *pb.Message {
-	if proto.Size(m) <= largestEvent {
+	if proto.Size(m) <= maxEvent {
 		return m
 	}
-	light := &pb.Message{Role: m.GetRole(), Parts: slices.Clone(m.GetParts())}
-	for i, part := range light.GetParts() {
+	stripped := &pb.Message{Role: m.GetRole(), Parts: slices.Clone(m.GetParts())}
+	for i, part := range stripped.GetParts() {
 		if image := part.GetImage(); image != nil {
-			light.Parts[i] = &pb.Part{Kind: &pb.Part_Image{Image: &pb.InlineImage{MediaType: image.GetMediaType()}}}
+			stripped.Parts[i] = &pb.Part{Kind: &pb.Part_Image{Image: &pb.InlineImage{MediaType: image.GetMediaType()}}}
 		}
 	}
-	return light
+	return stripped
 }
 
 // ownField points a refusal at the request's message, not at a history that the client never sent.
@@ -170,12 +165,12 @@ func invalidState(state, advice string) error {
 }
 
 // newRunner gathers what a turn needs: a new one, or with nil the last one.
-func (s *Service) newRunner(ctx context.Context, caller people.Name, row queries.Conversation, room Room, next *queries.Turn) (*runner, error) {
+func (s *Service) newRunner(ctx context.Context, caller people.Name, row queries.Conversation, share *capacity.Share, next *queries.Turn, permissions *agent.Permissions) (*runner, error) {
 	mode, err := s.Agent.Mode(row.Mode)
 	if err != nil {
 		return nil, refusal.New(refusal.UnknownMode, "This conversation's mode is offered no more. Start a new conversation.").At("conversation_id")
 	}
-	if err := room.Take(int(row.Bytes)); err != nil {
+	if err := share.Reserve(int(row.Bytes)); err != nil {
 		return nil, err
 	}
 	turns, err := s.DB.TurnsOf(ctx, row.ID)
@@ -191,9 +186,10 @@ func (s *Service) newRunner(ctx context.Context, caller people.Name, row queries
 	if err != nil {
 		return nil, err
 	}
-	r := &runner{service: s, id: uuid.New(), turn: turns[len(turns)-1], room: room, allowed: row.AllowedTools}
-	r.task = agent.Task{Caller: caller, Mode: mode, Permit: r.permit, SoFar: soFar, Request: assistants.Request{
+	r := &runner{service: s, id: uuid.New(), turn: turns[len(turns)-1], share: share, history: len(history)}
+	permissions.Always = append(permissions.Always, row.AllowedTools...)
+	r.run, err = s.Agent.Start(agent.Task{Caller: caller, Mode: mode, Permissions: permissions, SoFar: soFar, Request: assistants.Request{
 		Account: row.Account, Assistant: r.turn.Assistant, System: string(row.System), Messages: history, Effort: llm.Effort(r.turn.Effort),
-	}}
-	return r, nil
+	}})
+	return r, err
 }

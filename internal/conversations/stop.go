@@ -64,14 +64,21 @@ func (e *edit) cutShort(failure *pb.TurnFailed) error {
 		return err
 	}
 	if failure != nil {
-		e.rest(failed)
+		// Without its runner, a turn's receipt is what was stored with its last step.
+		if failure.Unfinished == nil && result.GetUsage() != nil {
+			failure.Unfinished = proto.CloneOf(result)
+		}
+		if failure.Unfinished != nil {
+			failure.Unfinished.Messages = nil
+		}
+		e.endRun(failed)
 		e.add(turn.ID, &pb.Event{Kind: &pb.Event_TurnFailed{TurnFailed: failure}})
 		return e.saveTurn(turn.FirstEvent, result, failure.GetReason())
 	}
 	if text.Len() > 0 {
 		result.Messages = append(result.Messages, &pb.Message{Role: pb.Role_ROLE_ASSISTANT, Parts: []*pb.Part{{Kind: &pb.Part_Text{Text: text.String()}}}})
 	}
-	e.rest(idle)
+	e.endRun(idle)
 	e.add(turn.ID, &pb.Event{Kind: &pb.Event_TurnStopped{TurnStopped: &pb.TurnStopped{}}})
 	return e.saveTurn(turn.FirstEvent, result, "")
 }
@@ -81,6 +88,8 @@ func (s *Service) failureOf(err error) *pb.TurnFailed {
 	refused, ok := errors.AsType[*refusal.Error](err)
 	switch {
 	case ok:
+	case s.open.Err() != nil:
+		refused = interrupted()
 	case postgres.Unavailable(err):
 		refused = refusal.StoreAway()
 	default:

@@ -22,8 +22,8 @@ import (
 const (
 	// pollEvery is how soon a watcher learns of another replica's events. One query
 	// asks for all watchers; LISTEN would need a session, which a pooler breaks.
-	pollEvery   = 100 * time.Millisecond
-	largestPage = 1 << 20
+	pollEvery    = 100 * time.Millisecond
+	maxPageBytes = 1 << 20
 )
 
 // Page is some of a conversation's events, and how it stood when they were read.
@@ -47,14 +47,14 @@ func (s *Service) Events(ctx context.Context, caller people.Name, id string, aft
 	}
 	page := Page{Thinking: row.State == thinking}
 	if after < row.LastEvent {
-		page.Events, err = eventsBetween(ctx, s.DB.Queries, row.ID, after, min(after+int64(size), row.LastEvent), largestPage)
+		page.Events, err = eventsBetween(ctx, s.DB.Queries, row.ID, after, min(after+int64(size), row.LastEvent), maxPageBytes)
 	}
 	page.More = after+int64(len(page.Events)) < row.LastEvent
 	return page, err
 }
 
-func eventsBetween(ctx context.Context, q *queries.Queries, id uuid.UUID, after, last, mostBytes int64) ([]*pb.Event, error) {
-	stored, err := q.EventsBetween(ctx, queries.EventsBetweenParams{Conversation: id, After: after, Last: last, MostBytes: mostBytes})
+func eventsBetween(ctx context.Context, q *queries.Queries, id uuid.UUID, after, last, maxBytes int64) ([]*pb.Event, error) {
+	stored, err := q.EventsBetween(ctx, queries.EventsBetweenParams{Conversation: id, After: after, Last: last, MostBytes: maxBytes})
 	events := make([]*pb.Event, len(stored))
 	for i, data := range stored {
 		events[i] = &pb.Event{}

@@ -48,7 +48,7 @@ func Run(ctx context.Context, env settings.Env, stay bool, stdout, stderr io.Wri
 		return err
 	}
 	defer func() { _ = database.Stop() }()
-	s.DatabaseURL, s.Server.SampleData = database.URL(), stay
+	s.DatabaseURL, s.SampleData = database.URL(), stay
 	fakes.addMode(&s.Modes)
 	in, err := instance.Start(ctx, s, instance.World{Log: log})
 	if err != nil {

@@ -33,7 +33,7 @@ type tour struct {
 const tourSubject = "demo-user"
 
 func newTour(out io.Writer, s settings.Settings, in *instance.Instance) (*tour, error) {
-	t := &tour{out: out, in: in, assistant: s.Assistants[0].ID, currency: s.Server.Currency}
+	t := &tour{out: out, in: in, assistant: s.Assistants[0].ID, currency: s.Currency}
 	secret, err := s.SigningSecret(false)
 	if err != nil {
 		return nil, err

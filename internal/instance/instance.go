@@ -95,7 +95,7 @@ func Start(ctx context.Context, s settings.Settings, world World) (_ *Instance, 
 		defer cancel()
 		in.server.Shutdown(ctx)
 	})
-	if err := in.prepare(ctx, config); awaitable(err) && ctx.Err() == nil {
+	if err := in.prepare(ctx, config); worthWaiting(err) && ctx.Err() == nil {
 		world.Log.Warn("the database is away; not ready until it comes", "error", err)
 		in.background(func(ctx context.Context) { in.prepareLater(ctx, config) })
 	} else if err != nil {
@@ -110,7 +110,7 @@ func Start(ctx context.Context, s settings.Settings, world World) (_ *Instance, 
 // Failed gets the error that keeps the replica from going on.
 func (in *Instance) Failed() <-chan error { return in.failed }
 
-// Stop lets the answers under way end, counts them, and stops everything.
+// Stop lets the answers in flight end, counts them, and stops everything.
 func (in *Instance) Stop() {
 	for len(in.undo) > 0 {
 		last := in.undo[len(in.undo)-1]
@@ -199,10 +199,19 @@ func (in *Instance) openDatabase(ctx context.Context) (*postgres.DB, error) {
 	return db, nil
 }
 
+func serverOptions(s settings.Settings) server.Options {
+	return server.Options{
+		Currency: s.Currency, OwnKeys: s.OwnKeys, StoreConversations: s.StoreConversations,
+		OperatorScope: s.OperatorScope, RetentionScope: s.RetentionScope, PersonScope: s.PersonScope,
+		Heartbeat: s.Heartbeat, Stall: s.Stall, MaxOpen: s.MaxOpen, MaxBuffered: s.MaxBuffered, MaxAtOnce: s.MaxAtOnce,
+		Origins: s.Origins, MetricsElsewhere: s.MetricsAddr != "", SampleData: s.SampleData,
+	}
+}
+
 // assemble builds the parts that the server stands on.
 func (in *Instance) assemble(db *postgres.DB) (c server.Config, err error) {
 	s, log, now := in.settings, in.world.Log, in.world.Now
-	c = server.Config{DB: db, Now: now, Log: log, Options: s.Server, Metrics: metrics.New(), Figures: figures.NewBook(db, now)}
+	c = server.Config{DB: db, Now: now, Log: log, Options: serverOptions(s), Metrics: metrics.New(), Figures: figures.NewBook(db, now)}
 	if s.TLSCert != "" {
 		if c.TLS, err = reloadingTLS(s.TLSCert, s.TLSKey, log); err != nil {
 			return c, err
@@ -217,7 +226,7 @@ func (in *Instance) assemble(db *postgres.DB) (c server.Config, err error) {
 	c.Verifier = auth.New(tokens)
 	in.onStop(c.Verifier.Close)
 
-	c.Ledger = budget.Open(budget.Config{DB: db, MaxAtOnce: s.Server.MaxAtOnce, Lease: s.HoldLease, Now: now, Metrics: c.Metrics, Log: log})
+	c.Ledger = budget.Open(budget.Config{DB: db, MaxAtOnce: s.MaxAtOnce, Lease: s.HoldLease, Now: now, Metrics: c.Metrics, Log: log})
 	in.onStop(func() {
 		ctx, cancel := context.WithTimeout(context.Background(), lastSettlements)
 		defer cancel()

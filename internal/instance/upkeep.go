@@ -37,17 +37,19 @@ func (in *Instance) prepare(ctx context.Context, c server.Config) error {
 	return nil
 }
 
-// awaitable tells a database that is away from one that will never do, such as
+// worthWaiting tells a database that is away from one that will never do, such as
 // one that refuses the password.
-func awaitable(err error) bool { return err != nil && postgres.Unavailable(err) }
+func worthWaiting(err error) bool { return err != nil && postgres.Unavailable(err) }
 
 func (in *Instance) prepareLater(ctx context.Context, c server.Config) {
 	for wait.For(ctx, time.Second/4) {
-		if err := in.prepare(ctx, c); !awaitable(err) {
+		if err := in.prepare(ctx, c); !worthWaiting(err) {
 			if err == nil {
 				in.world.Log.Info("the database has come; ready")
 			}
-			in.fail(err)
+			if ctx.Err() == nil {
+				in.fail(err)
+			}
 			return
 		}
 	}

@@ -12,8 +12,6 @@ import (
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
-
-	"github.com/stipend/stipend/internal/llm"
 )
 
 // Metrics are one replica's.
@@ -67,7 +65,7 @@ func (m *Metrics) Call(method, outcome string) { m.calls.WithLabelValues(method,
 // Lapsed counts holds that lapsed.
 func (m *Metrics) Lapsed(holds int) { m.lapsed.Add(float64(holds)) }
 
-// Question counts a question that has ended. The assistant is empty where none that is set was named.
+// Question counts a question that has ended. The assistant is empty where none that is configured was named.
 func (m *Metrics) Question(assistant, outcome string) {
 	m.questions.WithLabelValues(assistant, outcome).Inc()
 }
@@ -93,8 +91,15 @@ func (m *Metrics) Assistant(id string) *Assistant {
 // FirstText notes how long an answer took to begin.
 func (a *Assistant) FirstText(wait time.Duration) { a.firstText.Observe(wait.Seconds()) }
 
-// Settled counts what a question used.
-func (a *Assistant) Settled(u llm.Usage, costMicros int64, overrun bool) {
+// Settlement is what a question used. A nil count was not reported.
+type Settlement struct {
+	Input, Output, CostMicros     int64
+	Cached, CacheWrite, Reasoning *int64
+	Estimated, Overrun            bool
+}
+
+// Settled counts a settlement.
+func (a *Assistant) Settled(u Settlement) {
 	add := func(to prometheus.Counter, n *int64) {
 		if n != nil {
 			to.Add(float64(*n))
@@ -105,8 +110,8 @@ func (a *Assistant) Settled(u llm.Usage, costMicros int64, overrun bool) {
 	add(a.cached, u.Cached)
 	add(a.cacheWrite, u.CacheWrite)
 	add(a.reasoning, u.Reasoning)
-	add(a.cost, &costMicros)
-	if overrun {
+	add(a.cost, &u.CostMicros)
+	if u.Overrun {
 		a.overruns.Inc()
 	}
 	if u.Estimated {

@@ -20,7 +20,6 @@ import (
 	"github.com/stipend/stipend/internal/auth"
 	"github.com/stipend/stipend/internal/postgres"
 	"github.com/stipend/stipend/internal/postgres/private"
-	"github.com/stipend/stipend/server"
 )
 
 // Settings are all that the service runs by. docs/settings.md describes each.
@@ -33,8 +32,19 @@ type Settings struct {
 	PseudonymKey string
 
 	Local
-	Auth   auth.Config
-	Server server.Options
+	Auth auth.Config
+
+	Currency           string
+	OwnKeys            bool
+	StoreConversations bool
+	// Heartbeat is the longest silence on a stream, and Stall the longest wait for a client that has stopped reading.
+	Heartbeat, Stall time.Duration
+	// MaxAtOnce is a person's questions in flight; MaxOpen and MaxBuffered are a replica's, and their bytes.
+	MaxAtOnce            int
+	MaxOpen, MaxBuffered int64
+	Origins              []string
+	// SampleData is set by the demo, and by no setting.
+	SampleData bool
 	// MetricsAddr is empty where the metrics are served on HTTPAddr.
 	MetricsAddr string
 	TLSKey      string
@@ -87,28 +97,18 @@ func readService(r *reader) Settings {
 	s := Settings{Local: readLocal(r)}
 	readCommands(r)
 	silence := r.duration("STIPEND_PROVIDER_TIMEOUT", 5*time.Minute, 100*time.Millisecond)
-	s.Server = server.Options{
-		Currency: parsed(r, "ASSISTANT_CURRENCY", "USD", func(text string) (string, error) {
-			if !currencyCode.MatchString(text) {
-				return "", errors.New("write a code of three letters, such as EUR")
-			}
-			return strings.ToUpper(text), nil
-		}),
-		OwnKeys:       r.flag("ASSISTANT_OWN_KEYS"),
-		OperatorScope: s.OperatorScope, RetentionScope: s.RetentionScope, PersonScope: s.PersonScope,
-		Heartbeat:          r.duration("STIPEND_HEARTBEAT", 15*time.Second, 50*time.Millisecond),
-		Stall:              silence,
-		StoreConversations: r.flag("STIPEND_CONVERSATIONS"),
-		MaxAtOnce:          int(r.count("STIPEND_MAX_AT_ONCE", 4)),
-		Origins:            parsed(r, "STIPEND_ALLOWED_ORIGINS", nil, parseOrigins),
-		MaxOpen:            r.count("STIPEND_MAX_OPEN", 20_000),
-		MaxBuffered:        r.count("STIPEND_MAX_BUFFERED_MIB", 512) << 20,
-	}
+	s.Currency = parsed(r, "ASSISTANT_CURRENCY", "USD", parseCurrency)
+	s.OwnKeys = r.flag("ASSISTANT_OWN_KEYS")
+	s.Heartbeat, s.Stall = r.duration("STIPEND_HEARTBEAT", 15*time.Second, 50*time.Millisecond), silence
+	s.StoreConversations = r.flag("STIPEND_CONVERSATIONS")
+	s.MaxAtOnce = int(r.count("STIPEND_MAX_AT_ONCE", 4))
+	s.Origins = parsed(r, "STIPEND_ALLOWED_ORIGINS", nil, parseOrigins)
+	s.MaxOpen = r.count("STIPEND_MAX_OPEN", 20_000)
+	s.MaxBuffered = r.count("STIPEND_MAX_BUFFERED_MIB", 512) << 20
 	if s.PseudonymKey = r.secret("ASSISTANT_ID_KEY"); s.PseudonymKey != "" && utf8.RuneCountInString(s.PseudonymKey) < 32 {
 		r.fault("ASSISTANT_ID_KEY", "it needs 32 characters or more")
 	}
 	s.MetricsAddr = r.address("STIPEND_METRICS_ADDR", "")
-	s.Server.MetricsElsewhere = s.MetricsAddr != ""
 	s.TLSKey = r.text("STIPEND_TLS_KEY", "")
 	s.checkTLS(r)
 	s.Auth = readIssuer(r, s.Local)
@@ -128,6 +128,13 @@ func readService(r *reader) Settings {
 	s.Assistants = readAssistants(r, silence)
 	s.Modes = readModes(r)
 	return s
+}
+
+func parseCurrency(text string) (string, error) {
+	if !currencyCode.MatchString(text) {
+		return "", errors.New("write a code of three letters, such as EUR")
+	}
+	return strings.ToUpper(text), nil
 }
 
 // parseOrigins reads origins, and spells them as browsers do.

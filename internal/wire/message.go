@@ -28,8 +28,7 @@ func MessageFrom(m *pb.Message) llm.Message {
 		case *pb.Part_Image:
 			part.Kind, part.Image = llm.ImagePart, &llm.Image{MediaType: kind.Image.GetMediaType(), Data: kind.Image.GetData()}
 		case *pb.Part_ToolCall:
-			call := kind.ToolCall
-			part.Kind, part.Call = llm.CallPart, &llm.ToolCall{ID: call.GetCallId(), Name: call.GetName(), Input: call.GetInputJson(), BadInput: call.GetBadInput()}
+			part.Kind, part.Call = llm.CallPart, new(CallFrom(kind.ToolCall))
 		case *pb.Part_ToolResult:
 			result := kind.ToolResult
 			part.Kind, part.Result = llm.ResultPart, &llm.ToolResult{CallID: result.GetCallId(), Text: result.GetText(), IsError: result.GetIsError()}
@@ -61,6 +60,11 @@ func MessageOf(m llm.Message) *pb.Message {
 		message.Parts[i] = part
 	}
 	return message
+}
+
+// CallFrom reads a tool call.
+func CallFrom(call *pb.ToolCall) llm.ToolCall {
+	return llm.ToolCall{ID: call.GetCallId(), Name: call.GetName(), Input: call.GetInputJson(), BadInput: call.GetBadInput()}
 }
 
 // CallOf makes a tool call.

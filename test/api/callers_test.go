@@ -151,10 +151,12 @@ func (c *caller) uses(assistant string, input, output int64) *pb.Finished {
 
 // An answer is what a stream has given so far.
 type answer struct {
-	stream          grpc.ServerStreamingClient[pb.AskResponse]
-	cancel          context.CancelFunc
-	events          []*pb.AskResponse
+	stream grpc.ServerStreamingClient[pb.AskResponse]
+	cancel context.CancelFunc
+	events []*pb.AskResponse
+	// started is without its id, which differs each time.
 	started         *pb.Started
+	questionID      string
 	text, reasoning string
 	finished        *pb.Finished
 	ended           bool
@@ -184,6 +186,7 @@ func (a *answer) readUntil(enough func() bool) *answer {
 		a.reasoning += event.GetReasoningDelta().GetText()
 		if event.GetStarted() != nil {
 			a.started = event.GetStarted()
+			a.questionID, a.started.QuestionId = a.started.GetQuestionId(), ""
 		}
 		if event.GetFinished() != nil {
 			a.finished = event.GetFinished()

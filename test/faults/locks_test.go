@@ -3,6 +3,8 @@
 package faults_test
 
 import (
+	"errors"
+	"strings"
 	"testing"
 
 	"github.com/jackc/pgx/v5"
@@ -20,8 +22,8 @@ func TestAPersonLockedFromOutsideStallsNoOneElse(t *testing.T) {
 
 	waiting := ada.ask(answer)
 	w.until(func() error {
-		return w.pg.Query(w.ctx, w.database, `SELECT true FROM pg_stat_activity WHERE datname = current_database()
-			AND (wait_event_type = 'Lock' OR query LIKE '%name: PersonIsFree%') AND pid <> pg_backend_pid() LIMIT 1`, new(bool))
+		metrics, err := r.Get(w.ctx, "/metrics")
+		return errors.Join(err, same("Ada's question is open", strings.Contains(metrics, "\nstipend_open_questions 1\n"), true))
 	})
 	// Had Ben waited for Ada's batch to time out, her question would have failed with it.
 	for range 3 {

@@ -219,7 +219,7 @@ type ListOfferedResponse struct {
 	Account string `protobuf:"bytes,7,opt,name=account,proto3" json:"account,omitempty"`
 	// Every agreement that the person could withdraw.
 	Agreements []*Agreement `protobuf:"bytes,8,rep,name=agreements,proto3" json:"agreements,omitempty"`
-	// Set aside for questions on their way.
+	// Held for questions in flight.
 	Held *Use `protobuf:"bytes,9,opt,name=held,proto3" json:"held,omitempty"`
 	// The service Conversations is on. Tell the person that the text of those is stored.
 	StoresConversations bool `protobuf:"varint,10,opt,name=stores_conversations,json=storesConversations,proto3" json:"stores_conversations,omitempty"`
@@ -954,8 +954,9 @@ type AskResponse_ToolEnded struct {
 }
 
 type AskResponse_Unfinished struct {
-	// In a mode, before an error: the turns that were added until then, to append
-	// to the conversation, and what they used.
+	// Before an error, if anything was counted: what all model calls used, the
+	// one that failed too. In a mode it also has the whole turns that were added
+	// until then, to append to the conversation.
 	Unfinished *Finished `protobuf:"bytes,8,opt,name=unfinished,proto3,oneof"`
 }
 
@@ -1065,8 +1066,11 @@ type Started struct {
 	Effort    Effort                 `protobuf:"varint,3,opt,name=effort,proto3,enum=stipend.v1.Effort" json:"effort,omitempty"`
 	// The ceiling in force, after the effort and the budget lowered it.
 	MaxOutputTokens int32 `protobuf:"varint,4,opt,name=max_output_tokens,json=maxOutputTokens,proto3" json:"max_output_tokens,omitempty"`
-	unknownFields   protoimpl.UnknownFields
-	sizeCache       protoimpl.SizeCache
+	// A UUID that names this question, also in the service's log. In a mode it is
+	// that of the first model call.
+	QuestionId    string `protobuf:"bytes,5,opt,name=question_id,json=questionId,proto3" json:"question_id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Started) Reset() {
@@ -1125,6 +1129,13 @@ func (x *Started) GetMaxOutputTokens() int32 {
 		return x.MaxOutputTokens
 	}
 	return 0
+}
+
+func (x *Started) GetQuestionId() string {
+	if x != nil {
+		return x.QuestionId
+	}
+	return ""
 }
 
 // The whole turn, and what was counted for it.
@@ -1642,12 +1653,14 @@ const file_stipend_v1_assistant_proto_rawDesc = "" +
 	"\x05event\"\x1b\n" +
 	"\x05Delta\x12\x12\n" +
 	"\x04text\x18\x01 \x01(\tR\x04text\"\v\n" +
-	"\tHeartbeat\"\x95\x01\n" +
+	"\tHeartbeat\"\xb6\x01\n" +
 	"\aStarted\x12\x1c\n" +
 	"\tassistant\x18\x01 \x01(\tR\tassistant\x12\x14\n" +
 	"\x05model\x18\x02 \x01(\tR\x05model\x12*\n" +
 	"\x06effort\x18\x03 \x01(\x0e2\x12.stipend.v1.EffortR\x06effort\x12*\n" +
-	"\x11max_output_tokens\x18\x04 \x01(\x05R\x0fmaxOutputTokens\"\xdb\x02\n" +
+	"\x11max_output_tokens\x18\x04 \x01(\x05R\x0fmaxOutputTokens\x12\x1f\n" +
+	"\vquestion_id\x18\x05 \x01(\tR\n" +
+	"questionId\"\xdb\x02\n" +
 	"\bFinished\x12/\n" +
 	"\bmessages\x18\x01 \x03(\v2\x13.stipend.v1.MessageR\bmessages\x12$\n" +
 	"\x04stop\x18\x02 \x01(\x0e2\x10.stipend.v1.StopR\x04stop\x12'\n" +

@@ -645,7 +645,11 @@ type TurnFailed struct {
 	// Whether sending the turn's message again soon, with a new request_id, can help.
 	Retryable bool `protobuf:"varint,4,opt,name=retryable,proto3" json:"retryable,omitempty"`
 	// How long to wait before that, where it is known.
-	RetryAfter    *durationpb.Duration `protobuf:"bytes,5,opt,name=retry_after,json=retryAfter,proto3" json:"retry_after,omitempty"`
+	RetryAfter *durationpb.Duration `protobuf:"bytes,5,opt,name=retry_after,json=retryAfter,proto3" json:"retry_after,omitempty"`
+	// What the turn's model calls used, the one that failed too, without `messages`.
+	// Unset if nothing was counted. After INTERRUPTED it lacks the call that was
+	// cut, which is counted by estimate.
+	Unfinished    *Finished `protobuf:"bytes,6,opt,name=unfinished,proto3" json:"unfinished,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -711,6 +715,13 @@ func (x *TurnFailed) GetRetryable() bool {
 func (x *TurnFailed) GetRetryAfter() *durationpb.Duration {
 	if x != nil {
 		return x.RetryAfter
+	}
+	return nil
+}
+
+func (x *TurnFailed) GetUnfinished() *Finished {
+	if x != nil {
+		return x.Unfinished
 	}
 	return nil
 }
@@ -1996,7 +2007,7 @@ const file_stipend_v1_conversations_proto_rawDesc = "" +
 	"\x04kind\"k\n" +
 	"\x12PermissionAnswered\x12#\n" +
 	"\rpermission_id\x18\x01 \x01(\tR\fpermissionId\x120\n" +
-	"\bdecision\x18\x02 \x01(\x0e2\x14.stipend.v1.DecisionR\bdecision\"\x97\x02\n" +
+	"\bdecision\x18\x02 \x01(\x0e2\x14.stipend.v1.DecisionR\bdecision\"\xcd\x02\n" +
 	"\n" +
 	"TurnFailed\x12\x16\n" +
 	"\x06reason\x18\x01 \x01(\tR\x06reason\x12\x18\n" +
@@ -2004,7 +2015,10 @@ const file_stipend_v1_conversations_proto_rawDesc = "" +
 	"\bmetadata\x18\x03 \x03(\v2$.stipend.v1.TurnFailed.MetadataEntryR\bmetadata\x12\x1c\n" +
 	"\tretryable\x18\x04 \x01(\bR\tretryable\x12:\n" +
 	"\vretry_after\x18\x05 \x01(\v2\x19.google.protobuf.DurationR\n" +
-	"retryAfter\x1a;\n" +
+	"retryAfter\x124\n" +
+	"\n" +
+	"unfinished\x18\x06 \x01(\v2\x14.stipend.v1.FinishedR\n" +
+	"unfinished\x1a;\n" +
 	"\rMetadataEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\r\n" +
@@ -2183,46 +2197,47 @@ var file_stipend_v1_conversations_proto_depIdxs = []int32{
 	1,  // 18: stipend.v1.PermissionAnswered.decision:type_name -> stipend.v1.Decision
 	30, // 19: stipend.v1.TurnFailed.metadata:type_name -> stipend.v1.TurnFailed.MetadataEntry
 	37, // 20: stipend.v1.TurnFailed.retry_after:type_name -> google.protobuf.Duration
-	2,  // 21: stipend.v1.CreateConversationResponse.conversation:type_name -> stipend.v1.Conversation
-	2,  // 22: stipend.v1.GetConversationResponse.conversation:type_name -> stipend.v1.Conversation
-	2,  // 23: stipend.v1.ListConversationsResponse.conversations:type_name -> stipend.v1.Conversation
-	2,  // 24: stipend.v1.RenameConversationResponse.conversation:type_name -> stipend.v1.Conversation
-	2,  // 25: stipend.v1.ArchiveConversationResponse.conversation:type_name -> stipend.v1.Conversation
-	33, // 26: stipend.v1.SendTurnRequest.message:type_name -> stipend.v1.Message
-	38, // 27: stipend.v1.SendTurnRequest.effort:type_name -> stipend.v1.Effort
-	0,  // 28: stipend.v1.SendTurnResponse.state:type_name -> stipend.v1.ConversationState
-	4,  // 29: stipend.v1.ListEventsResponse.events:type_name -> stipend.v1.Event
-	4,  // 30: stipend.v1.WatchEventsResponse.event:type_name -> stipend.v1.Event
-	39, // 31: stipend.v1.WatchEventsResponse.heartbeat:type_name -> stipend.v1.Heartbeat
-	1,  // 32: stipend.v1.ReplyRequest.decision:type_name -> stipend.v1.Decision
-	2,  // 33: stipend.v1.StopTurnResponse.conversation:type_name -> stipend.v1.Conversation
-	8,  // 34: stipend.v1.Conversations.CreateConversation:input_type -> stipend.v1.CreateConversationRequest
-	10, // 35: stipend.v1.Conversations.GetConversation:input_type -> stipend.v1.GetConversationRequest
-	12, // 36: stipend.v1.Conversations.ListConversations:input_type -> stipend.v1.ListConversationsRequest
-	14, // 37: stipend.v1.Conversations.RenameConversation:input_type -> stipend.v1.RenameConversationRequest
-	16, // 38: stipend.v1.Conversations.ArchiveConversation:input_type -> stipend.v1.ArchiveConversationRequest
-	18, // 39: stipend.v1.Conversations.DeleteConversation:input_type -> stipend.v1.DeleteConversationRequest
-	20, // 40: stipend.v1.Conversations.SendTurn:input_type -> stipend.v1.SendTurnRequest
-	22, // 41: stipend.v1.Conversations.ListEvents:input_type -> stipend.v1.ListEventsRequest
-	24, // 42: stipend.v1.Conversations.WatchEvents:input_type -> stipend.v1.WatchEventsRequest
-	26, // 43: stipend.v1.Conversations.Reply:input_type -> stipend.v1.ReplyRequest
-	28, // 44: stipend.v1.Conversations.StopTurn:input_type -> stipend.v1.StopTurnRequest
-	9,  // 45: stipend.v1.Conversations.CreateConversation:output_type -> stipend.v1.CreateConversationResponse
-	11, // 46: stipend.v1.Conversations.GetConversation:output_type -> stipend.v1.GetConversationResponse
-	13, // 47: stipend.v1.Conversations.ListConversations:output_type -> stipend.v1.ListConversationsResponse
-	15, // 48: stipend.v1.Conversations.RenameConversation:output_type -> stipend.v1.RenameConversationResponse
-	17, // 49: stipend.v1.Conversations.ArchiveConversation:output_type -> stipend.v1.ArchiveConversationResponse
-	19, // 50: stipend.v1.Conversations.DeleteConversation:output_type -> stipend.v1.DeleteConversationResponse
-	21, // 51: stipend.v1.Conversations.SendTurn:output_type -> stipend.v1.SendTurnResponse
-	23, // 52: stipend.v1.Conversations.ListEvents:output_type -> stipend.v1.ListEventsResponse
-	25, // 53: stipend.v1.Conversations.WatchEvents:output_type -> stipend.v1.WatchEventsResponse
-	27, // 54: stipend.v1.Conversations.Reply:output_type -> stipend.v1.ReplyResponse
-	29, // 55: stipend.v1.Conversations.StopTurn:output_type -> stipend.v1.StopTurnResponse
-	45, // [45:56] is the sub-list for method output_type
-	34, // [34:45] is the sub-list for method input_type
-	34, // [34:34] is the sub-list for extension type_name
-	34, // [34:34] is the sub-list for extension extendee
-	0,  // [0:34] is the sub-list for field type_name
+	36, // 21: stipend.v1.TurnFailed.unfinished:type_name -> stipend.v1.Finished
+	2,  // 22: stipend.v1.CreateConversationResponse.conversation:type_name -> stipend.v1.Conversation
+	2,  // 23: stipend.v1.GetConversationResponse.conversation:type_name -> stipend.v1.Conversation
+	2,  // 24: stipend.v1.ListConversationsResponse.conversations:type_name -> stipend.v1.Conversation
+	2,  // 25: stipend.v1.RenameConversationResponse.conversation:type_name -> stipend.v1.Conversation
+	2,  // 26: stipend.v1.ArchiveConversationResponse.conversation:type_name -> stipend.v1.Conversation
+	33, // 27: stipend.v1.SendTurnRequest.message:type_name -> stipend.v1.Message
+	38, // 28: stipend.v1.SendTurnRequest.effort:type_name -> stipend.v1.Effort
+	0,  // 29: stipend.v1.SendTurnResponse.state:type_name -> stipend.v1.ConversationState
+	4,  // 30: stipend.v1.ListEventsResponse.events:type_name -> stipend.v1.Event
+	4,  // 31: stipend.v1.WatchEventsResponse.event:type_name -> stipend.v1.Event
+	39, // 32: stipend.v1.WatchEventsResponse.heartbeat:type_name -> stipend.v1.Heartbeat
+	1,  // 33: stipend.v1.ReplyRequest.decision:type_name -> stipend.v1.Decision
+	2,  // 34: stipend.v1.StopTurnResponse.conversation:type_name -> stipend.v1.Conversation
+	8,  // 35: stipend.v1.Conversations.CreateConversation:input_type -> stipend.v1.CreateConversationRequest
+	10, // 36: stipend.v1.Conversations.GetConversation:input_type -> stipend.v1.GetConversationRequest
+	12, // 37: stipend.v1.Conversations.ListConversations:input_type -> stipend.v1.ListConversationsRequest
+	14, // 38: stipend.v1.Conversations.RenameConversation:input_type -> stipend.v1.RenameConversationRequest
+	16, // 39: stipend.v1.Conversations.ArchiveConversation:input_type -> stipend.v1.ArchiveConversationRequest
+	18, // 40: stipend.v1.Conversations.DeleteConversation:input_type -> stipend.v1.DeleteConversationRequest
+	20, // 41: stipend.v1.Conversations.SendTurn:input_type -> stipend.v1.SendTurnRequest
+	22, // 42: stipend.v1.Conversations.ListEvents:input_type -> stipend.v1.ListEventsRequest
+	24, // 43: stipend.v1.Conversations.WatchEvents:input_type -> stipend.v1.WatchEventsRequest
+	26, // 44: stipend.v1.Conversations.Reply:input_type -> stipend.v1.ReplyRequest
+	28, // 45: stipend.v1.Conversations.StopTurn:input_type -> stipend.v1.StopTurnRequest
+	9,  // 46: stipend.v1.Conversations.CreateConversation:output_type -> stipend.v1.CreateConversationResponse
+	11, // 47: stipend.v1.Conversations.GetConversation:output_type -> stipend.v1.GetConversationResponse
+	13, // 48: stipend.v1.Conversations.ListConversations:output_type -> stipend.v1.ListConversationsResponse
+	15, // 49: stipend.v1.Conversations.RenameConversation:output_type -> stipend.v1.RenameConversationResponse
+	17, // 50: stipend.v1.Conversations.ArchiveConversation:output_type -> stipend.v1.ArchiveConversationResponse
+	19, // 51: stipend.v1.Conversations.DeleteConversation:output_type -> stipend.v1.DeleteConversationResponse
+	21, // 52: stipend.v1.Conversations.SendTurn:output_type -> stipend.v1.SendTurnResponse
+	23, // 53: stipend.v1.Conversations.ListEvents:output_type -> stipend.v1.ListEventsResponse
+	25, // 54: stipend.v1.Conversations.WatchEvents:output_type -> stipend.v1.WatchEventsResponse
+	27, // 55: stipend.v1.Conversations.Reply:output_type -> stipend.v1.ReplyResponse
+	29, // 56: stipend.v1.Conversations.StopTurn:output_type -> stipend.v1.StopTurnResponse
+	46, // [46:57] is the sub-list for method output_type
+	35, // [35:46] is the sub-list for method input_type
+	35, // [35:35] is the sub-list for extension type_name
+	35, // [35:35] is the sub-list for extension extendee
+	0,  // [0:35] is the sub-list for field type_name
 }
 
 func init() { file_stipend_v1_conversations_proto_init() }

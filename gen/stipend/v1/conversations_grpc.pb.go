@@ -61,7 +61,7 @@ type ConversationsClient interface {
 	// Answers the permission that a waiting turn asked for. The turn goes on.
 	Reply(ctx context.Context, in *ReplyRequest, opts ...grpc.CallOption) (*ReplyResponse, error)
 	// Makes the conversation idle at once, and keeps the text so far. The model
-	// call under way is still counted to its end. With no turn to stop, it does nothing.
+	// call in flight is still counted to its end. With no turn to stop, it does nothing.
 	StopTurn(ctx context.Context, in *StopTurnRequest, opts ...grpc.CallOption) (*StopTurnResponse, error)
 }
 
@@ -221,7 +221,7 @@ type ConversationsServer interface {
 	// Answers the permission that a waiting turn asked for. The turn goes on.
 	Reply(context.Context, *ReplyRequest) (*ReplyResponse, error)
 	// Makes the conversation idle at once, and keeps the text so far. The model
-	// call under way is still counted to its end. With no turn to stop, it does nothing.
+	// call in flight is still counted to its end. With no turn to stop, it does nothing.
 	StopTurn(context.Context, *StopTurnRequest) (*StopTurnResponse, error)
 	mustEmbedUnimplementedConversationsServer()
 }

@@ -33,7 +33,7 @@ const (
 	ErrorReason_ERROR_REASON_INVALID_TOKEN ErrorReason = 1
 	// PERMISSION_DENIED. The token lacks the scope in the metadata `scope`.
 	ErrorReason_ERROR_REASON_MISSING_SCOPE ErrorReason = 2
-	// PERMISSION_DENIED. The assistant is unknown, set no more, or not granted. A
+	// PERMISSION_DENIED. The assistant is not granted, or not configured. A
 	// BadRequest violation of `assistant` names those that the person has.
 	ErrorReason_ERROR_REASON_NOT_GRANTED ErrorReason = 3
 	// FAILED_PRECONDITION. The person has not agreed to the metadata `host`.
@@ -54,11 +54,11 @@ const (
 	// RESOURCE_EXHAUSTED. A shorter question would fit. Metadata as for
 	// LIMIT_REACHED, with `needed` and `left` in tokens or millionths.
 	ErrorReason_ERROR_REASON_QUESTION_OVER_BUDGET ErrorReason = 10
-	// RESOURCE_EXHAUSTED, with RetryInfo. The person has the most questions on
-	// their way, or streams open, that they may have.
+	// RESOURCE_EXHAUSTED, with RetryInfo. The person has the most questions in
+	// flight, or streams open, that they may have.
 	ErrorReason_ERROR_REASON_TOO_MANY_AT_ONCE ErrorReason = 11
 	// RESOURCE_EXHAUSTED, with RetryInfo. What is left of the metadata `limit` is
-	// set aside for other questions, which will likely use less.
+	// held for other questions, which will likely use less.
 	ErrorReason_ERROR_REASON_BUDGET_HELD ErrorReason = 12
 	// FAILED_PRECONDITION. The operator has paused all questions.
 	ErrorReason_ERROR_REASON_PAUSED ErrorReason = 13
@@ -80,7 +80,7 @@ const (
 	ErrorReason_ERROR_REASON_REPLICA_BUSY ErrorReason = 21
 	// UNAVAILABLE, with RetryInfo. This replica is stopping; ask again.
 	ErrorReason_ERROR_REASON_SHUTTING_DOWN ErrorReason = 22
-	// INVALID_ARGUMENT, with a BadRequest. The instance sets no such assistant.
+	// INVALID_ARGUMENT, with a BadRequest. No such assistant is configured.
 	ErrorReason_ERROR_REASON_ASSISTANT_NOT_SET ErrorReason = 23
 	// INVALID_ARGUMENT, with a BadRequest. The budget is missing, or a limit is
 	// below 0 or above 10^18.

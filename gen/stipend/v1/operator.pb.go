@@ -487,7 +487,7 @@ func (x *Person) GetUsedThisMonth() *Use {
 type GrantedAssistant struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
 	Assistant string                 `protobuf:"bytes,1,opt,name=assistant,proto3" json:"assistant,omitempty"`
-	// False once the instance sets this assistant no more.
+	// False once this assistant is no longer configured.
 	AssistantSet bool                   `protobuf:"varint,2,opt,name=assistant_set,json=assistantSet,proto3" json:"assistant_set,omitempty"`
 	GrantedAt    *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=granted_at,json=grantedAt,proto3" json:"granted_at,omitempty"`
 	// Unset until the person agrees to the assistant's present host.

@@ -40,7 +40,7 @@ const (
 // What an operator calls. A refused call changes nothing, and no call shows a
 // provider key or what anyone asked.
 type AssistantOperatorClient interface {
-	// The assistants that the instance sets.
+	// The assistants that are configured.
 	GetSetUp(ctx context.Context, in *GetSetUpRequest, opts ...grpc.CallOption) (*GetSetUpResponse, error)
 	// Makes people known before their first call. Safe to repeat.
 	AddPeople(ctx context.Context, in *AddPeopleRequest, opts ...grpc.CallOption) (*AddPeopleResponse, error)
@@ -204,7 +204,7 @@ func (c *assistantOperatorClient) GetOverview(ctx context.Context, in *GetOvervi
 // What an operator calls. A refused call changes nothing, and no call shows a
 // provider key or what anyone asked.
 type AssistantOperatorServer interface {
-	// The assistants that the instance sets.
+	// The assistants that are configured.
 	GetSetUp(context.Context, *GetSetUpRequest) (*GetSetUpResponse, error)
 	// Makes people known before their first call. Safe to repeat.
 	AddPeople(context.Context, *AddPeopleRequest) (*AddPeopleResponse, error)

@@ -16,8 +16,8 @@ import (
 )
 
 const (
-	longestSystem = 256 << 10
-	forgetAtOnce  = 50
+	maxSystem       = 256 << 10
+	forgetBatchSize = 50
 )
 
 // Create makes an empty conversation with an assistant that the caller is granted.
@@ -32,8 +32,8 @@ func (s *Service) Create(ctx context.Context, caller people.Name, req *pb.Create
 	if fault := people.CheckLine(req.GetTitle()); fault != nil {
 		return nil, fault.At("title")
 	}
-	if len(req.GetSystem()) > longestSystem {
-		return nil, refusal.New(refusal.TooLarge, "The system prompt is larger than %d KiB.", longestSystem>>10).At("system")
+	if len(req.GetSystem()) > maxSystem {
+		return nil, refusal.New(refusal.TooLarge, "The system prompt is larger than %d KiB.", maxSystem>>10).At("system")
 	}
 	var created []queries.Conversation
 	err = s.DB.Tx(ctx, func(q *queries.Queries) error {
@@ -129,8 +129,8 @@ func (s *Service) Delete(ctx context.Context, caller people.Name, id string) err
 // Forget deletes the conversations that were last touched on a day whose figures
 // are not kept any more, and returns how many went.
 func (s *Service) Forget(ctx context.Context) (forgotten int64, err error) {
-	for n := int64(forgetAtOnce); n == forgetAtOnce && err == nil; forgotten += n {
-		n, err = s.DB.ForgetConversations(ctx, figures.KeptFrom(s.Now()), forgetAtOnce)
+	for n := int64(forgetBatchSize); n == forgetBatchSize && err == nil; forgotten += n {
+		n, err = s.DB.ForgetConversations(ctx, figures.KeptFrom(s.Now()), forgetBatchSize)
 	}
 	return forgotten, err
 }

@@ -1,4 +1,5 @@
-package server
+// Package capacity divides a replica among its calls.
+package capacity
 
 import (
 	"sync"
@@ -8,9 +9,9 @@ import (
 	"github.com/stipend/stipend/internal/refusal"
 )
 
-// load is what a replica carries: its open questions and their bytes. Past
+// Pool is what a replica carries: its open questions and their bytes. Past
 // either cap it refuses new questions; those that it has taken always go on.
-type load struct {
+type Pool struct {
 	maxOpen, maxBytes int64
 	// maxEach and maxEachBytes keep one person from taking the replica with streams
 	// that never ask anything, or whose answers they never read.
@@ -34,16 +35,17 @@ type portion struct {
 // spareStreams is how many more streams than questions a person may have open.
 const spareStreams = 60
 
-func newLoad(o Options) *load {
-	return &load{
-		maxOpen: o.MaxOpen, maxBytes: o.MaxBuffered, maxEach: o.MaxAtOnce + spareStreams, maxEachBytes: int64(o.MaxAtOnce) * largestRequest,
+// NewPool returns an empty pool.
+func NewPool(maxOpen, maxBytes int64, maxAtOnce int) *Pool {
+	return &Pool{
+		maxOpen: maxOpen, maxBytes: maxBytes, maxEach: maxAtOnce + spareStreams, maxEachBytes: int64(maxAtOnce) * 32 << 20,
 		each: map[string]*portion{}, closing: make(chan struct{}), idle: make(chan struct{}),
 	}
 }
 
-// A share is one stream's or turn's part of the load. One goroutine at a time sizes it.
-type share struct {
-	load            *load
+// Share is one stream's or turn's part of the load. One goroutine at a time sizes it.
+type Share struct {
+	load            *Pool
 	subject         string
 	portion         *portion
 	request, answer int64
@@ -51,10 +53,11 @@ type share struct {
 	keepers atomic.Int32
 }
 
-func (l *load) take(subject string) (*share, error) {
+// Take opens a share for a person.
+func (l *Pool) Take(subject string) (*Share, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.closed() {
+	if l.Closed() {
 		return nil, refusal.ShutDown()
 	}
 	if l.open >= l.maxOpen || l.bytes.Load() >= l.maxBytes {
@@ -70,25 +73,32 @@ func (l *load) take(subject string) (*share, error) {
 	}
 	l.open++
 	own.open++
-	return &share{load: l, subject: subject, portion: own}, nil
+	return &Share{load: l, subject: subject, portion: own}, nil
 }
 
 func tooManyStreams() error {
 	return refusal.New(refusal.TooManyAtOnce, "You have too many streams open. Ask again when one has ended.").After(time.Second)
 }
 
-func (l *load) count() float64 {
+// Bytes returns the size of all shares.
+func (l *Pool) Bytes() int64 { return l.bytes.Load() }
+
+// Closing is closed when the pool takes no more.
+func (l *Pool) Closing() <-chan struct{} { return l.closing }
+
+// Open returns the number of shares.
+func (l *Pool) Open() int64 {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return float64(l.open)
+	return l.open
 }
 
 func busy() error {
 	return refusal.New(refusal.ReplicaBusy, "This replica has all the questions that it can carry. Ask again shortly.").After(time.Second)
 }
 
-// Take asks for room for a request.
-func (s *share) Take(size int) error {
+// Reserve counts a request's bytes, or refuses them.
+func (s *Share) Reserve(size int) error {
 	s.request += int64(size)
 	total, own := s.load.bytes.Add(int64(size)), s.portion.bytes.Add(int64(size))
 	// A lone request may pass a cap, or it could never be served.
@@ -101,19 +111,20 @@ func (s *share) Take(size int) error {
 	return nil
 }
 
-// Kept tells the size of the answer.
-func (s *share) Kept(size int) {
+// SetAnswer sets the size of the answer.
+func (s *Share) SetAnswer(size int) {
 	s.load.bytes.Add(int64(size) - s.answer)
 	s.answer = int64(size)
 }
 
 // Keep keeps the share for a turn that outlives its call.
-func (s *share) Keep() (release func()) {
+func (s *Share) Keep() (release func()) {
 	s.keepers.Add(1)
-	return s.release
+	return s.Release
 }
 
-func (s *share) release() {
+// Release ends the share, unless it is kept.
+func (s *Share) Release() {
 	if s.keepers.Add(-1) >= 0 {
 		return
 	}
@@ -125,16 +136,16 @@ func (s *share) release() {
 	if s.portion.open--; s.portion.open == 0 {
 		delete(l.each, s.subject)
 	}
-	if l.open--; l.open == 0 && l.closed() {
+	if l.open--; l.open == 0 && l.Closed() {
 		close(l.idle)
 	}
 }
 
-// close takes no more, and returns a channel that is closed once none is open.
-func (l *load) close() <-chan struct{} {
+// Close takes no more, and returns a channel that is closed once none is open.
+func (l *Pool) Close() <-chan struct{} {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if !l.closed() {
+	if !l.Closed() {
 		close(l.closing)
 		if l.open == 0 {
 			close(l.idle)
@@ -143,7 +154,8 @@ func (l *load) close() <-chan struct{} {
 	return l.idle
 }
 
-func (l *load) closed() bool {
+// Closed reports whether the pool takes no more.
+func (l *Pool) Closed() bool {
 	select {
 	case <-l.closing:
 		return true

@@ -7,7 +7,9 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"slices"
 	"strconv"
+	"strings"
 
 	"google.golang.org/protobuf/encoding/protojson"
 	"google.golang.org/protobuf/proto"
@@ -20,8 +22,9 @@ import (
 // serveEvents serves a stream as server-sent events: each is named for the kind
 // of event that it is, and its data is the response in JSON. A refusal before the
 // first is an HTTP status, and one after it an event named error, with the same JSON.
-func serveEvents(w http.ResponseWriter, r *http.Request, method string, handle func(*webStream) error) {
-	watching := method == pb.Conversations_WatchEvents_FullMethodName
+// Clients take `unfinished` for turns to append, so one that is only a receipt is a field of that error.
+func (x *httpExchange) serveEvents(w http.ResponseWriter, r *http.Request) {
+	watching := x.method.path == pb.Conversations_WatchEvents_FullMethodName
 	if r.Method != http.MethodPost && (r.Method != http.MethodGet || !watching) {
 		w.Header().Set("Allow", http.MethodPost)
 		http.Error(w, "Send the request as JSON, by POST.", http.StatusMethodNotAllowed)
@@ -36,33 +39,39 @@ func serveEvents(w http.ResponseWriter, r *http.Request, method string, handle f
 		if _, err := fmt.Fprintf(w, "%s\ndata: %s\n\n", head, data); err != nil {
 			return err
 		}
-		return http.NewResponseController(w).Flush()
+		return x.controller.Flush()
 	}
-	err := handle(&webStream{
-		ctx: r.Context(),
-		read: func() (*webBody, error) {
-			data, err := io.ReadAll(r.Body)
-			if watching && err == nil {
-				data, err = watchRequest(r, data)
-			}
-			return &webBody{data: data, json: true}, err
-		},
-		write: func(m proto.Message) error {
-			data, err := protojson.Marshal(m)
-			if err != nil {
-				return err
-			}
-			return send(eventHead(m), data)
-		},
-	})
-	switch {
+	x.read = func() (*rawRequest, error) {
+		data, err := io.ReadAll(r.Body)
+		if watching && err == nil {
+			data, err = watchRequest(r, data)
+		}
+		return &rawRequest{data: data, json: true}, err
+	}
+	var receipt []byte
+	x.write = func(m proto.Message) error {
+		data, err := protojson.Marshal(m)
+		if err != nil {
+			return err
+		}
+		if answer, _ := m.(*pb.AskResponse); answer.GetUnfinished() != nil && len(answer.GetUnfinished().GetMessages()) == 0 {
+			receipt = data
+			return nil
+		}
+		return send(eventHead(m), data)
+	}
+	switch _, err := x.handle(r.Context()); {
 	case err == nil:
 	case !begun:
-		_ = webErrors.Write(w, r, err)
+		_ = connectErrors.Write(w, r, err)
 	default:
 		body := bodyWriter{header: http.Header{}}
-		_ = webErrors.Write(&body, r, err)
-		_ = send("event: error", body.Bytes())
+		_ = connectErrors.Write(&body, r, err)
+		data := body.Bytes()
+		if receipt != nil { // both are JSON objects
+			data = slices.Concat(data[:bytes.LastIndexByte(data, '}')], []byte(","), receipt[1:])
+		}
+		_ = send("event: error", data)
 	}
 }
 
@@ -113,3 +122,10 @@ type bodyWriter struct {
 
 func (b *bodyWriter) Header() http.Header { return b.header }
 func (b *bodyWriter) WriteHeader(int)     {}
+
+// wantsEvents tells server-sent events from Connect's and gRPC-Web's streams,
+// which have content types of their own.
+func wantsEvents(r *http.Request) bool {
+	kind := r.Header.Get("Content-Type")
+	return !strings.HasPrefix(kind, "application/connect") && !strings.HasPrefix(kind, "application/grpc")
+}

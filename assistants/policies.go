@@ -7,7 +7,7 @@ import (
 	"slices"
 
 	"github.com/stipend/stipend/budget"
-	"github.com/stipend/stipend/internal/people"
+	"github.com/stipend/stipend/internal/postgres"
 	"github.com/stipend/stipend/internal/postgres/queries"
 )
 
@@ -22,6 +22,12 @@ type Policy struct {
 	Paused                           bool
 }
 
+// policies reads and sets the policy.
+type policies struct {
+	db         *postgres.DB
+	assistants lookup
+}
+
 func policyOf(row queries.Instance) Policy {
 	return Policy{
 		DefaultAssistants: row.DefaultAssistants, DailyCapMicros: row.DailyCapMicros, MonthlyCapMicros: row.MonthlyCapMicros, Paused: row.Paused,
@@ -33,24 +39,24 @@ func policyOf(row queries.Instance) Policy {
 }
 
 // Policy returns the policy.
-func (s *Service) Policy(ctx context.Context) (Policy, error) {
-	row, err := s.config.DB.GetInstance(ctx)
+func (p *policies) Policy(ctx context.Context) (Policy, error) {
+	row, err := p.db.GetInstance(ctx)
 	return policyOf(row), err
 }
 
 // SetPolicy sets the parts of the policy that the paths name, and returns the whole.
-func (s *Service) SetPolicy(ctx context.Context, wanted Policy, paths []string) (now Policy, err error) {
+func (p *policies) SetPolicy(ctx context.Context, wanted Policy, paths []string) (now Policy, err error) {
 	if len(paths) == 0 {
-		return s.Policy(ctx)
+		return p.Policy(ctx)
 	}
 	m := mask(paths)
 	if !m.has("default_assistants") {
-		wanted.DefaultAssistants = nil // they may be set no more, which must not block a pause
+		wanted.DefaultAssistants = nil // they may no longer be configured, which must not block a pause
 	}
 	limits := cmp.Or(wanted.DefaultBudget, &budget.Limits{})
 	err = cmp.Or(
 		m.check(append(budgetPaths("default_budget"), "default_assistants", "daily_cap_micros", "monthly_cap_micros", "paused")),
-		s.checkSet(wanted.DefaultAssistants, "policy.default_assistants"),
+		p.assistants.catalogue().check(wanted.DefaultAssistants, "policy.default_assistants"),
 		limits.Check("policy.default_budget"),
 		budget.CheckLimit(wanted.DailyCapMicros, "policy.daily_cap_micros"),
 		budget.CheckLimit(wanted.MonthlyCapMicros, "policy.monthly_cap_micros"),
@@ -58,7 +64,7 @@ func (s *Service) SetPolicy(ctx context.Context, wanted Policy, paths []string) 
 	if err != nil {
 		return Policy{}, err
 	}
-	err = s.config.DB.Tx(ctx, func(q *queries.Queries) error {
+	err = p.db.Tx(ctx, func(q *queries.Queries) error {
 		row, err := q.LockInstance(ctx)
 		if err != nil {
 			return err
@@ -67,16 +73,16 @@ func (s *Service) SetPolicy(ctx context.Context, wanted Policy, paths []string) 
 		// Everyone who signs in would get no limits, and no one has said so.
 		unlimited := len(now.DefaultAssistants) == 0 && *now.DefaultBudget == budget.Limits{} &&
 			(wanted.DefaultBudget == nil || !slices.ContainsFunc(budgetPaths("default_budget"), m.has))
-		take(m, "default_assistants", &now.DefaultAssistants, distinct(wanted.DefaultAssistants))
+		setIfNamed(m, "default_assistants", &now.DefaultAssistants, distinct(wanted.DefaultAssistants))
 		if unlimited && len(now.DefaultAssistants) > 0 {
 			return missingBudget("policy.default_budget")
 		}
-		take(m, "daily_cap_micros", &now.DailyCapMicros, wanted.DailyCapMicros)
-		take(m, "monthly_cap_micros", &now.MonthlyCapMicros, wanted.MonthlyCapMicros)
-		take(m, "paused", &now.Paused, wanted.Paused)
+		setIfNamed(m, "daily_cap_micros", &now.DailyCapMicros, wanted.DailyCapMicros)
+		setIfNamed(m, "monthly_cap_micros", &now.MonthlyCapMicros, wanted.MonthlyCapMicros)
+		setIfNamed(m, "paused", &now.Paused, wanted.Paused)
 		byName := maps.Collect(limits.All)
 		for name, limit := range now.DefaultBudget.All {
-			take(m, "default_budget."+name, limit, *byName[name])
+			setIfNamed(m, "default_budget."+name, limit, *byName[name])
 		}
 		b := now.DefaultBudget
 		return q.SetPolicy(ctx, queries.SetPolicyParams{
@@ -88,20 +94,8 @@ func (s *Service) SetPolicy(ctx context.Context, wanted Policy, paths []string) 
 	return now, err
 }
 
-func take[T any](m mask, path string, field *T, wanted T) {
+func setIfNamed[T any](m mask, path string, field *T, wanted T) {
 	if m.has(path) {
 		*field = wanted
 	}
-}
-
-// Know returns the person who is calling. At their first call they get the default grant.
-func (s *Service) Know(ctx context.Context, caller people.Name) (people.Person, error) {
-	person, err := people.Know(ctx, s.config.DB, caller)
-	if err != nil || person.Welcomed {
-		return person, err
-	}
-	if err := s.config.DB.Welcome(ctx, s.config.Now(), person.Account); err != nil {
-		return person, err
-	}
-	return people.Know(ctx, s.config.DB, caller)
 }

@@ -1,0 +1,171 @@
+package assistants
+
+import (
+	"cmp"
+	"context"
+	"crypto/hmac"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"log/slog"
+	"sync/atomic"
+	"time"
+
+	"github.com/google/uuid"
+
+	"github.com/stipend/stipend/budget"
+	"github.com/stipend/stipend/internal/llm"
+	"github.com/stipend/stipend/internal/metrics"
+	"github.com/stipend/stipend/internal/people"
+	"github.com/stipend/stipend/internal/postgres"
+	"github.com/stipend/stipend/internal/refusal"
+)
+
+// Request is a question as a person asks it.
+type Request struct {
+	// Assistant is an id, or empty for the first one offered to the person.
+	Assistant string
+	System    string
+	Messages  []llm.Message
+	Tools     []llm.Tool
+	// MaxOutput and Effort are the person's picks, where set.
+	MaxOutput *int64
+	Effort    llm.Effort
+	// Account is set for a question that continues earlier work. If that person
+	// was deleted meanwhile, it must not make them known again.
+	Account uuid.UUID
+}
+
+// An admitter turns requests into questions that may go out.
+type admitter struct {
+	assistants lookup
+	standings  *standings
+	ledger     *budget.Ledger
+	metrics    *metrics.Metrics
+	log        *slog.Logger
+
+	defaults     defaultHints
+	pseudonymKey atomic.Pointer[[]byte]
+	// running is the context of all calls to providers. No client's leaving ends it.
+	running context.Context
+	cut     context.CancelFunc
+}
+
+func newAdmitter(config Config, assistants lookup, standings *standings) *admitter {
+	d := &admitter{assistants: assistants, standings: standings, ledger: config.Ledger, metrics: config.Metrics, log: config.Log}
+	d.running, d.cut = context.WithCancel(context.Background())
+	return d
+}
+
+// SetPseudonymKey gives the key of the pseudonyms, which may have to wait for the database.
+func (d *admitter) SetPseudonymKey(key []byte) { d.pseudonymKey.Store(&key) }
+
+// Cut ends all calls to providers, now and later. They are counted as far as they came.
+func (d *admitter) Cut() { d.cut() }
+
+// Admit checks a request, and holds budget for it. Nothing but a request to count
+// its input has reached the provider. The caller must Run or Cancel the question.
+//
+// Refusals come in this order: grant, agreement, the request's content, pause,
+// questions at once, budget.
+func (d *admitter) Admit(ctx context.Context, caller people.Name, r Request) (*Question, error) {
+	asked, c := time.Now(), d.assistants.catalogue()
+	a, q, hold, err := d.admit(ctx, c, caller, r)
+	if err == nil && ctx.Err() != nil {
+		hold.Release()
+		err = ctx.Err()
+	}
+	if err != nil {
+		d.count(cmp.Or(a, c.find(r.Assistant)), err)
+		return nil, err
+	}
+	q.MaxOutput, q.Pseudonym = hold.Ceiling, d.pseudonym(hold.Account)
+	return &Question{
+		ID: hold.ID, Account: hold.Account, Assistant: a, Effort: q.Effort, Ceiling: hold.Ceiling,
+		admitter: d, prepared: q, hold: hold, asked: asked,
+	}, nil
+}
+
+// maxPicks is one guess, one pick from the person's grants, and one more in case those changed just then.
+const maxPicks = 3
+
+// admit guesses the assistant and simply tries it, since nearly every question is
+// allowed and well formed. The ledger verifies the guess under the person's lock.
+// The assistant is returned also beside a refusal, if the request got that far.
+func (d *admitter) admit(ctx context.Context, c *catalogue, caller people.Name, r Request) (*Assistant, llm.Question, *budget.Hold, error) {
+	a := c.find(r.Assistant)
+	if r.Assistant == "" && len(c.list) > 0 {
+		a = cmp.Or(c.find(d.defaults.get(caller.Subject)), c.list[0])
+	}
+	for pick := range maxPicks {
+		var q llm.Question
+		err := budget.ErrNotAllowed
+		if a != nil {
+			if q, err = a.prepare(r); err != nil && pick > 0 {
+				return nil, q, nil, err
+			}
+		}
+		if err == nil {
+			var hold *budget.Hold
+			if hold, err = d.hold(ctx, c, caller, a, r, q); !errors.Is(err, budget.ErrNotAllowed) {
+				return a, q, hold, err
+			}
+		}
+		var has budget.Access
+		if told, ok := errors.AsType[*budget.NotAllowedError](err); ok {
+			has = told.Access
+		} else if has, err = d.standings.accessOf(ctx, caller, r.Account); err != nil {
+			return nil, q, nil, err
+		}
+		if a, err = c.allow(r.Assistant, has); err != nil {
+			return nil, q, nil, err
+		}
+		if r.Assistant == "" {
+			d.defaults.set(caller.Subject, a.ID)
+		}
+	}
+	return nil, llm.Question{}, nil, refusal.New(refusal.NotGranted, "Your assistants changed while you asked. Ask again.").At("assistant")
+}
+
+func (d *admitter) hold(ctx context.Context, c *catalogue, caller people.Name, a *Assistant, r Request, q llm.Question) (*budget.Hold, error) {
+	claim := budget.Claim{
+		Subject: caller.Subject, Assistant: a.ID, Host: a.Host(), Prices: a.Prices, Ceiling: q.MaxOutput,
+		Input: a.client.Bound(q), LikelyInput: a.client.Estimate(q), LeastInput: a.leastInput, CanCount: a.client.CanCount(),
+	}
+	if r.Assistant == "" {
+		claim.Preferred = c.ids[:c.position(a.ID)]
+	}
+	hold, err := d.ledger.Admit(ctx, claim)
+	if !errors.Is(err, budget.ErrCountFirst) {
+		return hold, err
+	}
+	if input, err := a.client.Count(ctx, q); err == nil {
+		claim.Input, claim.LikelyInput = input, input
+	}
+	claim.CanCount = false
+	return d.ledger.Admit(ctx, claim)
+}
+
+// pseudonym is all that a provider learns of who is asking.
+func (d *admitter) pseudonym(account uuid.UUID) string {
+	mac := hmac.New(sha256.New, *d.pseudonymKey.Load())
+	mac.Write([]byte(account.String()))
+	return hex.EncodeToString(mac.Sum(nil)[:16])
+}
+
+// count tells the metrics how a question ended. The assistant may be nil.
+func (d *admitter) count(a *Assistant, err error) {
+	outcome := string(refusal.ReasonOf(err))
+	switch {
+	case err == nil:
+		outcome = "OK"
+	case outcome != "":
+	case errors.Is(err, context.Canceled), errors.Is(err, context.DeadlineExceeded):
+		outcome = "CANCELLED"
+	case postgres.Unavailable(err):
+		outcome = string(refusal.StoreUnavailable)
+	default:
+		outcome = "INTERNAL"
+	}
+	d.metrics.Question(cmp.Or(a, &Assistant{}).ID, outcome)
+}

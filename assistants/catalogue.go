@@ -1,0 +1,117 @@
+package assistants
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"sync/atomic"
+
+	"github.com/stipend/stipend/budget"
+	"github.com/stipend/stipend/internal/llm"
+	"github.com/stipend/stipend/internal/llm/protocols"
+	"github.com/stipend/stipend/internal/refusal"
+)
+
+// A catalogue is the configured assistants, in the order in which they are
+// offered. Neither it nor they ever change, so work keeps the one that it started with.
+type catalogue struct {
+	list []*Assistant
+	ids  []string
+}
+
+// A lookup gives the catalogue that is in force.
+type lookup interface{ catalogue() *catalogue }
+
+type currentCatalogue struct{ current atomic.Pointer[catalogue] }
+
+func (c *currentCatalogue) catalogue() *catalogue { return c.current.Load() }
+
+// Set returns the assistants in the order in which they are offered.
+func (c *currentCatalogue) Set() []*Assistant { return slices.Clone(c.catalogue().list) }
+
+func newCatalogue(config Config) (*catalogue, error) {
+	c := &catalogue{}
+	for _, a := range config.Assistants {
+		var err error
+		if a.client, err = protocols.New(a.Endpoint, config.HTTP); err != nil {
+			return nil, fmt.Errorf("assistant %s: %w", a.ID, err)
+		}
+		if a.Provider == "" {
+			a.Provider = a.Host()
+		}
+		a.leastInput = a.client.Bound(llm.Question{Messages: []llm.Message{
+			{Role: llm.User, Parts: []llm.Part{{Kind: llm.TextPart, Text: "Hi"}}},
+		}})
+		a.metrics = config.Metrics.Assistant(a.ID)
+		c.list, c.ids = append(c.list, &a), append(c.ids, a.ID)
+	}
+	return c, nil
+}
+
+// find returns the assistant with that id, or nil if none is configured.
+func (c *catalogue) find(id string) *Assistant {
+	if i := c.position(id); i < len(c.list) {
+		return c.list[i]
+	}
+	return nil
+}
+
+// position returns an assistant's index. An unknown id comes after all others.
+func (c *catalogue) position(id string) int {
+	if i := slices.Index(c.ids, id); i >= 0 {
+		return i
+	}
+	return len(c.ids)
+}
+
+// check refuses an id that is not configured.
+func (c *catalogue) check(ids []string, field string) error {
+	for i, id := range ids {
+		if c.find(id) == nil {
+			return refusal.New(refusal.AssistantNotSet, "No assistant %.64q is set. %s", id, c.describe()).At("%s[%d]", field, i)
+		}
+	}
+	return nil
+}
+
+// describe returns a sentence that names the assistants.
+func (c *catalogue) describe() string {
+	if len(c.ids) == 0 {
+		return "The instance sets none; see ASSISTANTS."
+	}
+	return "The instance sets: " + strings.Join(c.ids, ", ") + "."
+}
+
+// pick returns the assistant with that id, which must be among the granted ones.
+// An empty id is the first of those. The refusal is the same for an assistant
+// that doesn't exist, so no one can probe for ids.
+func (c *catalogue) pick(id string, granted []string) (*Assistant, error) {
+	var offered []string
+	for _, a := range c.list {
+		if !slices.Contains(granted, a.ID) {
+			continue
+		}
+		if id == "" || id == a.ID {
+			return a, nil
+		}
+		offered = append(offered, a.ID)
+	}
+	return nil, notGranted(offered)
+}
+
+func notGranted(offered []string) error {
+	if len(offered) == 0 {
+		return refusal.New(refusal.NotGranted, "You have no assistant. An operator can grant you one.").At("assistant")
+	}
+	return refusal.New(refusal.NotGranted, "You don't have that assistant. Yours are: %s.", strings.Join(offered, ", ")).At("assistant")
+}
+
+// allow is pick for a question, which also needs the agreement to the assistant's host.
+func (c *catalogue) allow(id string, has budget.Access) (*Assistant, error) {
+	a, err := c.pick(id, has.Granted)
+	if err == nil && !slices.Contains(has.Agreed, a.Host()) {
+		return nil, refusal.New(refusal.NotAgreed, "%s sends questions to %s. Agree to that first.", a.Name, a.Host()).
+			With("host", a.Host()).With("assistant", a.ID)
+	}
+	return a, err
+}

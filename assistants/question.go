@@ -1,0 +1,130 @@
+package assistants
+
+import (
+	"errors"
+	"strconv"
+	"time"
+
+	"github.com/google/uuid"
+
+	"github.com/stipend/stipend/budget"
+	"github.com/stipend/stipend/internal/llm"
+	"github.com/stipend/stipend/internal/metrics"
+	"github.com/stipend/stipend/internal/refusal"
+	"github.com/stipend/stipend/internal/route"
+	"github.com/stipend/stipend/internal/stream"
+)
+
+// Question is one model call that was admitted, and holds budget. One goroutine at a time may use it.
+type Question struct {
+	// ID names the question to its client, in logs and in the ledger.
+	ID        uuid.UUID
+	Account   uuid.UUID
+	Assistant *Assistant
+	// Effort and Ceiling, the most output tokens, are those in force.
+	Effort  llm.Effort
+	Ceiling int64
+
+	admitter *admitter
+	prepared llm.Question
+	// hold is nil once the question was run or cancelled.
+	hold  *budget.Hold
+	asked time.Time
+}
+
+// Answer is what a question gave, and what was counted for it.
+type Answer struct {
+	llm.Answer
+	budget.Receipt
+	QuestionID uuid.UUID
+	Assistant  *Assistant
+	Account    uuid.UUID
+	// OutOfBudget says that the answer hit a ceiling that the budget had lowered.
+	OutOfBudget bool
+}
+
+// Run forwards the question, gives the sink the answer as it comes, and counts it.
+// The client's leaving changes nothing: the answer is read to its end. Beside an
+// error, the answer still has the question's id, usage and receipt.
+func (q *Question) Run(sink stream.Sink) (Answer, error) {
+	a, hold, settled := q.Assistant, q.hold, false
+	q.hold = nil
+	defer func() {
+		if !settled { // a panic must not leave a hold that is renewed for ever
+			hold.Settle(hold.Estimated())
+		}
+	}()
+	answer, err := route.Ask(q.admitter.running, a.client, q.prepared, &observer{next: sink, hold: hold, metrics: a.metrics, asked: q.asked})
+	settled, q.prepared = true, llm.Question{}
+
+	u, receipt := answer.Usage, hold.Settle(answer.Usage)
+	a.metrics.Settled(metrics.Settlement{
+		Input: u.Input, Output: u.Output, Cached: u.Cached, CacheWrite: u.CacheWrite, Reasoning: u.Reasoning,
+		CostMicros: receipt.CostMicros, Estimated: u.Estimated, Overrun: receipt.Overrun,
+	})
+	if failure, ok := errors.AsType[*llm.Failure](err); ok {
+		err = q.refusalOf(failure, answer.Evidence)
+	}
+	q.admitter.count(a, err)
+	return Answer{
+		Answer: answer, Receipt: receipt, QuestionID: q.ID, Assistant: a, Account: q.Account,
+		OutOfBudget: hold.Lowered && answer.Stop == llm.StopMaxTokens,
+	}, err
+}
+
+// Cancel gives back the hold of a question that is not to go out, for that cause.
+// After Run it does nothing, so it can be deferred.
+func (q *Question) Cancel(cause error) {
+	if hold := q.hold; hold != nil {
+		q.hold = nil
+		hold.Release()
+		q.admitter.count(q.Assistant, cause)
+	}
+}
+
+// An observer passes an answer on, and keeps its hold's estimate up to date.
+type observer struct {
+	next    stream.Sink
+	hold    *budget.Hold
+	metrics *metrics.Assistant
+	// asked is when the question came, and zero once its first text has.
+	asked time.Time
+}
+
+func (o *observer) Put(e stream.Event) {
+	o.next.Put(e)
+	switch {
+	case e.Kind == stream.Progress:
+		o.hold.Estimate(e.InputTokens, e.OutputTokens)
+	case e.Kind == stream.Text && !o.asked.IsZero():
+		o.metrics.FirstText(time.Since(o.asked))
+		o.asked = time.Time{}
+	}
+}
+
+var failureWords = map[refusal.Reason]string{
+	refusal.ProviderKey:     "cannot answer: its provider refuses the key, or the credit has run out. Tell the operator.",
+	refusal.ProviderBusy:    "is busy. Ask again in a while.",
+	refusal.ProviderRefused: "cannot answer: its provider would not take this question.",
+	refusal.ContextOverflow: "cannot read a conversation this long. Shorten it, or start a new one.",
+}
+
+// refusalOf puts a provider's failure in our own words.
+func (q *Question) refusalOf(failure *llm.Failure, evidence llm.Evidence) error {
+	d, a := q.admitter, q.Assistant
+	if d.running.Err() != nil {
+		return refusal.ShutDown()
+	}
+	d.log.Warn("a provider failed", "assistant", a.ID, "reason", failure.Reason, "cause", failure.Cause,
+		"status", failure.Status, "type", failure.Type, "request_id", evidence.RequestID, "question", q.ID)
+	words, ok := failureWords[failure.Reason]
+	if !ok {
+		words = "could not answer: " + failure.Cause + "."
+	}
+	refused := refusal.New(failure.Reason, "%s %s", a.Name, words).After(failure.RetryAfter).
+		With("assistant", a.ID).With("provider_error", failure.Type).With("provider_request_id", evidence.RequestID)
+	if failure.Status != 0 {
+		refused = refused.With("provider_status", strconv.Itoa(failure.Status))
+	}
+	return refused
+}

@@ -1,0 +1,45 @@
+package assistants
+
+import (
+	"context"
+
+	"github.com/stipend/stipend/internal/llm"
+	"github.com/stipend/stipend/internal/people"
+	"github.com/stipend/stipend/internal/stream"
+)
+
+// Listener follows a question of Ask. Its methods must not block: the provider
+// is read at its own pace.
+type Listener interface {
+	// Started comes first, with the effort and the output ceiling in force. Its
+	// error keeps the question from going out, and it alone may block.
+	Started(a *Assistant, effort llm.Effort, ceiling int64) error
+	Text(delta string)
+	Reasoning(delta string)
+	// Kept tells how many bytes of the answer are in memory.
+	Kept(bytes int)
+}
+
+// Ask admits a question and runs it.
+//
+// Deprecated: Call Admit, and then Question.Run.
+func (s *Service) Ask(ctx context.Context, caller people.Name, r Request, listener Listener) (Answer, error) {
+	q, err := s.Admit(ctx, caller, r)
+	if err != nil {
+		return Answer{}, err
+	}
+	defer func() { q.Cancel(err) }()
+	if err = listener.Started(q.Assistant, q.Effort, q.Ceiling); err != nil {
+		return Answer{}, err
+	}
+	return q.Run(stream.SinkFunc(func(e stream.Event) {
+		switch e.Kind {
+		case stream.Text:
+			listener.Text(e.Text)
+		case stream.Reasoning:
+			listener.Reasoning(e.Text)
+		case stream.Progress:
+			listener.Kept(e.Bytes)
+		}
+	}))
+}

@@ -1,0 +1,216 @@
+package assistants
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/google/uuid"
+
+	"github.com/stipend/stipend/budget"
+	"github.com/stipend/stipend/figures"
+	"github.com/stipend/stipend/internal/people"
+	"github.com/stipend/stipend/internal/postgres"
+	"github.com/stipend/stipend/internal/postgres/queries"
+	"github.com/stipend/stipend/internal/refusal"
+)
+
+// Standing is what a person has been given, has agreed to, and has used.
+type Standing struct {
+	Account         uuid.UUID
+	Subject, Handle string
+	// Grants are in the order in which the assistants are offered, with those
+	// that are no longer configured at the end.
+	Grants     []Grant
+	Agreements []Agreement
+	Budget     budget.Limits
+	Used       figures.Used
+}
+
+// Grant is one assistant that a person has.
+type Grant struct {
+	ID string
+	// Assistant is nil if it is no longer configured.
+	Assistant *Assistant
+	GrantedAt time.Time
+	// AgreedAt is zero until the person agrees to the assistant's present host.
+	AgreedAt time.Time
+}
+
+// Agreement is a person's consent that their questions go to a host.
+type Agreement struct {
+	Host     string
+	AgreedAt time.Time
+}
+
+// Offered returns the grants that the person can use.
+func (s Standing) Offered() []Grant {
+	if i := slices.IndexFunc(s.Grants, func(g Grant) bool { return g.Assistant == nil }); i >= 0 {
+		return s.Grants[:i]
+	}
+	return s.Grants
+}
+
+// standings reads what people have.
+type standings struct {
+	db         *postgres.DB
+	figures    *figures.Book
+	assistants lookup
+	now        func() time.Time
+}
+
+// Know returns the person who is calling. At their first call they get the default grant.
+func (s *standings) Know(ctx context.Context, caller people.Name) (people.Person, error) {
+	person, err := people.Know(ctx, s.db, caller)
+	if err != nil || person.Welcomed {
+		return person, err
+	}
+	if err := s.db.Welcome(ctx, s.now(), person.Account); err != nil {
+		return person, err
+	}
+	return people.Know(ctx, s.db, caller)
+}
+
+// Standings returns the standing of each of the people, in order.
+func (s *standings) Standings(ctx context.Context, persons ...people.Person) ([]Standing, error) {
+	list, err := s.read(ctx, persons...)
+	if err != nil {
+		return nil, err
+	}
+	used, err := s.figures.UsedBy(ctx, accountsOf(persons))
+	for i := range list {
+		list[i].Used = used[list[i].Account]
+	}
+	return list, err
+}
+
+// read returns standings without their use.
+func (s *standings) read(ctx context.Context, persons ...people.Person) ([]Standing, error) {
+	accounts := accountsOf(persons)
+	var grantRows []queries.Grant
+	var agreementRows []queries.Agreement
+	err := s.db.Batch(ctx, func(q *queries.Queries) (err error) {
+		if grantRows, err = q.GrantsOf(ctx, accounts); err == nil {
+			agreementRows, err = q.AgreementsOf(ctx, accounts)
+		}
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+
+	c, agreements := s.assistants.catalogue(), map[uuid.UUID][]Agreement{}
+	for _, row := range agreementRows {
+		agreements[row.Account] = append(agreements[row.Account], Agreement{row.Host, row.AgreedAt})
+	}
+	granted := map[uuid.UUID][]Grant{}
+	for _, row := range grantRows {
+		g := Grant{ID: row.Assistant, Assistant: c.find(row.Assistant), GrantedAt: row.GrantedAt}
+		for _, agreement := range agreements[row.Account] {
+			if g.Assistant != nil && agreement.Host == g.Assistant.Host() {
+				g.AgreedAt = agreement.AgreedAt
+			}
+		}
+		granted[row.Account] = append(granted[row.Account], g)
+	}
+	list := make([]Standing, len(persons))
+	for i, p := range persons {
+		slices.SortStableFunc(granted[p.Account], func(a, b Grant) int { return c.position(a.ID) - c.position(b.ID) })
+		list[i] = Standing{
+			Account: p.Account, Subject: p.Subject, Handle: p.Handle, Grants: granted[p.Account], Agreements: agreements[p.Account],
+			Budget: budget.Limits{
+				DailyCostMicros: p.DailyCostMicros, MonthlyCostMicros: p.MonthlyCostMicros,
+				DailyTokens: p.DailyTokens, MonthlyTokens: p.MonthlyTokens,
+			},
+		}
+	}
+	return list, nil
+}
+
+func accountsOf(persons []people.Person) []uuid.UUID {
+	accounts := make([]uuid.UUID, len(persons))
+	for i, p := range persons {
+		accounts[i] = p.Account
+	}
+	return accounts
+}
+
+// Granted returns the caller's account and their grant of an assistant. An empty
+// id is the first one offered to them.
+func (s *standings) Granted(ctx context.Context, caller people.Name, id string) (uuid.UUID, Grant, error) {
+	return s.findGrant(ctx, caller, func(g Grant) bool { return id == "" || g.ID == id })
+}
+
+// grantOf is Granted for an assistant that must be named.
+func (s *standings) grantOf(ctx context.Context, caller people.Name, id string) (uuid.UUID, Grant, error) {
+	return s.findGrant(ctx, caller, func(g Grant) bool { return g.ID == id })
+}
+
+func (s *standings) findGrant(ctx context.Context, caller people.Name, wanted func(Grant) bool) (uuid.UUID, Grant, error) {
+	standing, err := s.readOne(ctx, caller, uuid.Nil)
+	if err != nil {
+		return uuid.Nil, Grant{}, err
+	}
+	offered := standing.Offered()
+	if i := slices.IndexFunc(offered, wanted); i >= 0 {
+		return standing.Account, offered[i], nil
+	}
+	return standing.Account, Grant{}, notGranted(idsOf(offered))
+}
+
+// StillAllowed checks grant, agreement and pause for work between a person's
+// model calls, such as a tool's, and returns the assistant.
+func (s *standings) StillAllowed(ctx context.Context, account uuid.UUID, id string) (*Assistant, error) {
+	has, err := s.accessOf(ctx, people.Name{}, account)
+	if err != nil {
+		return nil, err
+	}
+	a, err := s.assistants.catalogue().allow(id, has)
+	if err != nil {
+		return nil, err
+	}
+	return a, s.db.WhileUp(ctx, func(ctx context.Context) error {
+		instance, err := s.db.GetInstance(ctx)
+		if instance.Paused {
+			return refusal.AllPaused()
+		}
+		return err
+	})
+}
+
+// accessOf returns a person's grants and agreements, as readOne finds them.
+func (s *standings) accessOf(ctx context.Context, caller people.Name, account uuid.UUID) (budget.Access, error) {
+	var standing Standing
+	err := s.db.WhileUp(ctx, func(ctx context.Context) (err error) {
+		standing, err = s.readOne(ctx, caller, account)
+		return err
+	})
+	has := budget.Access{Granted: idsOf(standing.Grants)}
+	for _, agreement := range standing.Agreements {
+		has.Agreed = append(has.Agreed, agreement.Host)
+	}
+	return has, err
+}
+
+// readOne reads an account, or with uuid.Nil the caller, whom it then makes known.
+func (s *standings) readOne(ctx context.Context, caller people.Name, account uuid.UUID) (_ Standing, err error) {
+	person := people.Person{Account: account}
+	if account == uuid.Nil {
+		if person, err = s.Know(ctx, caller); err != nil {
+			return Standing{}, err
+		}
+	}
+	list, err := s.read(ctx, person)
+	if err != nil {
+		return Standing{}, err
+	}
+	return list[0], nil
+}
+
+func idsOf(grants []Grant) []string {
+	ids := make([]string, len(grants))
+	for i, g := range grants {
+		ids[i] = g.ID
+	}
+	return ids
+}

@@ -1,0 +1,101 @@
+package gate
+
+import (
+	"context"
+	"encoding/json"
+	"log/slog"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/time/rate"
+	"google.golang.org/protobuf/encoding/protojson"
+	"google.golang.org/protobuf/reflect/protoreflect"
+
+	"github.com/stipend/stipend/internal/refusal"
+)
+
+const (
+	// maxAuditList keeps a line short enough for log collectors.
+	maxAuditList = 100
+	// Anyone who is signed in can be denied, so those lines are rate-limited.
+	denialsPerSecond, denialBurst = 10, 200
+)
+
+// outcomeUnknown is that of a change that may or may not have been committed.
+const outcomeUnknown = "UNKNOWN"
+
+// An auditLog writes a line for each change that an operator tries, and for each
+// operator's call that is denied, whatever the log's level.
+type auditLog struct {
+	handler slog.Handler
+	denials *rate.Limiter
+	// skipped counts the denials since the last that got a line.
+	skipped atomic.Int64
+}
+
+func newAuditLog(log *slog.Logger) *auditLog {
+	return &auditLog{handler: log.Handler(), denials: rate.NewLimiter(denialsPerSecond, denialBurst)}
+}
+
+func (a *auditLog) record(ctx context.Context, c *Call, failure *Failure) {
+	outcome := failure.Outcome()
+	denial := outcome == string(refusal.MissingScope) && c.Rule.Access <= Retention
+	if !denial && (c.Rule.Audit == nil || c.Request == nil) {
+		return
+	}
+	if denial && !a.denials.Allow() {
+		a.skipped.Add(1)
+		return
+	}
+	line := slog.NewRecord(time.Now(), slog.LevelInfo, "audit", 0)
+	if failure != nil {
+		line.Level = slog.LevelWarn
+		// The commit may have gone through, and only its acknowledgement been lost.
+		if failure.Refusal == nil || failure.Refusal.Reason == refusal.StoreUnavailable {
+			outcome = outcomeUnknown
+		}
+	}
+	line.Add("operator", c.Person.Subject, "call", c.Name, "outcome", outcome)
+	if failure == nil || outcome == outcomeUnknown {
+		request := c.Request.ProtoReflect()
+		text, _ := protojson.MarshalOptions{UseProtoNames: true}.Marshal(audited(request, "", c.Rule.Audit, &line).Interface()) // it was valid as it came
+		line.Add("request", json.RawMessage(text))
+	}
+	if denial {
+		if skipped := a.skipped.Swap(0); skipped > 0 {
+			line.Add("denials_skipped", skipped)
+		}
+	}
+	_ = a.handler.Handle(ctx, line)
+}
+
+// audited returns a copy of a message with only the fields that the paths name.
+// Where it shortens a list, it adds the whole length to the line.
+func audited(m protoreflect.Message, prefix string, paths []string, line *slog.Record) protoreflect.Message {
+	kept := m.New()
+	for field, value := range m.Range {
+		path := prefix + string(field.Name())
+		keep := func(v protoreflect.Value) protoreflect.Value {
+			if field.Message() == nil {
+				return v
+			}
+			return protoreflect.ValueOfMessage(audited(v.Message(), path+".", paths, line))
+		}
+		switch {
+		case field.IsMap(), !slices.ContainsFunc(paths, func(p string) bool { return strings.HasPrefix(p+".", path+".") }):
+		case field.IsList():
+			from, to := value.List(), kept.Mutable(field).List()
+			if from.Len() > maxAuditList {
+				line.Add(string(field.Name())+"_in_all", from.Len())
+			}
+			for i := range min(from.Len(), maxAuditList) {
+				to.Append(keep(from.Get(i)))
+			}
+		default:
+			kept.Set(field, keep(value))
+		}
+	}
+	return kept
+}

@@ -1,0 +1,161 @@
+// Package gate admits every call of every front, by one table of rules: who may
+// make it, how large it may be, what share of the replica it takes, and what the
+// audit log says of it. It also decides what a client learns of an error.
+//
+// It knows no transport. A front calls Enter before it reads the request, End
+// with the handler's error, and Release when it has written the reply.
+package gate
+
+import (
+	"context"
+	"log/slog"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/stipend/stipend/internal/auth"
+	"github.com/stipend/stipend/internal/capacity"
+	"github.com/stipend/stipend/internal/metrics"
+	"github.com/stipend/stipend/internal/people"
+	"github.com/stipend/stipend/internal/postgres"
+	"github.com/stipend/stipend/internal/refusal"
+)
+
+// Config is what a Gate needs.
+type Config struct {
+	Verifier *auth.Verifier
+	// The scopes that calls need. An empty PersonScope lets any valid token in.
+	OperatorScope, RetentionScope, PersonScope string
+	StoreConversations                         bool
+	Capacity                                   *capacity.Pool
+	Metrics                                    *metrics.Metrics
+	Log                                        *slog.Logger
+}
+
+// Gate is one replica's.
+type Gate struct {
+	config Config
+	audit  *auditLog
+	// Prepared is set once the database has its schema.
+	Prepared atomic.Bool
+}
+
+// New returns a Gate.
+func New(config Config) *Gate { return &Gate{config: config, audit: newAuditLog(config.Log)} }
+
+// Call is one call that has come to the gate.
+type Call struct {
+	Name string
+	Rule Rule
+	// Person is who is calling, and Expires when their token does. Both are zero without a token.
+	Person  people.Name
+	Expires time.Time
+	// Share is the call's part of the replica.
+	Share *capacity.Share
+	// Request is set by the front once it is read, just before the handler runs.
+	Request proto.Message
+
+	gate  *Gate
+	token string
+}
+
+// Enter checks a call before its request is read. The authorization is all values
+// of that header. With or without an error, the call must be ended and released.
+func (g *Gate) Enter(ctx context.Context, name string, authorization []string) (*Call, error) {
+	c := &Call{Name: name, Rule: RuleOf(name), gate: g}
+	if c.Rule.Access == Anyone {
+		return c, nil
+	}
+	var scheme string
+	if len(authorization) == 1 {
+		scheme, c.token, _ = strings.Cut(strings.TrimSpace(authorization[0]), " ")
+	}
+	if c.token = strings.TrimSpace(c.token); !strings.EqualFold(scheme, "bearer") {
+		return c, refusal.New(refusal.InvalidToken, "Send a token, as the one header `authorization: Bearer <token>`.")
+	}
+	caller, err := g.config.Verifier.Verify(ctx, c.token)
+	if err != nil {
+		return c, err
+	}
+	c.Person, c.Expires = people.Name{Subject: caller.Subject, Handle: caller.Username}, caller.Expires
+	if err := g.authorize(caller, c); err != nil {
+		return c, err
+	}
+	if c.Rule.Question {
+		c.Share, err = g.config.Capacity.Take(caller.Subject)
+	}
+	return c, err
+}
+
+func (g *Gate) authorize(caller auth.Caller, c *Call) error {
+	switch scope := g.missingScope(caller, c.Rule.Access); {
+	case scope != "" && c.Name == Console:
+		return refusal.New(refusal.MissingScope, "The console is for operators: it needs a token with the scope %s.", scope)
+	case scope != "":
+		return refusal.New(refusal.MissingScope, "This call needs a token with the scope %s.", scope).With("scope", scope)
+	case c.Rule.Conversations && !g.config.StoreConversations:
+		return refusal.New(refusal.ConversationsOff, "This instance stores no conversations. Use Ask, or have STIPEND_CONVERSATIONS turned on.")
+	case !c.Rule.NoDatabase && !g.Prepared.Load():
+		return postgres.ErrAway
+	}
+	return nil
+}
+
+// missingScope returns the scope that the caller lacks, or "".
+func (g *Gate) missingScope(caller auth.Caller, access Access) string {
+	scope, retention := g.config.OperatorScope, caller.Has(g.config.RetentionScope)
+	switch {
+	case access == Retention && retention:
+		return ""
+	// A retention token lasts for years, and must not pass for a person's.
+	case access == Person && (g.config.PersonScope != "" || !retention):
+		scope = g.config.PersonScope
+	}
+	if caller.Has(scope) {
+		return ""
+	}
+	return scope
+}
+
+// CheckToken checks the token again, for a call that could outlast it.
+func (c *Call) CheckToken(ctx context.Context) error {
+	_, err := c.gate.config.Verifier.Verify(ctx, c.token)
+	return err
+}
+
+// ReserveRequest refuses a request that is too large for the call, or for the replica now.
+func (c *Call) ReserveRequest(size int) error {
+	if size > c.Rule.MaxRequest {
+		return c.TooLarge()
+	}
+	if c.Share != nil {
+		return c.Share.Reserve(size)
+	}
+	return nil
+}
+
+// TooLarge returns the refusal of a request that is past the call's size limit.
+func (c *Call) TooLarge() *refusal.Error {
+	return refusal.New(refusal.TooLarge, "The request is larger than %d MiB.", c.Rule.MaxRequest>>20).At("request")
+}
+
+// End counts and audits how the call ended, and returns what to tell the client:
+// nil, or the *Failure that stands for err.
+func (c *Call) End(ctx context.Context, err error) error {
+	failure := c.gate.FailureOf(ctx, c.Name, err)
+	c.gate.audit.record(ctx, c, failure)
+	c.gate.config.Metrics.Call(c.Name, failure.Outcome())
+	if failure == nil {
+		return nil
+	}
+	return failure
+}
+
+// Release gives back the call's share.
+func (c *Call) Release() {
+	if c.Share != nil {
+		c.Share.Release()
+	}
+}

@@ -1,0 +1,105 @@
+package gate
+
+// Access says who may make a call.
+type Access int
+
+// The kinds of access. The zero value is the strictest.
+const (
+	Operator Access = iota
+	// Retention is an operator, or a token with the retention scope.
+	Retention
+	Person
+	// Anyone needs no token.
+	Anyone
+)
+
+// The most that a request may have, in bytes of protobuf.
+const (
+	MaxQuestion   = 32 << 20
+	maxOfOperator = 8 << 20
+	maxOfPerson   = 1 << 20
+)
+
+// Rule is all that the gate knows of one kind of call.
+type Rule struct {
+	Access Access
+	// MaxRequest is the size of the largest request.
+	MaxRequest int
+	// Question says that the call asks a model or follows one. Such calls count
+	// among the replica's open questions, and a replica that stops waits for them.
+	Question bool
+	// Conversations says that the call needs stored conversations to be on.
+	Conversations bool
+	// NoDatabase says that the call works before the database is prepared.
+	NoDatabase bool
+	// Audit is set for a call that changes something as an operator. It has the
+	// paths of the request's fields that are logged; no others ever are.
+	Audit []string
+}
+
+// Console is the name of the rule for the console's pages, which are no RPCs.
+const Console = "Console"
+
+var (
+	person       = Rule{Access: Person, MaxRequest: maxOfPerson}
+	conversation = Rule{Access: Person, MaxRequest: maxOfPerson, Conversations: true}
+	operator     = Rule{Access: Operator, MaxRequest: maxOfOperator}
+)
+
+// rules has every call of every front, by the name that metrics and logs give it.
+var rules = map[string]Rule{
+	"GetBasics":      {Access: Anyone, MaxRequest: maxOfPerson, NoDatabase: true},
+	"ListOffered":    person,
+	"Agree":          person,
+	"Withdraw":       person,
+	"ListOwnFigures": person,
+	"ListModes":      person,
+	"Ask":            {Access: Person, MaxRequest: MaxQuestion, Question: true},
+
+	"CreateConversation":  conversation,
+	"GetConversation":     conversation,
+	"ListConversations":   conversation,
+	"RenameConversation":  conversation,
+	"ArchiveConversation": conversation,
+	"DeleteConversation":  conversation,
+	"ListEvents":          conversation,
+	"StopTurn":            conversation,
+	"SendTurn":            {Access: Person, MaxRequest: MaxQuestion, Question: true, Conversations: true},
+	"Reply":               {Access: Person, MaxRequest: maxOfPerson, Question: true, Conversations: true},
+	"WatchEvents":         {Access: Person, MaxRequest: maxOfPerson, Question: true, Conversations: true},
+
+	"GetSetUp":     operator,
+	"ListPeople":   operator,
+	"ListFigures":  operator,
+	"GetPolicy":    operator,
+	"GetOverview":  operator,
+	"AddPeople":    change("people.subject", "people.handle"),
+	"DeletePerson": change("account"),
+	"Grant":        change(limits("budget", "accounts", "assistants", "keep_budgets", "update_mask.paths")...),
+	"Change":       change(limits("budget", "account", "assistants", "update_mask.paths")...),
+	"Revoke":       change("account"),
+	"SetPolicy": change(limits("policy.default_budget",
+		"policy.default_assistants", "policy.daily_cap_micros", "policy.monthly_cap_micros", "policy.paused", "update_mask.paths")...),
+	"ForgetOldFigures": {Access: Retention, MaxRequest: maxOfOperator, Audit: []string{}},
+
+	Console: {Access: Operator, NoDatabase: true},
+}
+
+func change(audited ...string) Rule {
+	return Rule{Access: Operator, MaxRequest: maxOfOperator, Audit: audited}
+}
+
+// limits returns the paths of the four limits in a field, and the others.
+func limits(field string, others ...string) []string {
+	return append(others, field+".daily_cost_micros", field+".monthly_cost_micros", field+".daily_tokens", field+".monthly_tokens")
+}
+
+// RuleOf returns a call's rule. A call without one is a mistake in the program,
+// and panics when its front is set up.
+func RuleOf(name string) Rule {
+	rule, ok := rules[name]
+	if !ok {
+		panic("gate: no rule for " + name)
+	}
+	return rule
+}

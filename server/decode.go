@@ -1,0 +1,150 @@
+package server
+
+import (
+	"bytes"
+	"cmp"
+	"fmt"
+	"regexp"
+	"unicode/utf8"
+
+	"google.golang.org/protobuf/encoding/protojson"
+	"google.golang.org/protobuf/encoding/protowire"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protoreflect"
+
+	"github.com/stipend/stipend/internal/gate"
+	"github.com/stipend/stipend/internal/refusal"
+)
+
+// maxValues bounds what a request can unfold into: two bytes on the wire can be a hundred in memory.
+const maxValues = 200_000
+
+// A rawRequest is a request's message as it came.
+type rawRequest struct {
+	data []byte
+	json bool
+}
+
+func (r *rawRequest) decode(call *gate.Call, message proto.Message) error {
+	if !r.json {
+		if err := call.ReserveRequest(len(r.data)); err != nil {
+			return err
+		}
+		return decodeProto(r.data, message)
+	}
+	if err := decodeJSON(r.data, message); err != nil {
+		return err
+	}
+	return call.ReserveRequest(proto.Size(message))
+}
+
+func badFraming() error {
+	return refusal.New(refusal.Malformed, "The request's body is cut short, or not framed as its content type says.").At("request")
+}
+
+func tooManyValues() *refusal.Error {
+	return refusal.New(refusal.TooLarge, "The request has more than %d values.", maxValues)
+}
+
+func decodeProto(wire []byte, message proto.Message) error {
+	check := func() *refusal.Error { return new(inspection).walk(wire, message.ProtoReflect().Descriptor()) }
+	if len(wire) > 2*maxValues {
+		if fault := check(); fault != nil {
+			return withField(fault)
+		}
+	}
+	if proto.Unmarshal(wire, message) != nil {
+		return withField(cmp.Or(check(), unreadable()))
+	}
+	return nil
+}
+
+// withField names the whole request where a fault is in no field.
+func withField(fault *refusal.Error) error { return fault.At("%s", cmp.Or(fault.Field, "request")) }
+
+func unreadable() *refusal.Error {
+	return refusal.New(refusal.Malformed, "The request is not a valid protobuf message of its type.")
+}
+
+// An inspection walks a message's bytes without unfolding it.
+type inspection struct{ values int }
+
+// walk refuses text that is not UTF-8, naming its field, and too many values.
+func (in *inspection) walk(wire []byte, of protoreflect.MessageDescriptor) *refusal.Error {
+	seen := map[protowire.Number]int{}
+	for len(wire) > 0 {
+		number, kind, tagSize := protowire.ConsumeTag(wire)
+		if tagSize < 0 {
+			return unreadable()
+		}
+		size := protowire.ConsumeFieldValue(number, kind, wire[tagSize:])
+		if size < 0 {
+			return unreadable()
+		}
+		value := wire[tagSize : tagSize+size]
+		wire = wire[tagSize+size:]
+		field := of.Fields().ByNumber(number)
+		if field == nil || kind != protowire.BytesType {
+			continue
+		}
+		value, _ = protowire.ConsumeBytes(value)
+		if fault := in.value(value, field); fault != nil {
+			path := string(field.Name())
+			if field.IsList() {
+				path = fmt.Sprintf("%s[%d]", path, seen[number])
+			}
+			if fault.Field != "" {
+				path += "." + fault.Field
+			}
+			return fault.At("%s", path)
+		}
+		seen[number]++
+	}
+	return nil
+}
+
+func (in *inspection) value(value []byte, field protoreflect.FieldDescriptor) *refusal.Error {
+	in.values++
+	switch {
+	case in.values > maxValues:
+		return tooManyValues()
+	case field.Kind() == protoreflect.MessageKind:
+		return in.walk(value, field.Message())
+	case field.Kind() == protoreflect.StringKind && !utf8.Valid(value):
+		return refusal.New(refusal.Malformed, "The text is not valid UTF-8.")
+	}
+	return nil
+}
+
+// jsonFault finds the parts of protojson's error that quote no value.
+var jsonFault = regexp.MustCompile(`\(line \d+:\d+\)(: (unknown field "[\w.-]{1,64}"|duplicate field "\w{1,64}"|invalid value for \w+ field \w+))?`)
+
+// decodeJSON refuses unknown fields: a misspelt limit would be no limit.
+func decodeJSON(data []byte, message proto.Message) error {
+	if len(bytes.TrimSpace(data)) == 0 {
+		return nil
+	}
+	if len(data) > 2*maxValues && jsonValues(data) > maxValues {
+		return tooManyValues().At("request")
+	}
+	if err := protojson.Unmarshal(data, message); err != nil {
+		return refusal.New(refusal.Malformed, "The body is not the JSON of a %s %s.",
+			message.ProtoReflect().Descriptor().Name(), cmp.Or(jsonFault.FindString(err.Error()), "(it ends early)")).At("request")
+	}
+	return nil
+}
+
+// jsonValues counts the commas outside strings.
+func jsonValues(data []byte) (values int) {
+	for i, inString := 0, false; i < len(data); i++ {
+		switch c := data[i]; {
+		case c == '"':
+			inString = !inString
+		case c == '\\':
+			i++
+		case c == ',' && !inString:
+			values++
+		}
+	}
+	return values
+}
