@@ -4,7 +4,9 @@ import (
 	"context"
 	"errors"
 	"flag"
+	"fmt"
 	"log/slog"
+	"math/rand/v2"
 	"os"
 	"slices"
 	"sync/atomic"
@@ -23,11 +25,12 @@ import (
 	"github.com/stipend/stipend/internal/postgres/pgtest"
 	"github.com/stipend/stipend/internal/postgres/queries"
 	"github.com/stipend/stipend/internal/refusal"
+	"github.com/stipend/stipend/test/rig"
 )
 
 func TestMain(m *testing.M) {
 	// The command line can still pick others.
-	_ = flag.Set("rapid.seed", "1")
+	_ = flag.Set("rapid.seed", fmt.Sprint(1+rand.Uint32()))
 	_ = flag.Set("rapid.checks", "40")
 	_ = flag.Set("rapid.steps", "40")
 	os.Exit(pgtest.Main(m))
@@ -35,15 +38,19 @@ func TestMain(m *testing.M) {
 
 const atOnce = 3
 
-// A model runs a real ledger beside a plain list of what was asked, and compares them.
+// A model runs two real ledgers beside a plain list of what was asked, and compares them.
 type model struct {
-	ctx    context.Context
-	db     *postgres.DB
-	raw    *pgx.Conn
-	ledger *Ledger
-	clock  *atomic.Int64
+	ctx     context.Context
+	db      *postgres.DB
+	raw     *pgx.Conn
+	ledgers []*Ledger
+	// proxy stands between the ledgers and the database.
+	proxy *rig.Proxy
+	clock *atomic.Int64
 
-	persons   [2]*person
+	persons [3]*person
+	// caps has only the limits of money.
+	caps      Limits
 	questions []*asked
 }
 
@@ -84,21 +91,33 @@ func TestUsedAndHeldNeverPassALimitAndEachQuestionCountsOnce(t *testing.T) {
 	raw, err := pgx.Connect(ctx, url)
 	check(t, err)
 	defer raw.Close(ctx)
+	proxy, proxied, err := rig.StartProxyTo(url)
+	check(t, err)
+	defer proxy.Close()
+	distant, stopDistant := openDB(t, proxied)
+	defer stopDistant()
+	t.Logf("to draw the same cases again: -rapid.seed=%s", flag.Lookup("rapid.seed").Value)
 
 	rapid.Check(t, func(t *rapid.T) {
-		m := &model{ctx: ctx, db: db, raw: raw, clock: clock}
+		m := &model{ctx: ctx, db: db, raw: raw, clock: clock, proxy: proxy}
 		clock.Store(time.Date(2026, 10, 30, 12, 0, 0, 0, time.UTC).Unix())
-		m.ledger = Open(Config{DB: db, MaxAtOnce: atOnce, Lease: time.Hour, Now: m.now, Metrics: metrics.New(), Log: log})
-		defer m.ledger.Close(ctx)
+		for range 2 {
+			l := Open(Config{DB: distant, MaxAtOnce: atOnce, Lease: time.Hour, Now: m.now, Metrics: metrics.New(), Log: log})
+			defer l.Close(ctx)
+			m.ledgers = append(m.ledgers, l)
+		}
+		m.exec(t, "DELETE FROM instance_use")
+		m.changeCaps(t)
 		m.exec(t, "DELETE FROM holds")
 		m.exec(t, "DELETE FROM lapsed_holds")
 		m.exec(t, "DELETE FROM people")
-		for i, subject := range []string{"ada", uuid.NewString()} {
+		for i, subject := range []string{"ada", "ben", uuid.NewString()} {
 			m.persons[i] = m.add(t, subject)
 		}
 		t.Repeat(map[string]func(*rapid.T){
 			"admit": m.admit, "admit again": m.admit, "admit once more": m.admit, "settle": m.settle, "settle again": m.settle,
 			"renew": m.renew, "lapse": m.lapse, "midnight": m.midnight, "change": m.change, "delete": m.delete, "": m.compare,
+			"burst": m.burst, "burst again": m.burst, "change caps": m.changeCaps,
 		})
 	})
 }
@@ -138,14 +157,20 @@ func (m *model) setLimits(t *rapid.T, p *person) {
 	}))
 }
 
-// over reports whether one more hold would take the person past a limit, beside
+func (m *model) changeCaps(t *rapid.T) {
+	caps := rapid.SampledFrom([]*int64{nil, nil, new(int64(60_000)), new(int64(25_000)), new(int64(8000))})
+	m.caps = Limits{DailyCostMicros: caps.Draw(t, "daily cap"), MonthlyCostMicros: caps.Draw(t, "monthly cap")}
+	m.exec(t, "UPDATE instance SET daily_cap_micros = $1, monthly_cap_micros = $2", m.caps.DailyCostMicros, m.caps.MonthlyCostMicros)
+}
+
+// over reports whether one more hold would take the person past a limit or a cap, beside
 // what is used and, if wanted, what is held.
 func (m *model) over(p *person, more figures.Use, withHeld bool) bool {
 	cal := figures.CalendarAt(m.now())
-	past := func(since time.Time, cost, tokens *int64) bool {
+	past := func(p *person, since time.Time, cost, tokens *int64) bool {
 		sum := more
 		for _, q := range m.questions {
-			if q.by != p || q.day.Before(since) {
+			if p != nil && q.by != p || q.day.Before(since) {
 				continue
 			}
 			use := q.counted
@@ -156,26 +181,37 @@ func (m *model) over(p *person, more figures.Use, withHeld bool) bool {
 		}
 		return tokens != nil && sum.Tokens > *tokens || cost != nil && more.CostMicros > 0 && sum.CostMicros > *cost
 	}
-	return past(cal.Today, p.limits.DailyCostMicros, p.limits.DailyTokens) || past(cal.Month, p.limits.MonthlyCostMicros, p.limits.MonthlyTokens)
+	return past(p, cal.Today, p.limits.DailyCostMicros, p.limits.DailyTokens) || past(p, cal.Month, p.limits.MonthlyCostMicros, p.limits.MonthlyTokens) ||
+		past(nil, cal.Today, m.caps.DailyCostMicros, nil) || past(nil, cal.Month, m.caps.MonthlyCostMicros, nil)
 }
 
 func (q *asked) open() bool { return !q.lapsed && !q.settled }
 
-func (m *model) admit(t *rapid.T) {
+func (m *model) drawClaim(t *rapid.T) (*person, Claim) {
 	p := rapid.SampledFrom(m.persons[:]).Draw(t, "person")
-	c := Claim{
+	return p, Claim{
 		Subject: p.subject, Assistant: "a", Host: "host", LeastInput: 10, LikelyInput: 5,
 		Input:   rapid.Int64Range(10, 1200).Draw(t, "input"),
 		Ceiling: rapid.SampledFrom([]int64{1, 300, 900, 8192}).Draw(t, "ceiling"),
 		Prices:  rapid.SampledFrom([]*Prices{modelPrices, nil}).Draw(t, "prices"),
 	}
-	open, least := 0, min(256, c.Ceiling)
+}
+
+// openBy counts a person's open questions, or with nil everyone's.
+func (m *model) openBy(p *person) (open int) {
 	for _, q := range m.questions {
-		if q.by == p && q.open() {
+		if (p == nil || q.by == p) && q.open() {
 			open++
 		}
 	}
-	hold, err := m.ledger.Admit(m.ctx, c)
+	return open
+}
+
+func (m *model) admit(t *rapid.T) {
+	p, c := m.drawClaim(t)
+	open, least := m.openBy(p), min(256, c.Ceiling)
+	capIsHeld := m.caps != Limits{} && m.openBy(nil) > 0
+	hold, err := m.ledgers[rapid.IntRange(0, 1).Draw(t, "replica")].Admit(m.ctx, c)
 
 	var want refusal.Reason
 	switch {
@@ -185,7 +221,7 @@ func (m *model) admit(t *rapid.T) {
 		want = refusal.LimitReached
 	case m.over(p, useOf(c, c.Input, least, 5), false):
 		want = refusal.QuestionOverBudget
-	case err != nil && open > 0 && m.over(p, useOf(c, c.Input, c.Ceiling, 5), true):
+	case err != nil && (open > 0 || capIsHeld) && m.over(p, useOf(c, c.Input, c.Ceiling, 5), true):
 		want = refusal.BudgetHeld
 	}
 	if refusal.ReasonOf(err) != want || (err == nil) != (want == "") {
@@ -200,6 +236,10 @@ func (m *model) admit(t *rapid.T) {
 	if hold.Ceiling < least || hold.Ceiling < c.Ceiling && !m.over(p, useOf(c, c.Input, hold.Ceiling+1, 5), true) {
 		t.Fatalf("the ceiling was lowered to %d, though more fits", hold.Ceiling)
 	}
+	m.admitted(p, c, hold)
+}
+
+func (m *model) admitted(p *person, c Claim, hold *Hold) {
 	m.questions = append(m.questions, &asked{
 		by: p, hold: hold, claim: c, day: figures.CalendarAt(m.now()).Today, estimate: llm.Usage{Input: c.LikelyInput},
 	})
@@ -229,6 +269,10 @@ func (m *model) settle(t *rapid.T) {
 			t.Fatal("a question within its hold was called an overrun")
 		}
 	}
+	q.settle(u)
+}
+
+func (q *asked) settle(u llm.Usage) {
 	q.settled, q.counted, q.requests, q.estimated = true, useOf(q.claim, u.Input, u.Output, 4), 1, 0
 }
 
@@ -236,13 +280,13 @@ func (m *model) renew(t *rapid.T) {
 	q := m.pick(t, (*asked).open)
 	q.estimate = q.usage(t)
 	q.hold.Estimate(q.estimate.Input, q.estimate.Output)
-	check(t, m.ledger.renew(m.ctx))
+	check(t, q.hold.ledger.renew(m.ctx))
 }
 
 func (m *model) lapse(t *rapid.T) {
 	q := m.pick(t, (*asked).open)
 	m.exec(t, "UPDATE holds SET lease_until = now() - interval '1 second' WHERE id = $1", q.hold.ID)
-	check(t, errors.Join(m.ledger.lapse(m.ctx), m.ledger.lapse(m.ctx)))
+	check(t, errors.Join(m.ledgers[0].lapse(m.ctx), m.ledgers[1].lapse(m.ctx)))
 	q.lapsed, q.counted, q.requests, q.estimated = true, useOf(q.claim, q.estimate.Input, q.estimate.Output, 4), 1, 1
 }
 
@@ -258,6 +302,14 @@ func (m *model) delete(t *rapid.T) {
 }
 
 func (m *model) compare(t *rapid.T) {
+	var wantOfAll, gotOfAll int64
+	for _, q := range m.questions {
+		wantOfAll += q.counted.CostMicros
+	}
+	check(t, m.raw.QueryRow(m.ctx, "SELECT coalesce(sum(cost_micros), 0) FROM instance_use").Scan(&gotOfAll))
+	if gotOfAll != wantOfAll {
+		t.Fatalf("the caps count %d, want %d", gotOfAll, wantOfAll)
+	}
 	today := figures.CalendarAt(m.now()).Today
 	for _, p := range m.persons {
 		var want, got struct {
@@ -282,7 +334,7 @@ func (m *model) compare(t *rapid.T) {
 			coalesce(sum(input_tokens + output_tokens), 0), coalesce(sum(cost_micros), 0) FROM figures WHERE account = $1`, p.account, today).
 			Scan(&got.requests, &got.estimated, &got.tokensToday, &got.used.Tokens, &got.used.CostMicros))
 		var err error
-		got.held, err = m.ledger.Held(m.ctx, p.account)
+		got.held, err = m.ledgers[0].Held(m.ctx, p.account)
 		check(t, err)
 		var months figures.Use
 		check(t, m.raw.QueryRow(m.ctx, "SELECT coalesce(sum(cost_micros), 0), coalesce(sum(tokens), 0) FROM monthly_use WHERE account = $1", p.account).

@@ -3,9 +3,12 @@ package rig
 import (
 	"bytes"
 	"net"
+	"net/url"
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/jackc/pgx/v5/pgconn"
 )
 
 // readyForQuery ends each of PostgreSQL's replies. One more byte follows it: I
@@ -16,15 +19,16 @@ const readyForQuery = "Z\x00\x00\x00\x05"
 type Proxy struct {
 	Addr string
 
-	target   string
-	listener net.Listener
-	running  sync.WaitGroup
-	latency  atomic.Int64 // a time.Duration
+	network, target string
+	listener        net.Listener
+	running         sync.WaitGroup
+	latency         atomic.Int64 // a time.Duration
 
 	mu                  sync.Mutex
 	dropping, blackhole bool
 	links               map[*link]bool
 	trap                *trap
+	counter             *counter
 }
 
 // A link is one connection through the proxy.
@@ -46,12 +50,28 @@ type trap struct {
 }
 
 // StartProxy starts a proxy that forwards everything to the target.
-func StartProxy(target string) (*Proxy, error) {
+func StartProxy(target string) (*Proxy, error) { return startProxy("tcp", target) }
+
+// StartProxyTo starts a proxy to a database, and returns the URL that leads through it.
+func StartProxyTo(databaseURL string) (*Proxy, string, error) {
+	config, err := pgconn.ParseConfig(databaseURL)
+	if err != nil {
+		return nil, "", err
+	}
+	p, err := startProxy(pgconn.NetworkAddress(config.Host, config.Port))
+	if err != nil {
+		return nil, "", err
+	}
+	through := url.URL{Scheme: "postgres", User: url.UserPassword(config.User, config.Password), Host: p.Addr, Path: config.Database, RawQuery: "sslmode=disable"}
+	return p, through.String(), nil
+}
+
+func startProxy(network, target string) (*Proxy, error) {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		return nil, err
 	}
-	p := &Proxy{Addr: listener.Addr().String(), target: target, listener: listener, links: map[*link]bool{}}
+	p := &Proxy{Addr: listener.Addr().String(), network: network, target: target, listener: listener, links: map[*link]bool{}}
 	p.running.Go(func() {
 		for {
 			client, err := listener.Accept()
@@ -116,6 +136,19 @@ func (p *Proxy) BlackholeAfter(marker []byte) <-chan struct{} {
 	return done
 }
 
+// Count counts the requests that hold the marker, from now until it is called again.
+func (p *Proxy) Count(marker []byte) *atomic.Int64 {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.counter = &counter{marker: marker}
+	return &p.counter.requests
+}
+
+type counter struct {
+	marker   []byte
+	requests atomic.Int64
+}
+
 // Close ends the proxy and all its connections.
 func (p *Proxy) Close() error {
 	err := p.listener.Close()
@@ -132,6 +165,9 @@ func (p *Proxy) setTrap(marker []byte, action func(*link)) {
 
 func (p *Proxy) checkTrap(l *link, request []byte) {
 	p.mu.Lock()
+	if c := p.counter; c != nil && bytes.Contains(request, c.marker) {
+		c.requests.Add(1)
+	}
 	t := p.trap
 	triggered := t != nil && bytes.Contains(request, t.marker)
 	if triggered {
@@ -144,7 +180,7 @@ func (p *Proxy) checkTrap(l *link, request []byte) {
 }
 
 func (p *Proxy) connect(client net.Conn) {
-	server, err := net.Dial("tcp", p.target)
+	server, err := net.Dial(p.network, p.target)
 	if err != nil {
 		_ = client.Close()
 		return
