@@ -77,7 +77,8 @@ func (list *balances) add(s scope, p period, u unit, limit *int64, used, held in
 	*list = append(*list, b)
 }
 
-func ownBalances(r *queries.ReadBalancesRow, cal figures.Calendar) (list balances) {
+func ownBalances(r *queries.ReadBalancesRow, cal figures.Calendar) balances {
+	list := make(balances, 0, 6)
 	list.add(ownScope, monthly, money, r.MonthlyCostMicros, r.MonthCost, r.HeldMonthCost, cal)
 	list.add(ownScope, monthly, tokens, r.MonthlyTokens, r.MonthTokens, r.HeldMonthTokens, cal)
 	list.add(ownScope, daily, money, r.DailyCostMicros, r.DayCost, r.HeldDayCost, cal)

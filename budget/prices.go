@@ -11,7 +11,11 @@ import (
 
 // Price is an exact price per million tokens, and so of one token in millionths.
 // The zero value is a price that was not set.
-type Price struct{ exact *big.Rat }
+type Price struct {
+	exact *big.Rat
+	// premium is what a cache write costs by default, where this is the price of input.
+	premium *big.Rat
+}
 
 // Seven digits before the point keep any question's cost far inside an int64.
 var priceForm = regexp.MustCompile(`^(\d{1,7}(\.\d{0,12})?|\.\d{1,12})$`)
@@ -25,7 +29,7 @@ func ParsePrice(text string) (Price, error) {
 		return Price{}, errors.New("a price is a plain decimal per million tokens, such as 0.15, below ten million and with at most 12 decimals")
 	}
 	exact, _ := new(big.Rat).SetString(text)
-	return Price{exact}, nil
+	return Price{exact, new(big.Rat).Mul(exact, writePremium)}, nil
 }
 
 // String returns the shortest decimal, or "" for a price that was not set.
@@ -56,15 +60,17 @@ var writePremium = big.NewRat(5, 4)
 
 // ratesFor returns the rates of a question with that much input.
 func (p *Prices) ratesFor(input int64) rates {
+	premium := p.Input.premium
 	r := rates{p.Input.exact, p.Output.exact, p.CacheRead.exact, p.CacheWrite.exact}
 	if p.LongAbove > 0 && input > p.LongAbove {
+		premium = p.LongInput.premium
 		r = rates{p.LongInput.exact, p.LongOutput.exact, p.scaled(r.read), p.scaled(r.write)}
 	}
 	if r.read == nil {
 		r.read = r.input
 	}
 	if r.write == nil {
-		r.write = new(big.Rat).Mul(r.input, writePremium)
+		r.write = premium
 	}
 	return r
 }

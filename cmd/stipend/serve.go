@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"runtime/debug"
 
 	"github.com/spf13/cobra"
 
@@ -33,8 +32,7 @@ func (a *app) serve(ctx context.Context) error {
 		return err
 	}
 	if env.Get("GOGC") == "" {
-		// Open streams are nearly all of the heap, and make little garbage.
-		debug.SetGCPercent(75)
+		tuneGC(0)
 	}
 	if len(s.Assistants) == 0 {
 		log.Warn("ASSISTANTS is empty, so nothing is offered")
