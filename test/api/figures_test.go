@@ -121,3 +121,23 @@ func TestACurrencyOtherThanTheFiguresIsRefused(t *testing.T) {
 		t.Fatalf("got %v", err)
 	}
 }
+
+func TestRetentionSparesNewRowsOfAPartitionedTable(t *testing.T) {
+	w := newWorld(t)
+	// The first row of each partition has the same ctid.
+	for table, column := range map[string]string{"figures": "day", "monthly_use": "month"} {
+		w.sql(fmt.Sprintf(`DO $$ BEGIN
+			ALTER TABLE %[1]s RENAME TO plain;
+			CREATE TABLE %[1]s (LIKE plain INCLUDING ALL) PARTITION BY RANGE (%[2]s);
+			CREATE TABLE %[1]s_old PARTITION OF %[1]s FOR VALUES FROM (MINVALUE) TO ('2026-08-01');
+			CREATE TABLE %[1]s_new PARTITION OF %[1]s DEFAULT;
+			DROP TABLE plain;
+		END $$`, table, column))
+	}
+	ada := useOnThreeDays(w)
+	done, err := w.operator().ForgetOldFigures(t.Context(), &pb.ForgetOldFiguresRequest{})
+	must(t, err)
+	equal(t, done.GetForgotten(), 1)
+	equal(t, ada.months(), []string{"2026-10", "2026-08"})
+	equal(t, w.sql("SELECT count(*) FROM monthly_use"), 2)
+}
