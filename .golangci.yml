@@ -6,6 +6,7 @@ linters:
     - copyloopvar
     - depguard
     - errorlint
+    - exhaustive
     - gocritic
     - misspell
     - modernize
@@ -15,11 +16,35 @@ linters:
     - usestdlibvars
     - wastedassign
   settings:
+    exhaustive:
+      # Only where a comment asks for it.
+      check: [switch, map]
+      explicit-exhaustive-switch: true
+      explicit-exhaustive-map: true
     depguard:
-      # Imports run one way: cmd, server, assistants, budget, figures.
+      # Imports run one way, as docs/architecture.md shows.
       rules:
+        gate-knows-no-transport:
+          files: ["**/internal/gate/**", "**/internal/capacity/**", "**/internal/stream/**"]
+          deny:
+            - { pkg: google.golang.org/grpc, desc: fronts know transports }
+            - { pkg: connectrpc.com, desc: fronts know transports }
+            - { pkg: github.com/stipend/stipend/server, desc: imports run from server downwards }
+        only-instance-wires:
+          files: ["**/internal/settings/**", "**/internal/conversations/**", "**/internal/agent/**", "**/internal/console/**"]
+          deny:
+            - { pkg: github.com/stipend/stipend/server, desc: only instance builds a server }
+        agent-is-below-conversations:
+          files: ["**/internal/agent/**", "**/assistants/**"]
+          deny:
+            - { pkg: github.com/stipend/stipend/internal/conversations, desc: imports run from conversations downwards }
+            - { pkg: github.com/stipend/stipend/internal/gate, desc: only fronts know the gate }
+        metrics-stand-alone:
+          files: ["**/internal/metrics/**"]
+          deny:
+            - { pkg: github.com/stipend/stipend, desc: metrics take plain values }
         grpc-stays-at-the-edge:
-          files: ["**/assistants/**", "**/budget/**", "**/figures/**", "**/internal/llm/**", "**/internal/auth/**", "**/internal/people/**", "**/internal/postgres/**"]
+          files: ["**/assistants/**", "**/budget/**", "**/figures/**", "**/internal/llm/**", "**/internal/route/**", "**/internal/auth/**", "**/internal/people/**", "**/internal/postgres/**"]
           deny:
             - { pkg: google.golang.org/grpc, desc: only cmd and server know gRPC }
             - { pkg: github.com/stipend/stipend/gen, desc: the path of a question does not know the API's messages }
@@ -35,6 +60,7 @@ linters:
         llm-stands-alone:
           files: ["**/internal/llm/**"]
           deny:
+            - { pkg: github.com/stipend/stipend/internal/route, desc: llm makes one attempt }
             - { pkg: github.com/stipend/stipend/budget, desc: llm knows no budgets }
             - { pkg: github.com/stipend/stipend/internal/postgres, desc: llm knows no SQL }
             - { pkg: github.com/jackc/pgx, desc: llm knows no SQL }
