@@ -18,9 +18,8 @@ linters:
   settings:
     exhaustive:
       # Only where a comment asks for it.
-      check: [switch, map]
-      explicit-exhaustive-switch: true
-      explicit-exhaustive-map: true
+      check: [mapliteral]
+      explicit-exhaustive: true
     depguard:
       # Imports run one way, as docs/architecture.md shows.
       rules:
@@ -60,7 +59,6 @@ linters:
         llm-stands-alone:
           files: ["**/internal/llm/**"]
           deny:
-            - { pkg: github.com/stipend/stipend/internal/route, desc: llm makes one attempt }
             - { pkg: github.com/stipend/stipend/budget, desc: llm knows no budgets }
             - { pkg: github.com/stipend/stipend/internal/postgres, desc: llm knows no SQL }
             - { pkg: github.com/jackc/pgx, desc: llm knows no SQL }

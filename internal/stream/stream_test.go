@@ -122,9 +122,9 @@ func TestTheFirstDeltaNeverWaitsAndLaterOnesWaitOneWindowAtMost(t *testing.T) {
 			out.Put(text("b"))
 			out.Put(Event{Kind: Progress, Bytes: 2})
 			out.Put(text("c"))
-			time.Sleep(mergeWindow - 1)
+			time.Sleep(mergeWindow - time.Nanosecond)
 			c.hasGot(t)
-			time.Sleep(1)
+			time.Sleep(time.Nanosecond)
 			c.hasGot(t, text("bc"))
 
 			time.Sleep(time.Second)
