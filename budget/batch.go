@@ -55,7 +55,7 @@ func (l *Ledger) runBatch(entries []*entry) {
 }
 
 func (b *batch) run(ctx context.Context) error {
-	db, read := b.ledger.config.DB, b.firstTrip(ctx)
+	db, read := b.ledger.config.DB.Ledger, b.firstTrip(ctx)
 	if len(b.admissions) == 0 {
 		err := db.Batch(ctx, read)
 		b.noteSettlements()
@@ -65,13 +65,13 @@ func (b *batch) run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	defer tx.Close(ctx)
+	defer tx.Close()
 	b.noteSettlements()
 	holds := b.decideAdmissions()
 	if len(holds.Ids) == 0 && len(b.settled) == 0 {
 		return nil // a rollback does not wait for the disk
 	}
-	return tx.Commit(ctx, func(q *queries.Queries) error {
+	return tx.Commit(func(q *queries.Queries) error {
 		if len(holds.Ids) == 0 {
 			return nil
 		}

@@ -47,7 +47,7 @@ func (l *Ledger) renew(ctx context.Context) error {
 		p.OutputTokens = append(p.OutputTokens, estimate.Output)
 		p.CostMicros = append(p.CostMicros, h.prices.cost(estimate))
 	}
-	return l.config.DB.RenewHolds(ctx, p)
+	return l.config.DB.Renewals.RenewHolds(ctx, p)
 }
 
 // lapse counts every hold whose lease has run out, at its estimate.

@@ -13,10 +13,12 @@ import (
 // addConsole serves the console, as a client of the methods in this process.
 func (s *Server) addConsole(byPath map[string]*method) {
 	call := func(ctx context.Context, path string, authorization []string, request proto.Message, reply func(proto.Message) error) error {
-		return s.serve(ctx, byPath[path], authorization, localExchange{request, reply})
+		share := s.capacity.Open(nil)
+		defer share.Release()
+		return s.serve(ctx, share, byPath[path], authorization, localExchange{request, reply})
 	}
 	s.mux.Handle("/console/", console.New(console.Config{
-		Gate: s.gate, Call: call, Currency: s.config.Currency, SampleData: s.config.SampleData, Now: s.config.Now, Log: s.config.Log,
+		Gate: s.gate, ShareOf: shareOf, Call: call, Currency: s.config.Currency, SampleData: s.config.SampleData, Now: s.config.Now, Log: s.config.Log,
 	}))
 }
 

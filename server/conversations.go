@@ -49,6 +49,6 @@ func (s *Server) stopTurn(ctx context.Context, call *gate.Call, req *pb.StopTurn
 }
 
 func (s *Server) listEvents(ctx context.Context, call *gate.Call, req *pb.ListEventsRequest) (*pb.ListEventsResponse, error) {
-	page, err := s.config.Conversations.Events(ctx, call.Person, req.GetConversationId(), req.GetAfter(), int(req.GetPageSize()))
+	page, err := s.config.Conversations.Events(ctx, call.Person, req.GetConversationId(), req.GetAfter(), int(req.GetPageSize()), call.Share)
 	return &pb.ListEventsResponse{Events: page.Events, More: page.More}, err
 }

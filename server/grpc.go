@@ -47,8 +47,9 @@ func (s *Server) addGRPC(api service) {
 		desc.Streams = append(desc.Streams, grpc.StreamDesc{
 			StreamName: m.name, ServerStreams: m.stream != nil,
 			Handler: func(_ any, stream grpc.ServerStream) error {
-				ctx := stream.Context()
-				return grpcStatus(s.serve(ctx, m, metadata.ValueFromIncomingContext(ctx, "authorization"), grpcExchange{stream})).Err()
+				ctx, share := stream.Context(), s.capacity.Open(nil)
+				defer share.Release()
+				return grpcStatus(s.serve(ctx, share, m, metadata.ValueFromIncomingContext(ctx, "authorization"), grpcExchange{stream})).Err()
 			},
 		})
 	}

@@ -11,6 +11,7 @@ import (
 	"connectrpc.com/connect"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/stipend/stipend/internal/capacity"
 	"github.com/stipend/stipend/internal/gate"
 	"github.com/stipend/stipend/internal/refusal"
 )
@@ -31,11 +32,21 @@ func (s *Server) newHTTPServer() *http.Server {
 	protocols.SetHTTP2(true)
 	protocols.SetUnencryptedHTTP2(true)
 	return &http.Server{
-		Handler: s.mux, Protocols: protocols, MaxHeaderBytes: 64 << 10,
+		Handler: http.HandlerFunc(s.serveHTTP), Protocols: protocols, MaxHeaderBytes: 64 << 10,
 		TLSConfig: s.config.TLS.Clone(), ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 5 * time.Minute,
 		ErrorLog: slog.NewLogLogger(s.config.Log.Handler(), slog.LevelDebug),
 	}
 }
+
+type shareKey struct{}
+
+func (s *Server) serveHTTP(w http.ResponseWriter, r *http.Request) {
+	share := s.capacity.Open(nil)
+	defer share.Release()
+	s.mux.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), shareKey{}, share)))
+}
+
+func shareOf(r *http.Request) *capacity.Share { return r.Context().Value(shareKey{}).(*capacity.Share) }
 
 // addHTTP serves a method over HTTP. The gate comes before any framing, and so before the body is read.
 func (s *Server) addHTTP(m *method) {
@@ -46,8 +57,7 @@ func (s *Server) addHTTP(m *method) {
 		if s.answerOrigin(w, r) {
 			return
 		}
-		call, err := s.gate.Enter(r.Context(), m.name, r.Header.Values("Authorization"))
-		defer call.Release()
+		call, err := s.gate.Enter(r.Context(), shareOf(r), m.name, r.Header.Values("Authorization"))
 		if err == nil && r.ContentLength > maxBody {
 			err = call.TooLarge()
 		}

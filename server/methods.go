@@ -10,6 +10,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	pb "github.com/stipend/stipend/gen/stipend/v1"
+	"github.com/stipend/stipend/internal/capacity"
 	"github.com/stipend/stipend/internal/gate"
 )
 
@@ -105,7 +106,7 @@ func (s *Server) handle(ctx context.Context, call *gate.Call, m *method, x excha
 	if err := x.receive(call, request); err != nil {
 		return nil, err
 	}
-	if call.Request = request; m.stream != nil {
+	if call.Request, ctx = request, call.Context(ctx); m.stream != nil {
 		return nil, m.stream(ctx, call, x)
 	}
 	err = s.config.DB.WhileUp(ctx, func(ctx context.Context) (err error) {
@@ -116,9 +117,8 @@ func (s *Server) handle(ctx context.Context, call *gate.Call, m *method, x excha
 }
 
 // serve takes a call through the gate and its handler, for a front that reads nothing unasked.
-func (s *Server) serve(ctx context.Context, m *method, authorization []string, x exchange) error {
-	call, err := s.gate.Enter(ctx, m.name, authorization)
-	defer call.Release()
+func (s *Server) serve(ctx context.Context, share *capacity.Share, m *method, authorization []string, x exchange) error {
+	call, err := s.gate.Enter(ctx, share, m.name, authorization)
 	if err != nil {
 		return call.End(ctx, err)
 	}

@@ -87,10 +87,10 @@ type Server struct {
 
 // New returns a Server, which is not ready before Prepared is called.
 func New(config Config) *Server {
-	s := &Server{config: config, mux: http.NewServeMux(), capacity: capacity.NewPool(config.MaxOpen, config.MaxBuffered, config.MaxAtOnce)}
+	s := &Server{config: config, mux: http.NewServeMux(), capacity: capacity.NewPool(capacity.Limits{Open: config.MaxOpen, Bytes: config.MaxBuffered, QuestionsEach: int64(config.MaxAtOnce)})}
 	s.gate = gate.New(gate.Config{
 		Verifier: config.Verifier, OperatorScope: config.OperatorScope, RetentionScope: config.RetentionScope, PersonScope: config.PersonScope,
-		StoreConversations: config.StoreConversations, Capacity: s.capacity, Metrics: config.Metrics, Log: config.Log,
+		StoreConversations: config.StoreConversations, Metrics: config.Metrics, Log: config.Log,
 	})
 	s.grpc, s.http = s.newGRPCServer(), s.newHTTPServer()
 	byPath := map[string]*method{}

@@ -13,7 +13,7 @@ import (
 var watchHeartbeat = &pb.WatchEventsResponse{Item: &pb.WatchEventsResponse_Heartbeat{Heartbeat: &pb.Heartbeat{}}}
 
 func (s *Server) watchEvents(ctx context.Context, call *gate.Call, req *pb.WatchEventsRequest, x exchange) error {
-	watcher, err := s.config.Conversations.Watch(call.Person, req.GetConversationId(), req.GetAfter())
+	watcher, err := s.config.Conversations.Watch(call.Person, req.GetConversationId(), req.GetAfter(), call.Share)
 	if err != nil {
 		return err
 	}
@@ -27,6 +27,7 @@ func (s *Server) watchEvents(ctx context.Context, call *gate.Call, req *pb.Watch
 			err = s.deliver(x, each(page.Events, func(e *pb.Event) *pb.WatchEventsResponse {
 				return &pb.WatchEventsResponse{Item: &pb.WatchEventsResponse_Event{Event: e}}
 			})...)
+			call.Share.Free(page.Bytes)
 		}
 		if err != nil || !page.More && !page.Thinking && req.GetWhileThinking() {
 			return err

@@ -17,6 +17,7 @@ import (
 	"time"
 
 	pb "github.com/stipend/stipend/gen/stipend/v1"
+	"github.com/stipend/stipend/internal/capacity"
 	"github.com/stipend/stipend/internal/gate"
 )
 
@@ -25,7 +26,9 @@ var files embed.FS
 
 // Config is what the console needs.
 type Config struct {
-	Gate     *gate.Gate
+	Gate *gate.Gate
+	// ShareOf returns a request's share of the replica.
+	ShareOf  func(*http.Request) *capacity.Share
 	Call     CallFunc
 	Currency string
 	// SampleData has every page say that the figures are made up.

@@ -119,7 +119,7 @@ func (s *Service) renew(ctx context.Context) error {
 	if len(runners) == 0 {
 		return nil
 	}
-	return s.DB.RenewTurns(ctx, s.Lease.Seconds(), runners)
+	return s.DB.Renewals.RenewTurns(ctx, s.Lease.Seconds(), runners)
 }
 
 func (s *Service) expire(ctx context.Context) error {

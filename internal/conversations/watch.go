@@ -1,6 +1,7 @@
 package conversations
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"math"
@@ -12,6 +13,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	pb "github.com/stipend/stipend/gen/stipend/v1"
+	"github.com/stipend/stipend/internal/capacity"
 	"github.com/stipend/stipend/internal/paging"
 	"github.com/stipend/stipend/internal/people"
 	"github.com/stipend/stipend/internal/postgres/queries"
@@ -31,10 +33,12 @@ type Page struct {
 	Events []*pb.Event
 	// More says that there are events after these, and Thinking that more are coming.
 	More, Thinking bool
+	// Bytes is what the page has reserved of its caller's share. A watch frees that once the page is sent.
+	Bytes int
 }
 
 // Events returns a page of the caller's conversation after a number.
-func (s *Service) Events(ctx context.Context, caller people.Name, id string, after int64, size int) (Page, error) {
+func (s *Service) Events(ctx context.Context, caller people.Name, id string, after int64, size int, share *capacity.Share) (Page, error) {
 	row, err := s.own(ctx, caller, id)
 	if err != nil {
 		return Page{}, err
@@ -49,6 +53,10 @@ func (s *Service) Events(ctx context.Context, caller people.Name, id string, aft
 	if after < row.LastEvent {
 		page.Events, err = eventsBetween(ctx, s.DB.Queries, row.ID, after, min(after+int64(size), row.LastEvent), maxPageBytes)
 	}
+	for _, event := range page.Events {
+		page.Bytes += proto.Size(event)
+	}
+	err = cmp.Or(err, share.Reserve(page.Bytes))
 	page.More = after+int64(len(page.Events)) < row.LastEvent
 	return page, err
 }
@@ -70,18 +78,19 @@ type Watcher struct {
 	service *Service
 	caller  people.Name
 	id      uuid.UUID
+	share   *capacity.Share
 	// after is the number of the last event given.
 	after   atomic.Int64
 	changed chan struct{}
 }
 
 // Watch starts to follow a conversation. The Watcher must be closed.
-func (s *Service) Watch(caller people.Name, id string, after int64) (*Watcher, error) {
+func (s *Service) Watch(caller people.Name, id string, after int64, share *capacity.Share) (*Watcher, error) {
 	parsed, err := uuid.Parse(id)
 	if err != nil {
 		return nil, notFound()
 	}
-	w := &Watcher{service: s, caller: caller, id: parsed, changed: make(chan struct{}, 1)}
+	w := &Watcher{service: s, caller: caller, id: parsed, share: share, changed: make(chan struct{}, 1)}
 	w.after.Store(after)
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -96,7 +105,7 @@ func (s *Service) Watch(caller people.Name, id string, after int64) (*Watcher, e
 // checks anew that the conversation is there, and the caller's.
 func (w *Watcher) Next(ctx context.Context) (page Page, err error) {
 	err = w.service.DB.WhileUp(ctx, func(ctx context.Context) error {
-		page, err = w.service.Events(ctx, w.caller, w.id.String(), w.after.Load(), math.MaxInt32)
+		page, err = w.service.Events(ctx, w.caller, w.id.String(), w.after.Load(), math.MaxInt32, w.share)
 		return err
 	})
 	w.after.Add(int64(len(page.Events)))

@@ -2,8 +2,8 @@
 // make it, how large it may be, what share of the replica it takes, and what the
 // audit log says of it. It also decides what a client learns of an error.
 //
-// It knows no transport. A front calls Enter before it reads the request, End
-// with the handler's error, and Release when it has written the reply.
+// It knows no transport. A front opens a share of the replica, calls Enter before
+// it reads the request and End with the handler's error, and releases the share.
 package gate
 
 import (
@@ -29,7 +29,6 @@ type Config struct {
 	// The scopes that calls need. An empty PersonScope lets any valid token in.
 	OperatorScope, RetentionScope, PersonScope string
 	StoreConversations                         bool
-	Capacity                                   *capacity.Pool
 	Metrics                                    *metrics.Metrics
 	Log                                        *slog.Logger
 }
@@ -61,10 +60,10 @@ type Call struct {
 	token string
 }
 
-// Enter checks a call before its request is read. The authorization is all values
-// of that header. With or without an error, the call must be ended and released.
-func (g *Gate) Enter(ctx context.Context, name string, authorization []string) (*Call, error) {
-	c := &Call{Name: name, Rule: RuleOf(name), gate: g}
+// Enter checks a call before its request is read, and makes its share the caller's.
+// The authorization is all values of that header. With or without an error, the call must be ended.
+func (g *Gate) Enter(ctx context.Context, share *capacity.Share, name string, authorization []string) (*Call, error) {
+	c := &Call{Name: name, Rule: RuleOf(name), Share: share, gate: g}
 	if c.Rule.Access == Anyone {
 		return c, nil
 	}
@@ -80,13 +79,21 @@ func (g *Gate) Enter(ctx context.Context, name string, authorization []string) (
 		return c, err
 	}
 	c.Person, c.Expires = people.Name{Subject: caller.Subject, Handle: caller.Username}, caller.Expires
-	if err := g.authorize(caller, c); err != nil {
+	// A call that is then denied counts too, and never against an operator's larger share.
+	denied := g.authorize(caller, c)
+	owner := capacity.Owner{Subject: caller.Subject, Operator: c.Rule.Access <= Retention && denied == nil}
+	if err := share.Claim(owner, c.Rule.Question && denied == nil); err != nil {
 		return c, err
 	}
-	if c.Rule.Question {
-		c.Share, err = g.config.Capacity.Take(caller.Subject)
+	return c, denied
+}
+
+// Context marks the call's work on the database as its caller's.
+func (c *Call) Context(ctx context.Context) context.Context {
+	if c.Rule.Access == Person {
+		return postgres.ForPerson(ctx, c.Person.Subject)
 	}
-	return c, err
+	return postgres.ForOperator(ctx)
 }
 
 func (g *Gate) authorize(caller auth.Caller, c *Call) error {
@@ -130,10 +137,7 @@ func (c *Call) ReserveRequest(size int) error {
 	if size > c.Rule.MaxRequest {
 		return c.TooLarge()
 	}
-	if c.Share != nil {
-		return c.Share.Reserve(size)
-	}
-	return nil
+	return c.Share.Reserve(size)
 }
 
 // TooLarge returns the refusal of a request that is past the call's size limit.
@@ -151,11 +155,4 @@ func (c *Call) End(ctx context.Context, err error) error {
 		return nil
 	}
 	return failure
-}
-
-// Release gives back the call's share.
-func (c *Call) Release() {
-	if c.Share != nil {
-		c.Share.Release()
-	}
 }

@@ -16,15 +16,16 @@ import (
 // rows; the second time each returns its result. So fn must make the same
 // queries both times, and none can depend on what another returned.
 func (db *DB) Batch(ctx context.Context, fn func(*queries.Queries) error) error {
-	return pipeline(ctx, db.pool, "", fn, "")
-}
-
-type batchSender interface {
-	SendBatch(context.Context, *pgx.Batch) pgx.BatchResults
+	loan, err := db.pool.borrow(ctx)
+	if err != nil {
+		return err
+	}
+	defer loan.end()
+	return loan.pipeline("", fn, "")
 }
 
 // pipeline sends fn's queries in one round trip, between two statements that may be empty.
-func pipeline(ctx context.Context, to batchSender, before string, fn func(*queries.Queries) error, after string) (err error) {
+func (l loan) pipeline(before string, fn func(*queries.Queries) error, after string) (err error) {
 	var queued queueing
 	if before != "" {
 		queued.batch.Queue(before)
@@ -35,7 +36,7 @@ func pipeline(ctx context.Context, to batchSender, before string, fn func(*queri
 	if after != "" {
 		queued.batch.Queue(after)
 	}
-	results := to.SendBatch(ctx, &queued.batch)
+	results := l.conn.SendBatch(l.ctx, &queued.batch)
 	if before != "" {
 		_, err = results.Exec()
 	}
@@ -43,7 +44,7 @@ func pipeline(ctx context.Context, to batchSender, before string, fn func(*queri
 		err = fn(queries.New(reading{results}))
 	}
 	// Only Close reads the commit's acknowledgement.
-	return classify(ctx, cmp.Or(err, results.Close()))
+	return classify(l.ctx, cmp.Or(err, results.Close()))
 }
 
 type queueing struct{ batch pgx.Batch }

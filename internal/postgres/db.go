@@ -27,10 +27,14 @@ const (
 // DB is a pool of connections, and every query on it.
 type DB struct {
 	*queries.Queries
-	pool    *pgxpool.Pool
+	// Ledger is for admissions and settlements, and Renewals for renewing leases. Each
+	// has a connection that nothing else can take, where pool_max_conns has enough.
+	Ledger, Renewals *DB
+
+	pool    *lender
 	sockets *socketSet
 	log     *slog.Logger
-	health
+	*health
 }
 
 // CheckURL says what is wrong with a connection string, without quoting it.
@@ -76,12 +80,33 @@ func Open(url string, log *slog.Logger) (*DB, error) {
 	sockets := newSocketSet(config.ConnConfig.DialFunc)
 	config.ConnConfig.DialFunc = sockets.connect
 	config.AfterConnect = sendUUIDsAsBytes
-	pool, err := pgxpool.NewWithConfig(context.Background(), config)
-	if err != nil {
-		return nil, err
+	shared := DB{sockets: sockets, log: log, health: &health{}}
+
+	// Of two connections, the ledger and the renewals share one. A single one serves all.
+	reserved := min(config.MaxConns-1, 2)
+	dbs := make([]*DB, 0, 3)
+	for _, size := range []int32{config.MaxConns - reserved, 1, 1}[:reserved+1] {
+		own := config.Copy()
+		own.MaxConns, own.MinConns, own.MinIdleConns = size, min(own.MinConns, size), min(own.MinIdleConns, size)
+		pool, err := pgxpool.NewWithConfig(context.Background(), own)
+		if err != nil {
+			return nil, err
+		}
+		db := shared
+		db.pool = &lender{Pool: pool, size: size, queues: map[borrower]*queue{}}
+		db.Queries = queries.New(db.pool)
+		dbs = append(dbs, &db)
 	}
-	return &DB{Queries: queries.New(classifying{pool}), pool: pool, sockets: sockets, log: log}, nil
+	dbs[0].Ledger, dbs[0].Renewals = dbs[min(1, reserved)], dbs[reserved]
+	return dbs[0], nil
 }
 
+// pools returns every pool, some perhaps twice.
+func (db *DB) pools() []*lender { return []*lender{db.pool, db.Ledger.pool, db.Renewals.pool} }
+
 // Close closes the connections.
-func (db *DB) Close() { db.pool.Close() }
+func (db *DB) Close() {
+	for _, pool := range db.pools() {
+		pool.Close()
+	}
+}

@@ -8,10 +8,7 @@ import (
 	"net"
 	"time"
 
-	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
-
-	"github.com/stipend/stipend/internal/postgres/queries"
 )
 
 // ErrAway is the error of work that was not tried, or given up, because the
@@ -69,34 +66,3 @@ func classify(ctx context.Context, err error) error {
 	}
 	return err
 }
-
-// classifying classifies the errors of a pool's or a transaction's queries.
-type classifying struct{ db queries.DBTX }
-
-func (c classifying) Exec(ctx context.Context, sql string, args ...any) (pgconn.CommandTag, error) {
-	tag, err := c.db.Exec(ctx, sql, args...)
-	return tag, classify(ctx, err)
-}
-
-func (c classifying) Query(ctx context.Context, sql string, args ...any) (pgx.Rows, error) {
-	rows, err := c.db.Query(ctx, sql, args...)
-	return classifyingRows{rows, ctx}, classify(ctx, err)
-}
-
-func (c classifying) QueryRow(ctx context.Context, sql string, args ...any) pgx.Row {
-	return classifyingRow{c.db.QueryRow(ctx, sql, args...), ctx}
-}
-
-type classifyingRows struct {
-	pgx.Rows
-	ctx context.Context
-}
-
-func (r classifyingRows) Err() error { return classify(r.ctx, r.Rows.Err()) }
-
-type classifyingRow struct {
-	row pgx.Row
-	ctx context.Context
-}
-
-func (r classifyingRow) Scan(into ...any) error { return classify(r.ctx, r.row.Scan(into...)) }

@@ -80,7 +80,9 @@ func (db *DB) Watch(ctx context.Context) {
 			db.sockets.cut()
 			s.end()
 			lost = true
-			db.pool.Reset()
+			for _, pool := range db.pools() {
+				pool.Reset()
+			}
 			db.log.Warn("lost the database", "error", withPoolerAdvice(err))
 		}
 		pause := probeEvery

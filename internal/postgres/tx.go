@@ -4,7 +4,6 @@ import (
 	"context"
 
 	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/stipend/stipend/internal/postgres/queries"
 )
@@ -17,45 +16,54 @@ const begin = "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL idle_in_transacti
 // Tx runs fn in a transaction, which is committed unless fn fails. Between its
 // queries, fn must not wait for anything.
 func (db *DB) Tx(ctx context.Context, fn func(*queries.Queries) error) error {
-	tx, err := db.pool.BeginTx(ctx, pgx.TxOptions{BeginQuery: begin})
+	loan, err := db.pool.borrow(ctx)
 	if err != nil {
-		return classify(ctx, err)
-	}
-	defer func() { _ = tx.Rollback(ctx) }() // a failure closes the connection
-	if err := fn(queries.New(classifying{tx})); err != nil {
 		return err
 	}
-	return classify(ctx, tx.Commit(ctx))
+	defer loan.close()
+	if _, err := loan.Exec(ctx, begin); err != nil {
+		return err
+	}
+	if err := fn(queries.New(loan)); err != nil {
+		return err
+	}
+	tag, err := loan.Exec(ctx, "commit")
+	if err == nil && tag.String() == "ROLLBACK" {
+		return pgx.ErrTxCommitRollback
+	}
+	return err
+}
+
+// close rolls back what is not committed, and ends the loan.
+func (l loan) close() {
+	if conn := l.conn.Conn(); conn.PgConn().TxStatus() != 'I' {
+		_, _ = conn.Exec(l.ctx, "ROLLBACK") // after a failure, the pool closes the connection
+	}
+	l.end()
 }
 
 // BatchTx is a transaction of two round trips, each a Batch: one locks and
 // reads, and the other writes what was decided and commits.
-type BatchTx struct{ conn *pgxpool.Conn }
+type BatchTx struct{ loan loan }
 
 // BeginBatch starts a transaction with the queries of read, which it calls twice
 // as Batch does. The first query must set idle_in_transaction_session_timeout.
 // Unless there is an error, the caller must Close the transaction.
 func (db *DB) BeginBatch(ctx context.Context, read func(*queries.Queries) error) (BatchTx, error) {
-	conn, err := db.pool.Acquire(ctx)
+	loan, err := db.pool.borrow(ctx)
 	if err != nil {
-		return BatchTx{}, classify(ctx, err)
+		return BatchTx{}, err
 	}
-	tx := BatchTx{conn}
-	if err = pipeline(ctx, conn, "BEGIN", read, ""); err != nil {
-		tx.Close(ctx)
+	if err = loan.pipeline("BEGIN", read, ""); err != nil {
+		loan.close()
 	}
-	return tx, err
+	return BatchTx{loan}, err
 }
 
 // Commit sends the queries of write, which it calls twice as Batch does, and commits.
-func (tx BatchTx) Commit(ctx context.Context, write func(*queries.Queries) error) error {
-	return pipeline(ctx, tx.conn, "", write, "COMMIT")
+func (tx BatchTx) Commit(write func(*queries.Queries) error) error {
+	return tx.loan.pipeline("", write, "COMMIT")
 }
 
 // Close rolls back what is not committed, and frees the connection.
-func (tx BatchTx) Close(ctx context.Context) {
-	if conn := tx.conn.Conn(); conn.PgConn().TxStatus() != 'I' {
-		_, _ = conn.Exec(ctx, "ROLLBACK") // after a failure, the pool closes the connection
-	}
-	tx.conn.Release()
-}
+func (tx BatchTx) Close() { tx.loan.close() }

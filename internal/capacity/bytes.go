@@ -1,0 +1,146 @@
+package capacity
+
+import (
+	"time"
+
+	"github.com/stipend/stipend/internal/pace"
+)
+
+const (
+	// A call of up to smallCall bytes, and a person with up to smallAccount in all,
+	// needs only to fit the replica. The last eighth of it is kept for them.
+	smallCall    = 4 << 10
+	smallAccount = 256 << 10
+	// Less than unmetered passes also when the owner's bytes a second are used up.
+	unmetered = 64 << 10
+)
+
+// Reserve counts bytes that are about to be read into memory, from a client, the
+// database or a tool server, or refuses them. They count until Free or Release.
+func (s *Share) Reserve(n int) error {
+	p, now := s.pool, time.Now()
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	a, size := s.account, int64(n)
+	if a != &p.nobody {
+		if wait := a.byteRate.Wait(s.byteRate(), now); wait > 0 && s.bytes+size >= unmetered {
+			return tooMany("bytes_per_second", max(wait, retryAfter), "You are sending or reading too much. Wait a moment.")
+		}
+		// A person's only request may pass their limit, or it could never be served.
+		if others := a.bytes - a.copies - (s.bytes - s.copies); others > smallAccount && s.bytes+size > smallCall &&
+			a.bytes-a.copies+size > a.factor*p.limits.BytesEach {
+			return tooManyStreams("buffered_bytes")
+		}
+	}
+	if err := s.take(size); err != nil {
+		return err
+	}
+	s.meter(size, now)
+	return nil
+}
+
+// Free gives back reserved bytes before the call ends.
+func (s *Share) Free(n int) {
+	s.pool.mu.Lock()
+	defer s.pool.mu.Unlock()
+	if s.keepers > 0 {
+		s.grow(-int64(n))
+	}
+}
+
+// ReserveCopy counts memory that decoding takes for a moment, until FreeCopies or
+// Release. It must fit the replica, and is within no limit of the owner's.
+func (s *Share) ReserveCopy(n int) error {
+	s.pool.mu.Lock()
+	defer s.pool.mu.Unlock()
+	err := s.take(int64(n))
+	if err == nil {
+		s.copies, s.account.copies = s.copies+int64(n), s.account.copies+int64(n)
+	}
+	return err
+}
+
+// FreeCopies gives back all copies.
+func (s *Share) FreeCopies() {
+	s.pool.mu.Lock()
+	defer s.pool.mu.Unlock()
+	s.grow(-s.copies)
+	s.copies, s.account.copies = 0, s.account.copies-s.copies
+}
+
+// SetAnswer sets the size of what a question has gathered. That is paid for, and never refused.
+func (s *Share) SetAnswer(n int) {
+	s.pool.mu.Lock()
+	defer s.pool.mu.Unlock()
+	s.grow(int64(n) - s.answer)
+	s.answer = int64(n)
+}
+
+// Queue counts a reply until Sent, also past Release.
+func (s *Share) Queue(n int) {
+	s.pool.mu.Lock()
+	defer s.pool.mu.Unlock()
+	if s.keepers == 0 && s.unsent == 0 {
+		s.account.unread++
+	}
+	s.unsent += int64(n)
+	s.grow(int64(n))
+	s.meter(int64(n), time.Now())
+}
+
+// Sent says that queued bytes were written, or never will be.
+func (s *Share) Sent(n int) {
+	s.pool.mu.Lock()
+	defer s.pool.mu.Unlock()
+	s.grow(-int64(n))
+	if s.unsent -= int64(n); s.unsent == 0 && s.keepers == 0 {
+		s.account.unread--
+		s.dequeue()
+	}
+}
+
+// take adds bytes if the replica has them to give. No owner gets more than would
+// then be left, so each further one who takes all they can leaves some for the next.
+func (s *Share) take(size int64) error {
+	p, a := s.pool, s.account
+	if s.keepers == 0 {
+		return busy() // the call is over, and nothing would free them
+	}
+	used, own := p.bytes-p.excess+size, a.bytes+size
+	large := p.limits.Bytes - p.limits.Bytes/8
+	switch {
+	case s.bytes+size <= smallCall || own <= smallAccount:
+		if used > p.limits.Bytes {
+			return busy()
+		}
+	case a == &p.nobody && own > p.limits.Bytes/16:
+		return busy()
+	case used <= large && own <= p.limits.Bytes-used:
+	case p.bytes-s.bytes <= p.limits.Bytes/16:
+		// Nearly alone, a request may pass the limit, or it could never be served.
+		past := max(used-large, 0)
+		s.excess, p.excess = s.excess+past, p.excess+past
+	default:
+		return busy()
+	}
+	s.grow(size)
+	return nil
+}
+
+// grow changes the share's size. What it frees comes off its excess first.
+func (s *Share) grow(n int64) {
+	p := s.pool
+	s.bytes, s.account.bytes, p.bytes = s.bytes+n, s.account.bytes+n, p.bytes+n
+	freed := min(max(-n, 0), s.excess)
+	s.excess, p.excess = s.excess-freed, p.excess-freed
+}
+
+func (s *Share) byteRate() pace.Rate {
+	return pace.Rate{PerSecond: float64(s.account.factor * s.pool.limits.ByteRate), Burst: byteBurstSeconds * time.Second}
+}
+
+func (s *Share) meter(size int64, now time.Time) {
+	if s.account != &s.pool.nobody {
+		s.account.byteRate.Take(s.byteRate(), size, now)
+	}
+}

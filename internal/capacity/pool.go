@@ -1,0 +1,180 @@
+// Package capacity divides a replica among those who call it, so that no one
+// can take what another needs: calls at once, calls a second, bytes in memory,
+// bytes a second, and connections.
+//
+// Every call has a Share from its first byte until its reply is written. It is
+// anonymous until its token is checked. A person past a limit is refused at once,
+// with a wait. Anonymous calls are never refused for their number, or a flood
+// could fail the health probes: the oldest is ended instead.
+package capacity
+
+import (
+	"cmp"
+	"container/list"
+	"maps"
+	"sync"
+	"time"
+
+	"github.com/stipend/stipend/internal/pace"
+	"github.com/stipend/stipend/internal/refusal"
+)
+
+// Limits are a replica's, and those of each person on it. Zero is the default.
+type Limits struct {
+	// Open bounds the questions, turns and watches, and apart from them all other calls.
+	Open int64
+	// Bytes bounds the requests, answers and replies in memory.
+	Bytes int64
+	// Anonymous bounds the calls without a token, and the connections that have carried no token.
+	Anonymous   int64
+	Connections int64
+
+	// QuestionsEach is a person's questions in flight, from which their streams follow.
+	QuestionsEach                            int64
+	CallsEach, CallRate, BytesEach, ByteRate int64
+}
+
+// The defaults lie well above what an app does for one person.
+const (
+	DefaultOpen        = 20_000
+	DefaultBytes       = 512 << 20
+	DefaultAnonymous   = 4096
+	DefaultConnections = 30_000
+	DefaultQuestions   = 4
+	DefaultCallsEach   = 64
+	DefaultCallRate    = 100
+	DefaultByteRate    = 8 << 20
+	// BytesPerQuestion, times a person's questions in flight, is their default for bytes.
+	BytesPerQuestion = 32 << 20
+)
+
+const (
+	// spareStreams is how many more streams than questions a person may have open.
+	spareStreams = 60
+	// A person who has been quiet may use so many seconds' worth of a rate at once.
+	callBurstSeconds, byteBurstSeconds = 10, 32
+	// operatorFactor multiplies a person's limits for an operator's calls.
+	operatorFactor = 10
+	// retryAfter is the wait advised where it depends on other calls' end.
+	retryAfter = time.Second
+)
+
+func (l Limits) withDefaults() Limits {
+	questions := cmp.Or(l.QuestionsEach, DefaultQuestions)
+	return Limits{
+		Open: cmp.Or(l.Open, DefaultOpen), Bytes: cmp.Or(l.Bytes, DefaultBytes),
+		Anonymous: cmp.Or(l.Anonymous, DefaultAnonymous), Connections: cmp.Or(l.Connections, DefaultConnections),
+		QuestionsEach: questions, CallsEach: cmp.Or(l.CallsEach, DefaultCallsEach), CallRate: cmp.Or(l.CallRate, DefaultCallRate),
+		BytesEach: cmp.Or(l.BytesEach, questions*BytesPerQuestion), ByteRate: cmp.Or(l.ByteRate, DefaultByteRate),
+	}
+}
+
+// Owner is whose limits a call counts against. An operator's calls are apart from those they make as a person.
+type Owner struct {
+	Subject  string
+	Operator bool
+}
+
+// Pool is one replica's capacity.
+type Pool struct {
+	limits Limits
+
+	mu sync.Mutex
+	// streams and calls count the shares that have an owner.
+	streams, calls int64
+	// bytes is the size of all shares. Of that, excess was let in past the limit, as one request's.
+	bytes, excess int64
+	accounts      map[Owner]*account
+	// sweepAt is the number of accounts at which idle ones are dropped.
+	sweepAt int
+	// anonymous has the shares without an owner, oldest first, and nobody is their account.
+	anonymous list.List
+	nobody    account
+	// closing is closed when no more streams are taken, and idle when none is open after that.
+	closing, idle chan struct{}
+}
+
+// An account is what one owner has of the pool.
+type account struct {
+	factor int64
+	// unread counts the calls that have ended, and whose replies their client has not taken.
+	streams, calls, unread int64
+	// bytes includes copies, which are held only while something is decoded.
+	bytes, copies      int64
+	callRate, byteRate pace.Bucket
+}
+
+// NewPool returns an empty pool.
+func NewPool(limits Limits) *Pool {
+	return &Pool{limits: limits.withDefaults(), accounts: map[Owner]*account{}, closing: make(chan struct{}), idle: make(chan struct{})}
+}
+
+// accountOf returns an owner's account. One that holds nothing is kept for as
+// long as its rates remember anything.
+func (p *Pool) accountOf(owner Owner, now time.Time) *account {
+	a := p.accounts[owner]
+	if a != nil {
+		return a
+	}
+	if len(p.accounts) >= p.sweepAt {
+		maps.DeleteFunc(p.accounts, func(_ Owner, a *account) bool {
+			return a.streams+a.calls+a.unread == 0 && a.callRate.Full(now) && a.byteRate.Full(now)
+		})
+		p.sweepAt = 2*len(p.accounts) + 1024
+	}
+	a = &account{factor: 1}
+	if owner.Operator {
+		a.factor = operatorFactor
+	}
+	p.accounts[owner] = a
+	return a
+}
+
+// Streams returns the number of open questions, turns and watches.
+func (p *Pool) Streams() int64 {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.streams
+}
+
+// Bytes returns the size of all shares.
+func (p *Pool) Bytes() int64 {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.bytes
+}
+
+// Close takes no more streams, and returns a channel that is closed once none is open.
+func (p *Pool) Close() <-chan struct{} {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if !p.Closed() {
+		close(p.closing)
+		if p.streams == 0 {
+			close(p.idle)
+		}
+	}
+	return p.idle
+}
+
+// Closing is closed when Close is called.
+func (p *Pool) Closing() <-chan struct{} { return p.closing }
+
+// Closed reports whether Close was called.
+func (p *Pool) Closed() bool {
+	select {
+	case <-p.closing:
+		return true
+	default:
+		return false
+	}
+}
+
+func busy() error {
+	return refusal.New(refusal.ReplicaBusy, "This replica has all the questions that it can carry. Ask again shortly.").After(retryAfter)
+}
+
+// tooMany refuses a person who is past one of their own limits.
+func tooMany(limit string, wait time.Duration, sentence string) error {
+	return refusal.New(refusal.TooManyAtOnce, "%s", sentence).With("limit", limit).After(wait)
+}
