@@ -38,6 +38,8 @@ type Config struct {
 	Agent      *agent.Agent
 	// MaxCount and MaxBytes limit a person's conversations, and the size of each.
 	MaxCount, MaxBytes int64
+	// MaxStored limits the size of all of them together.
+	MaxStored int64
 	// Lease is how long a turn outlives its replica.
 	Lease time.Duration
 	Now   func() time.Time

@@ -245,7 +245,8 @@ func (in *Instance) assemble(db *postgres.DB) (c server.Config, err error) {
 	in.onStop(c.Agent.Close)
 	c.Conversations = conversations.New(conversations.Config{
 		DB: db, Assistants: c.Assistants, Agent: c.Agent,
-		MaxCount: s.MaxConversations, MaxBytes: s.MaxConversationBytes, Lease: s.HoldLease, Now: now, Log: log,
+		MaxCount: s.MaxConversations, MaxBytes: s.MaxConversationBytes, MaxStored: s.MaxStoredBytes,
+		Lease: s.HoldLease, Now: now, Log: log,
 	})
 	in.onStop(c.Conversations.Close)
 	return c, nil

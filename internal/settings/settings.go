@@ -26,8 +26,8 @@ import (
 type Settings struct {
 	Assistants []assistants.Assistant
 	Modes      agent.Modes
-	// MaxConversations and MaxConversationBytes are a person's limits on what is stored.
-	MaxConversations, MaxConversationBytes int64
+	// These limit what is stored: a person's conversations, the size of one, and the size of all.
+	MaxConversations, MaxConversationBytes, MaxStoredBytes int64
 	// PseudonymKey is empty for the one that the database keeps.
 	PseudonymKey string
 
@@ -125,6 +125,7 @@ func readService(r *reader) Settings {
 	}
 	s.MaxConversations = r.count("STIPEND_MAX_CONVERSATIONS", 200)
 	s.MaxConversationBytes = r.count("STIPEND_MAX_CONVERSATION_MIB", 32) << 20
+	s.MaxStoredBytes = r.count("STIPEND_MAX_STORED_MIB", 256) << 20
 	s.Assistants = readAssistants(r, silence)
 	s.Modes = readModes(r)
 	return s
