@@ -20,6 +20,7 @@ import (
 
 	pb "github.com/stipend/stipend/gen/stipend/v1"
 	"github.com/stipend/stipend/internal/cli"
+	"github.com/stipend/stipend/internal/inert"
 	"github.com/stipend/stipend/internal/refusal"
 )
 
@@ -175,7 +176,7 @@ func (c *chat) send(text string) error {
 		return err
 	}
 	if c.id == "" {
-		title := fmt.Sprintf("%.60s", strings.Join(strings.Fields(cli.Sanitize(text)), " "))
+		title := fmt.Sprintf("%.60s", strings.Join(strings.Fields(inert.Text(text)), " "))
 		created, err := c.CreateConversation(c.ctx, &pb.CreateConversationRequest{
 			Title: title, Assistant: c.flags.assistant, Mode: c.flags.mode, System: c.flags.system,
 		})

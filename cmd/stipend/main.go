@@ -12,7 +12,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/stipend/stipend/internal/cli"
+	"github.com/stipend/stipend/internal/inert"
 	"github.com/stipend/stipend/internal/settings"
 )
 
@@ -69,7 +69,7 @@ func run(ctx context.Context, args, environ []string, stdin io.Reader, stdout, s
 	root.SetOut(stdout)
 	root.SetErr(stderr)
 	if err := root.ExecuteContext(ctx); err != nil {
-		fmt.Fprintln(stderr, "stipend:", cli.Sanitize(explain(err)))
+		fmt.Fprintln(stderr, "stipend:", inert.Text(explain(err)))
 		return 1
 	}
 	return 0

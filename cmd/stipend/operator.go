@@ -15,6 +15,7 @@ import (
 
 	pb "github.com/stipend/stipend/gen/stipend/v1"
 	"github.com/stipend/stipend/internal/cli"
+	"github.com/stipend/stipend/internal/inert"
 	"github.com/stipend/stipend/internal/people"
 )
 
@@ -57,7 +58,7 @@ func writeJSON(w io.Writer, message proto.Message, indent string) error {
 	if err != nil {
 		return err
 	}
-	encoder := json.NewEncoder(w)
+	encoder := json.NewEncoder(inert.Escaping(w))
 	encoder.SetIndent("", indent)
 	encoder.SetEscapeHTML(false)
 	return encoder.Encode(json.RawMessage(text))
@@ -65,7 +66,7 @@ func writeJSON(w io.Writer, message proto.Message, indent string) error {
 
 // say prints a message to stderr, apart from the results.
 func (o operator) say(format string, args ...any) {
-	fmt.Fprintln(o.stderr, cli.Sanitize(fmt.Sprintf(format, args...)))
+	fmt.Fprintln(o.stderr, inert.Text(fmt.Sprintf(format, args...)))
 }
 
 // listPeople returns the people on all pages, up to the first for whom while is false.

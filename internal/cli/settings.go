@@ -6,12 +6,14 @@ import (
 	"log/slog"
 	"strings"
 
+	"github.com/stipend/stipend/internal/inert"
 	"github.com/stipend/stipend/internal/settings"
 )
 
 // ReadSettings returns the service's settings and a logger to stderr, where it has logged their warnings.
 func ReadSettings(env settings.Env, stderr io.Writer) (settings.Settings, *slog.Logger, error) {
 	s, err := settings.Read(env)
+	stderr = inert.Escaping(stderr)
 	options := &slog.HandlerOptions{Level: s.LogLevel}
 	log := slog.New(slog.NewTextHandler(stderr, options))
 	if s.LogJSON {

@@ -5,25 +5,11 @@ import (
 	"io"
 	"strings"
 	"text/tabwriter"
-	"unicode"
 
 	pb "github.com/stipend/stipend/gen/stipend/v1"
 	"github.com/stipend/stipend/internal/amount"
+	"github.com/stipend/stipend/internal/inert"
 )
-
-// Sanitize keeps untrusted text from controlling the terminal: control characters other
-// than line breaks and tabs become U+FFFD.
-func Sanitize(text string) string {
-	return strings.Map(func(c rune) rune {
-		switch {
-		case c == '\r':
-			return -1
-		case unicode.IsControl(c) && c != '\n' && c != '\t':
-			return unicode.ReplacementChar
-		}
-		return c
-	}, text)
-}
 
 var oneLine = strings.NewReplacer("\n", " ", "\t", " ")
 
@@ -33,7 +19,7 @@ func WriteTable(w io.Writer, rows [][]string) error {
 	for _, row := range rows {
 		cells := make([]string, len(row))
 		for i, cell := range row {
-			cells[i] = oneLine.Replace(Sanitize(cell))
+			cells[i] = inert.Line(oneLine.Replace(cell))
 		}
 		fmt.Fprintln(table, strings.Join(cells, "\t"))
 	}

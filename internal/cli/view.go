@@ -9,6 +9,7 @@ import (
 
 	pb "github.com/stipend/stipend/gen/stipend/v1"
 	"github.com/stipend/stipend/internal/amount"
+	"github.com/stipend/stipend/internal/inert"
 )
 
 // AnswerView shows an answer's events to a person.
@@ -66,14 +67,14 @@ func (v *AnswerView) ToolEnded(o *pb.ToolOutcome) {
 // Note prints a line that is not part of the answer.
 func (v *AnswerView) Note(format string, args ...any) {
 	v.EndLine()
-	fmt.Fprintln(v.Notes, Sanitize(fmt.Sprintf(format, args...)))
+	fmt.Fprintln(v.Notes, inert.Text(fmt.Sprintf(format, args...)))
 }
 
 func (v *AnswerView) write(w io.Writer, thinking bool, text string) {
 	if thinking != v.thinking {
 		v.EndLine()
 	}
-	fmt.Fprint(w, Sanitize(text))
+	fmt.Fprint(w, inert.Text(text))
 	v.thinking, v.openLine = thinking, w
 	if strings.HasSuffix(text, "\n") {
 		v.openLine = nil

@@ -10,7 +10,11 @@ import (
 	"strings"
 	"sync"
 
+	"golang.org/x/text/secure/bidirule"
+	"golang.org/x/text/unicode/bidi"
+
 	"github.com/stipend/stipend/internal/amount"
+	"github.com/stipend/stipend/internal/inert"
 )
 
 // views are the templates, and the currency that they write money in.
@@ -24,8 +28,18 @@ func newViews(currency string) views {
 	return views{u, template.Must(template.New("").Funcs(template.FuncMap{
 		"money": u.money, "exactMoney": u.exactMoney, "gauges": u.gauges, "fields": u.fields,
 		"count": amount.Count, "short": short, "duration": duration, "markdown": markdown,
+		"inertLine": inert.Line, "inertText": inert.Text, "isolated": isolated,
 		"static": func(file string) string { return home + "static/" + staticVersion() + "/" + file },
 	}).ParseFS(files, "templates/*.html"))}
+}
+
+// isolated is for a name where <bdi> cannot stand, as in an attribute: one that runs
+// from right to left does not reorder the sentence around it.
+func isolated(name string) string {
+	if name = inert.Line(name); bidirule.DirectionString(name) == bidi.RightToLeft {
+		return "\u2068" + name + "\u2069"
+	}
+	return name
 }
 
 // staticVersion changes with any static file, so that browsers can keep them for good.

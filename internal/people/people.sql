@@ -32,9 +32,11 @@ SELECT account FROM people WHERE account = ANY(@accounts::uuid[]) ORDER BY subje
 SELECT * FROM people WHERE subject = ANY(@subjects::text[]);
 
 -- name: ListPeople :many
+-- The prefix is a range, which the index serves in any plan. No name of 255 bytes
+-- has 64 of the last code point, so every key with the prefix is below its end.
 SELECT * FROM people p
 WHERE (p.handle_key, p.account) > (@after_key::text, @after_account::uuid)
-  AND p.handle_key >= @prefix::text AND p.handle_key < @prefix::text || chr(1114111)
+  AND p.handle_key >= @prefix::text AND p.handle_key < @prefix::text || repeat(chr(1114111), 64)
   AND (NOT @grantees_only::boolean OR EXISTS (SELECT FROM grants g WHERE g.account = p.account))
 ORDER BY p.handle_key, p.account
 LIMIT @most::bigint;

@@ -8,6 +8,7 @@ import (
 
 	pb "github.com/stipend/stipend/gen/stipend/v1"
 	"github.com/stipend/stipend/internal/amount"
+	"github.com/stipend/stipend/internal/inert"
 )
 
 // FiguresWriter writes figures as CSV, page by page.
@@ -26,7 +27,7 @@ func NewFiguresWriter(w io.Writer) FiguresWriter {
 // Write writes a page's rows.
 func (w FiguresWriter) Write(page *pb.ListFiguresResponse) error {
 	for _, f := range page.GetFigures() {
-		row := []string{f.GetPeriod(), f.GetAccount(), escapeFormula(f.GetHandle()), f.GetAssistant()}
+		row := []string{f.GetPeriod(), f.GetAccount(), escapeFormula(inert.Line(f.GetHandle())), f.GetAssistant()}
 		for _, n := range []int64{
 			f.GetRequests(), f.GetEstimatedRequests(), f.GetInputTokens(), f.GetOutputTokens(),
 			f.GetCachedTokens(), f.GetCacheWriteTokens(), f.GetReasoningTokens(),
@@ -43,7 +44,7 @@ func (w FiguresWriter) Write(page *pb.ListFiguresResponse) error {
 
 // formula finds where a formula could start: at a cell's start, and after what
 // a spreadsheet of another locale would split the cell at.
-var formula = regexp.MustCompile(`(^|[;,\t\r\n])([\s\p{Z}"]*[=+\-@＝＋－＠])`)
+var formula = regexp.MustCompile(`(^|[;,])([\s\p{Z}"]*[=+\-@＝＋－＠])`)
 
 // escapeFormula keeps a person's text from being run as a formula.
 func escapeFormula(text string) string { return formula.ReplaceAllString(text, "$1'$2") }

@@ -15,6 +15,7 @@ import (
 
 	pb "github.com/stipend/stipend/gen/stipend/v1"
 	"github.com/stipend/stipend/internal/amount"
+	"github.com/stipend/stipend/internal/inert"
 	"github.com/stipend/stipend/internal/people"
 )
 
@@ -143,12 +144,16 @@ func (r *peopleReader) readRow(row record) (Person, bool) {
 		return Person{}, false
 	}
 	p := Person{Line: row.line, Subject: r.cell(row, "subject"), Handle: r.cell(row, "handle"), Budget: &pb.Limits{}}
-	if invalid := people.CheckSubject(p.Subject); invalid != nil {
+	switch invalid := people.CheckSubject(p.Subject); {
+	case invalid != nil:
 		r.addError(row, "subject", "%s", invalid.Message)
-	} else if rounded.MatchString(p.Subject) {
+	case rounded.MatchString(p.Subject):
 		r.addError(row, "subject", "%q is a number that a spreadsheet has rounded; format the column as text, and enter it again", p.Subject)
-	} else if strings.ContainsFunc(p.Subject, unicode.IsControl) {
+	case strings.ContainsFunc(p.Subject, unicode.IsControl):
 		r.addError(row, "subject", "it has a line break or another control character")
+	case strings.ContainsRune(p.Subject, inert.Mark):
+		// As it stands, it would add a new person in place of the one who is meant.
+		r.addError(row, "subject", "%q has a mark in place of a character that was not shown; grant to that person by account", p.Subject)
 	}
 	if invalid := people.CheckLine(p.Handle); invalid != nil {
 		r.addError(row, "handle", "%s", invalid.Message)

@@ -114,7 +114,7 @@ func (q *Queries) ListNamedPeople(ctx context.Context, arg ListNamedPeopleParams
 const listPeople = `-- name: ListPeople :many
 SELECT account, subject, handle, handle_key, handle_given, welcomed, daily_cost_micros, monthly_cost_micros, daily_tokens, monthly_tokens FROM people p
 WHERE (p.handle_key, p.account) > ($1::text, $2::uuid)
-  AND p.handle_key >= $3::text AND p.handle_key < $3::text || chr(1114111)
+  AND p.handle_key >= $3::text AND p.handle_key < $3::text || repeat(chr(1114111), 64)
   AND (NOT $4::boolean OR EXISTS (SELECT FROM grants g WHERE g.account = p.account))
 ORDER BY p.handle_key, p.account
 LIMIT $5::bigint
@@ -128,6 +128,8 @@ type ListPeopleParams struct {
 	Most         int64
 }
 
+// The prefix is a range, which the index serves in any plan. No name of 255 bytes
+// has 64 of the last code point, so every key with the prefix is below its end.
 func (q *Queries) ListPeople(ctx context.Context, arg ListPeopleParams) ([]Person, error) {
 	rows, err := q.db.Query(ctx, listPeople,
 		arg.AfterKey,
