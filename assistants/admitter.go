@@ -16,6 +16,7 @@ import (
 	"github.com/stipend/stipend/budget"
 	"github.com/stipend/stipend/internal/llm"
 	"github.com/stipend/stipend/internal/metrics"
+	"github.com/stipend/stipend/internal/pace"
 	"github.com/stipend/stipend/internal/people"
 	"github.com/stipend/stipend/internal/postgres"
 	"github.com/stipend/stipend/internal/refusal"
@@ -45,6 +46,7 @@ type admitter struct {
 	log        *slog.Logger
 
 	defaults     defaultHints
+	counts       *pace.Table
 	pseudonymKey atomic.Pointer[[]byte]
 	// running is the context of all calls to providers. No client's leaving ends it.
 	running context.Context
@@ -53,6 +55,7 @@ type admitter struct {
 
 func newAdmitter(config Config, assistants lookup, standings *standings) *admitter {
 	d := &admitter{assistants: assistants, standings: standings, ledger: config.Ledger, metrics: config.Metrics, log: config.Log}
+	d.counts = pace.NewTable(pace.Rate{PerSecond: float64(cmp.Or(config.CountsPerMinute, defaultCountsPerMinute)) / 60, Burst: countBurst})
 	d.running, d.cut = context.WithCancel(context.Background())
 	return d
 }
@@ -86,8 +89,8 @@ func (d *admitter) Admit(ctx context.Context, caller people.Name, r Request) (*Q
 	}, nil
 }
 
-// maxPicks is one guess, one pick from the person's grants, and one more in case those changed just then.
-const maxPicks = 3
+// maxPicks is one guess, one pick from the person's grants, and more only while those keep changing.
+const maxPicks = 10
 
 // admit guesses the assistant and simply tries it, since nearly every question is
 // allowed and well formed. The ledger verifies the guess under the person's lock.
@@ -124,7 +127,7 @@ func (d *admitter) admit(ctx context.Context, c *catalogue, caller people.Name, 
 			d.defaults.set(caller.Subject, a.ID)
 		}
 	}
-	return nil, llm.Question{}, nil, refusal.New(refusal.NotGranted, "Your assistants changed while you asked. Ask again.").At("assistant")
+	return nil, llm.Question{}, nil, refusal.New(refusal.ReplicaBusy, "Your assistants kept changing while you asked. Ask again.").After(time.Second)
 }
 
 func (d *admitter) hold(ctx context.Context, c *catalogue, caller people.Name, a *Assistant, r Request, q llm.Question) (*budget.Hold, error) {
@@ -139,11 +142,7 @@ func (d *admitter) hold(ctx context.Context, c *catalogue, caller people.Name, a
 	if !errors.Is(err, budget.ErrCountFirst) {
 		return hold, err
 	}
-	if input, err := a.client.Count(ctx, q); err == nil {
-		claim.Input, claim.LikelyInput = input, input
-	}
-	claim.CanCount = false
-	return d.ledger.Admit(ctx, claim)
+	return d.countAndAdmit(ctx, claim, a, q)
 }
 
 // pseudonym is all that a provider learns of who is asking.
@@ -168,4 +167,23 @@ func (d *admitter) count(a *Assistant, err error) {
 		outcome = "INTERNAL"
 	}
 	d.metrics.Question(cmp.Or(a, &Assistant{}).ID, outcome)
+}
+
+// Occupy takes a place among a person's questions at once, for work between their
+// model calls such as a tool's. It checks grant, agreement and pause as Admit does.
+func (d *admitter) Occupy(ctx context.Context, caller people.Name, account uuid.UUID, a *Assistant) (release func(), err error) {
+	place, err := d.ledger.Admit(ctx, budget.Claim{Subject: caller.Subject, Assistant: a.ID, Host: a.Host()})
+	switch told, known := errors.AsType[*budget.NotAllowedError](err); {
+	case err == nil && place.Account == account:
+		return place.Release, nil
+	case err == nil:
+		place.Release() // the person was deleted, and someone new has their subject
+	case known:
+		if _, err := d.assistants.catalogue().allow(a.ID, told.Access); err != nil {
+			return nil, err
+		}
+	case !errors.Is(err, budget.ErrNotAllowed):
+		return nil, err
+	}
+	return nil, notGranted(nil)
 }

@@ -122,7 +122,7 @@ func (q *Question) refusalOf(failure *llm.Failure, evidence llm.Evidence) error 
 		words = "could not answer: " + failure.Cause + "."
 	}
 	refused := refusal.New(failure.Reason, "%s %s", a.Name, words).After(failure.RetryAfter).
-		With("assistant", a.ID).With("provider_error", failure.Type).With("provider_request_id", evidence.RequestID)
+		With("assistant", a.ID).With("provider_error", failure.Type).With("provider_request_id", evidence.RequestID).With("question_id", q.ID.String())
 	if failure.Status != 0 {
 		refused = refused.With("provider_status", strconv.Itoa(failure.Status))
 	}

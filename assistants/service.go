@@ -24,6 +24,8 @@ type Config struct {
 	DB         *postgres.DB
 	Ledger     *budget.Ledger
 	Figures    *figures.Book
+	// CountsPerMinute limits a person's calls to providers' counting endpoints. Zero is the default.
+	CountsPerMinute int64
 	// HTTP carries the calls to providers.
 	HTTP    *http.Client
 	Now     func() time.Time

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 
 	"github.com/stipend/stipend/figures"
@@ -28,7 +29,15 @@ type Claim struct {
 	// size. Where that could let more through, Admit returns ErrCountFirst.
 	CanCount bool
 	// CountInput, if set, has Admit do that counting itself, at most once.
+	//
+	// Deprecated: Set CanCount.
 	CountInput func(context.Context) (int64, error)
+}
+
+// Placeholder returns a claim that takes a place among the person's questions at
+// once, and nothing of their budget. Its hold counts as no request if it lapses.
+func (c Claim) Placeholder() Claim {
+	return Claim{Subject: c.Subject, Assistant: c.Assistant, Host: c.Host, Preferred: c.Preferred}
 }
 
 // ErrNotAllowed says that the person is not known, or lacks the grant or the agreement.
@@ -57,7 +66,7 @@ func (l *Ledger) Admit(ctx context.Context, c Claim) (*Hold, error) {
 		if !l.config.DB.Up() {
 			return nil, postgres.ErrAway
 		}
-		e := &entry{subject: c.Subject, claim: &c}
+		e := &entry{subject: c.Subject, claim: &c, ctx: ctx}
 		err := l.batcher.do(e)
 		if err == nil {
 			if e.hold != nil {
@@ -69,7 +78,7 @@ func (l *Ledger) Admit(ctx context.Context, c Claim) (*Hold, error) {
 			// The hold may have been stored, and only the acknowledgement lost.
 			e.hold.abandon()
 		}
-		if retried || postgres.Locked(err) {
+		if retried || postgres.Locked(err) || ctx.Err() != nil {
 			return nil, err
 		}
 	}
@@ -89,15 +98,15 @@ func (l *Ledger) admitCounting(ctx context.Context, c Claim) (*Hold, error) {
 	return l.Admit(ctx, c)
 }
 
-// A standing is a locked person as a batch has read them, with the holds that it has added since.
-type standing struct {
+// A lockedPerson is someone as a batch has read them, with the holds that it has added since.
+type lockedPerson struct {
 	*queries.ReadBalancesRow
 	// balances share the instance's with the batch's other people.
 	balances balances
 }
 
-func standingsOf(rows []queries.ReadBalancesRow, cal figures.Calendar) map[string]*standing {
-	standings := make(map[string]*standing, len(rows))
+func peopleOf(rows []queries.ReadBalancesRow, cal figures.Calendar) map[string]*lockedPerson {
+	people := make(map[string]*lockedPerson, len(rows))
 	var shared balances
 	for i := range rows {
 		if i == 0 {
@@ -106,18 +115,20 @@ func standingsOf(rows []queries.ReadBalancesRow, cal figures.Calendar) map[strin
 		all := append(ownBalances(&rows[i], cal), shared...)
 		// A month's come first: where both refuse, waiting for the next day would not help.
 		slices.SortStableFunc(all, func(a, b *balance) int { return -cmp.Compare(a.period, b.period) })
-		standings[rows[i].Subject] = &standing{&rows[i], all}
+		people[rows[i].Subject] = &lockedPerson{&rows[i], all}
 	}
-	return standings
+	return people
 }
 
 // decide makes an admission's checks in their order, and returns the output
-// ceiling. The standing is nil for a person who is not known.
-func (s *standing) decide(c *Claim, maxAtOnce int) (int64, error) {
+// ceiling. It may be called on nil, for a person who is not known.
+func (s *lockedPerson) decide(c *Claim, config *Config) (int64, error) {
 	granted := func(id string) bool { return slices.Contains(s.Granted, id) }
 	switch {
 	case s == nil:
 		return 0, ErrNotAllowed
+	case config.Currency != "" && config.Currency != s.Currency:
+		return 0, fmt.Errorf("ASSISTANT_CURRENCY is %s, but another replica has changed the database's to %s", config.Currency, s.Currency)
 	case !granted(c.Assistant) || slices.ContainsFunc(c.Preferred, granted) || !slices.Contains(s.Agreed, c.Host):
 		if !s.Welcomed {
 			return 0, ErrNotAllowed // the default grant may still come
@@ -125,9 +136,9 @@ func (s *standing) decide(c *Claim, maxAtOnce int) (int64, error) {
 		return 0, &NotAllowedError{Access{s.Granted, s.Agreed}}
 	case s.Paused:
 		return 0, refusal.AllPaused()
-	case s.Questions >= int64(maxAtOnce):
+	case s.Questions >= int64(config.MaxAtOnce):
 		return 0, refusal.New(refusal.TooManyAtOnce,
-			"At most %d questions can be on their way at once. Ask again when one has ended.", maxAtOnce).After(heldRetry)
+			"At most %d questions can be in flight at once. Ask again when one has ended.", config.MaxAtOnce).After(heldRetry)
 	}
 	ceiling, refused := fit(c, s.balances)
 	switch {
@@ -140,7 +151,7 @@ func (s *standing) decide(c *Claim, maxAtOnce int) (int64, error) {
 }
 
 // add counts a new hold, so that the batch's later admissions see it.
-func (s *standing) add(h *Hold) {
+func (s *lockedPerson) add(h *Hold) {
 	s.Questions++
 	for _, b := range s.balances {
 		b.held += b.of(h.reserved)

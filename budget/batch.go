@@ -124,16 +124,16 @@ func (b *batch) noteSettlements() {
 
 // decideAdmissions decides in order of arrival, and returns the holds to store.
 func (b *batch) decideAdmissions() queries.InsertHoldsParams {
-	l, standings := b.ledger, standingsOf(b.balances, b.calendar)
+	l, people := b.ledger, peopleOf(b.balances, b.calendar)
 	p := queries.InsertHoldsParams{Today: b.calendar.Today, LeaseSeconds: l.config.Lease.Seconds()}
 	for _, e := range b.admissions {
-		person := standings[e.subject]
+		person := people[e.subject]
 		if _, locked := b.lockOf(e.subject); person != nil && !locked {
 			e.err = postgres.ErrLocked
 			continue
 		}
 		var ceiling int64
-		if ceiling, e.refused = person.decide(e.claim, l.config.MaxAtOnce); e.refused != nil {
+		if ceiling, e.refused = person.decide(e.claim, &l.config); e.refused != nil {
 			continue
 		}
 		h := l.newHold(e.claim, ceiling, person.Account, b.calendar.Today)

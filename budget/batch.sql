@@ -78,7 +78,7 @@ CROSS JOIN LATERAL (
 -- Returns all that decides the people's admissions. It must follow their locks as
 -- a statement of its own, or it would read what stood before them.
 WITH policy AS MATERIALIZED (
-    SELECT i.paused, i.daily_cap_micros, i.monthly_cap_micros,
+    SELECT i.currency, i.paused, i.daily_cap_micros, i.monthly_cap_micros,
            used.all_day_cost, used.all_month_cost, held.all_held_day_cost, held.all_held_month_cost
     FROM instance i,
     LATERAL (
@@ -99,7 +99,7 @@ SELECT p.subject, p.account, p.welcomed, p.daily_cost_micros, p.monthly_cost_mic
        today.day_cost, today.day_tokens,
        coalesce(m.cost_micros, 0)::bigint AS month_cost, coalesce(m.tokens, 0)::bigint AS month_tokens,
        held.questions, held.held_day_cost, held.held_day_tokens, held.held_month_cost, held.held_month_tokens,
-       i.paused, i.daily_cap_micros, i.monthly_cap_micros, i.all_day_cost, i.all_month_cost, i.all_held_day_cost, i.all_held_month_cost
+       i.currency, i.paused, i.daily_cap_micros, i.monthly_cap_micros, i.all_day_cost, i.all_month_cost, i.all_held_day_cost, i.all_held_month_cost
 FROM people p
 LEFT JOIN LATERAL (SELECT * FROM monthly_use u WHERE u.account = p.account AND u.month = @month::date OFFSET 0) m ON true,
 LATERAL (

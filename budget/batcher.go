@@ -26,7 +26,8 @@ const (
 // An entry is an admission or a settlement that waits for a batch.
 type entry struct {
 	subject string
-	// An admission has a claim, and gets a hold or is refused.
+	// An admission has a claim, and gets a hold or is refused. Once its ctx has ended, it joins no batch.
+	ctx     context.Context
 	claim   *Claim
 	hold    *Hold
 	refused error
@@ -114,6 +115,11 @@ func (b *batcher) take(now time.Time) (batch []*entry, nextRetry time.Time) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.queue = slices.DeleteFunc(b.queue, func(e *entry) bool {
+		if e.claim != nil && e.ctx.Err() != nil {
+			e.err = e.ctx.Err()
+			close(e.done)
+			return true
+		}
 		if e.retryAt.After(now) {
 			if nextRetry.IsZero() || e.retryAt.Before(nextRetry) {
 				nextRetry = e.retryAt

@@ -61,17 +61,23 @@ func (l *Ledger) lapse(ctx context.Context) error {
 		if len(expired) == 0 {
 			return db.ForgetLapsedHolds(ctx)
 		}
-		var ids []uuid.UUID
 		var subjects []string
 		for _, h := range expired {
-			ids, subjects = append(ids, h.ID), append(subjects, h.Subject)
+			subjects = append(subjects, h.Subject)
 		}
 		var lapsed settlements
-		err = l.settleAlone(ctx, subjects, &lapsed, func(q *queries.Queries) error {
+		err = settleAlone(ctx, db, subjects, &lapsed, func(q *queries.Queries, busy []string) error {
+			var ids []uuid.UUID
+			for _, h := range expired {
+				if !slices.Contains(busy, h.Subject) {
+					ids = append(ids, h.ID)
+				}
+			}
 			holds, err := q.LapseHolds(ctx, ids)
 			for _, h := range holds {
+				requests := min(h.Tokens, 1)
 				lapsed.add(h.ID, figures.Counts{
-					Requests: 1, EstimatedRequests: 1,
+					Requests: requests, EstimatedRequests: requests,
 					InputTokens: h.EstimatedInputTokens, OutputTokens: h.EstimatedOutputTokens, CostMicros: h.EstimatedCostMicros,
 				})
 			}
@@ -80,8 +86,10 @@ func (l *Ledger) lapse(ctx context.Context) error {
 		if err != nil || len(lapsed.Ids) == 0 {
 			return err
 		}
-		l.config.Metrics.Lapsed(len(lapsed.Ids))
-		l.config.Log.Warn("counted questions by estimate, since their replica fell silent", "questions", len(lapsed.Ids))
+		if questions := len(slices.DeleteFunc(lapsed.Requests, func(n int64) bool { return n == 0 })); questions > 0 {
+			l.config.Metrics.Lapsed(questions)
+			l.config.Log.Warn("counted questions by estimate, since their replica fell silent", "questions", questions)
+		}
 	}
 }
 
@@ -92,7 +100,10 @@ func (l *Ledger) replaceEstimate(h *Hold, counts figures.Counts) error {
 	defer cancel()
 	return l.config.DB.WhileUp(ctx, func(ctx context.Context) error {
 		var difference settlements
-		return l.settleAlone(ctx, []string{h.subject}, &difference, func(q *queries.Queries) error {
+		return settleAlone(ctx, l.config.DB.Ledger, []string{h.subject}, &difference, func(q *queries.Queries, busy []string) error {
+			if len(busy) > 0 {
+				return postgres.ErrLocked
+			}
 			reopened, err := q.ReopenHold(ctx, h.ID)
 			for _, estimate := range reopened {
 				counts.Requests--
@@ -108,16 +119,23 @@ func (l *Ledger) replaceEstimate(h *Hold, counts figures.Counts) error {
 }
 
 // settleAlone settles outside the batches, for the rare cases in which what to
-// count must first be read. Under the people's locks, fill adds it to s.
-func (l *Ledger) settleAlone(ctx context.Context, subjects []string, s *settlements, fill func(*queries.Queries) error) error {
-	return l.config.DB.Tx(ctx, func(q *queries.Queries) error {
-		if _, err := q.LockSubjects(ctx, subjects); err != nil {
+// count must first be read. It locks the people who are free, and fill adds to s for all but the busy ones.
+func settleAlone(ctx context.Context, db *postgres.DB, subjects []string, s *settlements, fill func(q *queries.Queries, busy []string) error) error {
+	return db.Tx(ctx, func(q *queries.Queries) error {
+		locks, err := q.TryLockPeople(ctx, subjects)
+		if err != nil {
 			return err
 		}
-		if err := fill(q); err != nil || len(s.Ids) == 0 {
+		var busy []string
+		for _, person := range locks {
+			if !person.Locked {
+				busy = append(busy, person.Subject)
+			}
+		}
+		if err := fill(q, busy); err != nil || len(s.Ids) == 0 {
 			return err
 		}
-		_, err := q.SettleHolds(ctx, queries.SettleHoldsParams(*s))
+		_, err = q.SettleHolds(ctx, queries.SettleHoldsParams(*s))
 		return err
 	})
 }

@@ -18,12 +18,14 @@ WHERE h.lease_until < now()
 LIMIT @most::bigint;
 
 -- name: LapseHolds :many
--- Notes those of the holds that are still expired, and returns what to settle them at.
-INSERT INTO lapsed_holds (id, account, day, assistant, estimated_input_tokens, estimated_output_tokens, estimated_cost_micros)
-SELECT h.id, h.account, h.day, h.assistant, h.estimated_input_tokens, h.estimated_output_tokens, h.estimated_cost_micros
-FROM holds h WHERE h.id = ANY(@ids::uuid[]) AND h.lease_until < now()
-FOR UPDATE SKIP LOCKED
-RETURNING id, estimated_input_tokens, estimated_output_tokens, estimated_cost_micros;
+-- Returns what to settle those of the holds at that are still expired, and notes
+-- them for a late settlement. A hold of no tokens was only a placeholder.
+WITH expired AS (SELECT * FROM holds h WHERE h.id = ANY(@ids::uuid[]) AND h.lease_until < now() FOR UPDATE SKIP LOCKED),
+noted AS (
+    INSERT INTO lapsed_holds (id, account, day, assistant, estimated_input_tokens, estimated_output_tokens, estimated_cost_micros)
+    SELECT id, account, day, assistant, estimated_input_tokens, estimated_output_tokens, estimated_cost_micros FROM expired WHERE tokens > 0
+)
+SELECT id, tokens, estimated_input_tokens, estimated_output_tokens, estimated_cost_micros FROM expired;
 
 -- name: ReopenHold :many
 -- Makes a lapsed hold one that can be settled again, and returns what was counted for it.

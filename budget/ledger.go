@@ -33,6 +33,8 @@ type Config struct {
 	DB *postgres.DB
 	// MaxAtOnce is how many questions a person may have in flight.
 	MaxAtOnce int
+	// Currency, if set, must be the database's for a question to be admitted.
+	Currency string
 	// Lease is how long a hold outlives its replica.
 	Lease time.Duration
 	// Now says which day it is. Leases run on the database's clock.

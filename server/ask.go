@@ -31,7 +31,7 @@ func (s *Server) ask(ctx context.Context, call *gate.Call, req *pb.AskRequest, x
 	if err != nil {
 		return err
 	}
-	run, err := s.config.Agent.Start(agent.Task{Caller: call.Person, Request: requestFrom(req), Mode: mode})
+	run, err := s.config.Agent.Start(agent.Task{Caller: call.Person, Request: requestFrom(req), Mode: mode, Share: call.Share})
 	if err != nil {
 		return err
 	}
@@ -44,15 +44,9 @@ func (s *Server) ask(ctx context.Context, call *gate.Call, req *pb.AskRequest, x
 	out := stream.NewOutbox(askFormat, x.send, x.credit(), s.config.Heartbeat)
 	defer func() { err = cmp.Or(err, out.Close(s.config.Stall)) }()
 	out.Add(&pb.AskResponse{Event: &pb.AskResponse_Started{Started: startedOf(run.Question)}})
-	sink := stream.SinkFunc(func(e stream.Event) {
-		if e.Kind == stream.Progress {
-			call.Share.SetAnswer(e.Bytes)
-		}
-		out.Put(e)
-	})
 	for more := true; more; more = run.Next(ctx) {
 		if run.Question != nil {
-			run.AskModel(sink)
+			run.AskModel(out)
 			continue
 		}
 		out.Add(&pb.AskResponse{Event: &pb.AskResponse_ToolStarted{ToolStarted: wire.CallOf(*run.Call)}})

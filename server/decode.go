@@ -16,8 +16,13 @@ import (
 	"github.com/stipend/stipend/internal/refusal"
 )
 
-// maxValues bounds what a request can unfold into: two bytes on the wire can be a hundred in memory.
-const maxValues = 200_000
+const (
+	// maxValues bounds what a request can unfold into: two bytes on the wire can be bytesPerValue in memory.
+	maxValues     = 200_000
+	bytesPerValue = 160
+	// A request of up to uninspected bytes cannot unfold into much.
+	uninspected = 8 << 10
+)
 
 // A rawRequest is a request's message as it came.
 type rawRequest struct {
@@ -25,17 +30,44 @@ type rawRequest struct {
 	json bool
 }
 
+// decode turns bytes that the call's share has counted into a message, and lets go of them.
 func (r *rawRequest) decode(call *gate.Call, message proto.Message) error {
-	if !r.json {
-		if err := call.ReserveRequest(len(r.data)); err != nil {
+	defer call.Share.FreeCopies()
+	data := r.data
+	r.data = nil
+	if !r.json && len(data) > call.Rule.MaxRequest {
+		return call.TooLarge()
+	}
+	if len(data) > uninspected {
+		values, err := countValues(data, r.json, message)
+		if err == nil {
+			err = call.Share.Reserve(values * bytesPerValue)
+		}
+		if err != nil {
 			return err
 		}
-		return decodeProto(r.data, message)
 	}
-	if err := decodeJSON(r.data, message); err != nil {
-		return err
+	if !r.json {
+		return decodeProto(data, message)
 	}
-	return call.ReserveRequest(proto.Size(message))
+	err := decodeJSON(data, message)
+	if err == nil && proto.Size(message) > call.Rule.MaxRequest {
+		return call.TooLarge()
+	}
+	return err
+}
+
+// countValues counts a message's values without unfolding it, and refuses too many.
+func countValues(data []byte, json bool, message proto.Message) (int, error) {
+	var in inspection
+	if !json {
+		if fault := in.walk(data, message.ProtoReflect().Descriptor()); fault != nil {
+			return 0, withField(fault)
+		}
+	} else if in.values = jsonValues(data); in.values > maxValues {
+		return 0, tooManyValues().At("request")
+	}
+	return in.values, nil
 }
 
 func badFraming() error {
@@ -47,14 +79,8 @@ func tooManyValues() *refusal.Error {
 }
 
 func decodeProto(wire []byte, message proto.Message) error {
-	check := func() *refusal.Error { return new(inspection).walk(wire, message.ProtoReflect().Descriptor()) }
-	if len(wire) > 2*maxValues {
-		if fault := check(); fault != nil {
-			return withField(fault)
-		}
-	}
 	if proto.Unmarshal(wire, message) != nil {
-		return withField(cmp.Or(check(), unreadable()))
+		return withField(cmp.Or(new(inspection).walk(wire, message.ProtoReflect().Descriptor()), unreadable()))
 	}
 	return nil
 }
@@ -123,9 +149,6 @@ var jsonFault = regexp.MustCompile(`\(line \d+:\d+\)(: (unknown field "[\w.-]{1,
 func decodeJSON(data []byte, message proto.Message) error {
 	if len(bytes.TrimSpace(data)) == 0 {
 		return nil
-	}
-	if len(data) > 2*maxValues && jsonValues(data) > maxValues {
-		return tooManyValues().At("request")
 	}
 	if err := protojson.Unmarshal(data, message); err != nil {
 		return refusal.New(refusal.Malformed, "The body is not the JSON of a %s %s.",

@@ -1,28 +1,32 @@
 package server
 
 import (
-	"encoding/binary"
-	"errors"
-	"io"
+	"math"
+	"slices"
 	"time"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/encoding"
+	grpcproto "google.golang.org/grpc/encoding/proto"
 	"google.golang.org/grpc/keepalive"
-	"google.golang.org/grpc/mem"
 	"google.golang.org/grpc/metadata"
+	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/stipend/stipend/internal/gate"
-	"github.com/stipend/stipend/internal/refusal"
 )
 
-// grpcCredit is well within the 64 KiB that grpc-go queues for a stream before a send blocks.
-const grpcCredit = 32 << 10
+// reflectionBytes is what a reflection stream can have queued, in and out.
+const reflectionBytes = 192 << 10
 
 func (s *Server) newGRPCServer() *grpc.Server {
 	options := []grpc.ServerOption{
+		grpc.ForceServerCodecV2(replyCodec{encoding.GetCodecV2(grpcproto.Name)}),
 		grpc.MaxHeaderListSize(64 << 10),
+		grpc.ConnectionTimeout(handshakeTimeout),
+		// A client queues what is past this, so it lies above all that the gate lets in.
+		grpc.MaxConcurrentStreams(uint32(min(s.capacity.MaxCalls(), math.MaxInt32))),
 		// Most calls are short, and need not grow a new goroutine's stack.
 		grpc.NumStreamWorkers(64),
 		// Fixed windows spare a ping after each request. They widen by themselves
@@ -47,65 +51,68 @@ func (s *Server) addGRPC(api service) {
 		desc.Streams = append(desc.Streams, grpc.StreamDesc{
 			StreamName: m.name, ServerStreams: m.stream != nil,
 			Handler: func(_ any, stream grpc.ServerStream) error {
-				ctx, share := stream.Context(), s.capacity.Open(nil)
-				defer share.Release()
-				return grpcStatus(s.serve(ctx, share, m, metadata.ValueFromIncomingContext(ctx, "authorization"), grpcExchange{stream})).Err()
+				return s.serveGRPC(stream, func(x *grpcExchange) error {
+					ctx := stream.Context()
+					return s.serve(ctx, x.share, m, metadata.ValueFromIncomingContext(ctx, "authorization"), x)
+				})
 			},
 		})
 	}
 	s.grpc.RegisterService(desc, nil)
 }
 
-type grpcExchange struct{ stream grpc.ServerStream }
-
-// rawStream is what grpc-go's transport stream can do beyond its public interface.
-// RecvMsg reads a whole message before anyone can see its length, so it could not
-// refuse one unread. Every test of the API fails if these methods change.
-type rawStream interface {
-	ReadMessageHeader(header []byte) error
-	Read(n int) (mem.BufferSlice, error)
+// builtIn registers one of gRPC's own services, whose calls then take the gate's rule of that name.
+type builtIn struct {
+	server *Server
+	rule   string
 }
 
-func (x grpcExchange) receive(call *gate.Call, request proto.Message) error {
-	raw := grpc.ServerTransportStreamFromContext(x.stream.Context()).(rawStream)
-	var header [5]byte // a flag for compression, and the length
-	if err := raw.ReadMessageHeader(header[:]); err != nil {
-		return grpcReadError(err)
+func (b builtIn) GetServiceInfo() map[string]grpc.ServiceInfo { return b.server.grpc.GetServiceInfo() }
+
+func (b builtIn) RegisterService(original *grpc.ServiceDesc, impl any) {
+	desc := &grpc.ServiceDesc{ServiceName: original.ServiceName, Metadata: original.Metadata, Streams: slices.Clone(original.Streams)}
+	for _, m := range original.Methods {
+		desc.Streams = append(desc.Streams, grpc.StreamDesc{StreamName: m.MethodName, Handler: func(impl any, stream grpc.ServerStream) error {
+			reply, err := m.Handler(impl, stream.Context(), stream.RecvMsg, nil)
+			if err != nil {
+				return err
+			}
+			return stream.SendMsg(reply)
+		}})
 	}
-	if header[0] != 0 {
-		return badFraming()
+	for i, m := range desc.Streams {
+		desc.Streams[i].Handler = func(_ any, stream grpc.ServerStream) error {
+			return b.server.serveGRPC(stream, func(x *grpcExchange) error {
+				call, err := b.server.gate.Enter(stream.Context(), x.share, b.rule, nil)
+				if err == nil && m.ClientStreams {
+					err = x.share.Reserve(reflectionBytes)
+				}
+				if err == nil {
+					err = m.Handler(impl, &gatedStream{stream, x, call, !m.ClientStreams})
+				}
+				if _, own := status.FromError(err); own {
+					return err
+				}
+				return b.server.gate.FailureOf(stream.Context(), b.rule, err)
+			})
+		}
 	}
-	size := int(min(binary.BigEndian.Uint32(header[1:]), gate.MaxQuestion+1))
-	if err := call.ReserveRequest(size); err != nil {
-		return err
-	}
-	frames, err := raw.Read(size)
-	if err != nil {
-		return grpcReadError(err)
-	}
-	// A pool would round a large request up, and then keep it.
-	wire := frames.Materialize()
-	frames.Free()
-	if err := raw.ReadMessageHeader(header[:]); err == nil {
-		return refusal.New(refusal.Malformed, "This call takes one request.").At("request")
-	} else if !errors.Is(err, io.EOF) {
-		return grpcReadError(err)
-	}
-	return decodeProto(wire, request)
+	b.server.grpc.RegisterService(desc, nil)
 }
 
-func grpcReadError(err error) error {
-	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
-		return badFraming()
-	}
-	return gate.ErrClientGone
+// A gatedStream reads and writes within a call's limits.
+type gatedStream struct {
+	grpc.ServerStream
+	x          *grpcExchange
+	call       *gate.Call
+	oneRequest bool
 }
 
-func (x grpcExchange) send(message proto.Message) error {
-	if x.stream.SendMsg(message) != nil {
-		return gate.ErrClientGone
+func (s *gatedStream) RecvMsg(m any) error {
+	if s.oneRequest {
+		return s.x.receive(s.call, m.(proto.Message))
 	}
-	return nil
+	return s.x.read(s.call, m.(proto.Message), false)
 }
 
-func (grpcExchange) credit() int { return grpcCredit }
+func (s *gatedStream) SendMsg(m any) error { return s.x.send(m.(proto.Message)) }

@@ -29,7 +29,8 @@ func (s *Server) unready() string {
 func (s *Server) addProbes() {
 	metrics := s.config.Metrics
 	metrics.Gauge("open_questions", "Questions that this replica has open.", func() float64 { return float64(s.capacity.Streams()) })
-	metrics.Gauge("buffered_bytes", "The size of the open questions and their answers.", func() float64 { return float64(s.capacity.Bytes()) })
+	metrics.Gauge("buffered_bytes", "The size of the requests, answers and unsent replies in memory.", func() float64 { return float64(s.capacity.Bytes()) })
+	metrics.Gauge("open_connections", "Connections that clients have to this replica.", func() float64 { return float64(s.capacity.Connections()) })
 	metrics.Gauge("ready", "1 if this replica can take a question now.", func() float64 {
 		if s.Ready() {
 			return 1

@@ -2,8 +2,10 @@ package server
 
 import (
 	"context"
+	"errors"
 	"io"
 	"log/slog"
+	"net"
 	"net/http"
 	"sync"
 	"time"
@@ -21,9 +23,6 @@ import (
 // grpc.Server's own ServeHTTP, which reads a body before anyone has checked the
 // token, buffers it without a limit, and cannot drain.
 
-// uploadTimeout is how long a request's body may take.
-const uploadTimeout = 5 * time.Minute
-
 var connectErrors = connect.NewErrorWriter()
 
 func (s *Server) newHTTPServer() *http.Server {
@@ -33,42 +32,37 @@ func (s *Server) newHTTPServer() *http.Server {
 	protocols.SetUnencryptedHTTP2(true)
 	return &http.Server{
 		Handler: http.HandlerFunc(s.serveHTTP), Protocols: protocols, MaxHeaderBytes: 64 << 10,
-		TLSConfig: s.config.TLS.Clone(), ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 5 * time.Minute,
+		TLSConfig: s.config.TLS.Clone(), ReadHeaderTimeout: handshakeTimeout, IdleTimeout: 5 * time.Minute,
+		ConnContext: func(ctx context.Context, conn net.Conn) context.Context {
+			return context.WithValue(ctx, connKey{}, capacity.ConnAt(conn.RemoteAddr()))
+		},
 		ErrorLog: slog.NewLogLogger(s.config.Log.Handler(), slog.LevelDebug),
 	}
 }
 
-type shareKey struct{}
-
-func (s *Server) serveHTTP(w http.ResponseWriter, r *http.Request) {
-	share := s.capacity.Open(nil)
-	defer share.Release()
-	s.mux.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), shareKey{}, share)))
-}
-
-func shareOf(r *http.Request) *capacity.Share { return r.Context().Value(shareKey{}).(*capacity.Share) }
-
 // addHTTP serves a method over HTTP. The gate comes before any framing, and so before the body is read.
 func (s *Server) addHTTP(m *method) {
-	framed := connectHandler(m)
 	// JSON carries images as base64.
-	maxBody := int64(gate.RuleOf(m.name).MaxRequest/3*4 + 1<<20)
+	maxRequest := gate.RuleOf(m.name).MaxRequest
+	maxBody := int64(maxRequest/3*4 + min(maxRequest, 1<<20))
+	framed := connectHandler(m, int(maxBody))
 	s.mux.HandleFunc(m.path, func(w http.ResponseWriter, r *http.Request) {
 		if s.answerOrigin(w, r) {
 			return
 		}
-		call, err := s.gate.Enter(r.Context(), shareOf(r), m.name, r.Header.Values("Authorization"))
+		client := clientOf(r)
+		call, err := s.gate.Enter(r.Context(), client.share, m.name, r.Header.Values("Authorization"))
 		if err == nil && r.ContentLength > maxBody {
 			err = call.TooLarge()
+		}
+		if err == nil {
+			err = client.reserveBody(0)
 		}
 		if err != nil {
 			_ = connectErrors.Write(w, r, connectError(call.End(r.Context(), err)))
 			return
 		}
-		x := &httpExchange{server: s, method: m, call: call, controller: http.NewResponseController(w)}
-		if r.ContentLength != 0 {
-			_ = x.controller.SetReadDeadline(time.Now().Add(uploadTimeout))
-		}
+		x := &httpExchange{server: s, method: m, call: call, client: client}
 		r = r.WithContext(context.WithValue(r.Context(), exchangeKey{}, x))
 		r.Body = &boundedBody{ReadCloser: r.Body, left: maxBody, x: x}
 		w.Header().Set("Cache-Control", "no-store")
@@ -78,6 +72,9 @@ func (s *Server) addHTTP(m *method) {
 		} else {
 			framed.ServeHTTP(w, r)
 		}
+		if !x.ended && x.refused != nil {
+			_ = call.End(r.Context(), x.refused) // Connect has answered by itself
+		}
 	})
 }
 
@@ -85,12 +82,12 @@ type exchangeKey struct{}
 
 // An httpExchange is a call over HTTP. Its framing sets read and, for a stream, write.
 type httpExchange struct {
-	server     *Server
-	method     *method
-	call       *gate.Call
-	controller *http.ResponseController
-	read       func() (*rawRequest, error)
-	write      func(proto.Message) error
+	server *Server
+	method *method
+	call   *gate.Call
+	client *httpClient
+	read   func() (*rawRequest, error)
+	write  func(proto.Message) error
 	// refused is why the body was not read to its end.
 	refused *refusal.Error
 
@@ -103,7 +100,7 @@ func (x *httpExchange) handle(ctx context.Context) (proto.Message, error) {
 	reply, err := x.server.handle(ctx, x.call, x.method, x)
 	if !x.mu.TryLock() {
 		// A send is stuck on a client that has stopped reading.
-		_ = x.controller.SetWriteDeadline(time.Now())
+		x.client.Abort()
 		x.mu.Lock()
 	}
 	defer x.mu.Unlock()
@@ -113,7 +110,7 @@ func (x *httpExchange) handle(ctx context.Context) (proto.Message, error) {
 
 func (x *httpExchange) receive(call *gate.Call, request proto.Message) error {
 	body, err := x.read()
-	_ = x.controller.SetReadDeadline(time.Time{})
+	_ = x.client.controller().SetReadDeadline(time.Time{})
 	switch {
 	case err == nil:
 		return body.decode(call, request)
@@ -139,7 +136,7 @@ func (x *httpExchange) send(message proto.Message) error {
 // credit is none: over HTTP, any write can block.
 func (*httpExchange) credit() int { return 0 }
 
-// boundedBody refuses a body that grows past its limit without having said its length.
+// boundedBody refuses a body that has not said its length, once it grows past its limit or its share.
 type boundedBody struct {
 	io.ReadCloser
 	left int64
@@ -147,9 +144,15 @@ type boundedBody struct {
 }
 
 func (b *boundedBody) Read(p []byte) (int, error) {
+	if b.x.refused != nil {
+		return 0, connectError(gate.Refuse(b.x.refused))
+	}
 	n, err := b.ReadCloser.Read(p)
+	b.x.refused, _ = errors.AsType[*refusal.Error](err)
 	if b.left -= int64(n); b.left < 0 {
 		b.x.refused = b.x.call.TooLarge()
+	}
+	if b.x.refused != nil {
 		// Connect answers a unary call by itself when its body cannot be read.
 		return n, connectError(gate.Refuse(b.x.refused))
 	}

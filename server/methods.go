@@ -106,10 +106,12 @@ func (s *Server) handle(ctx context.Context, call *gate.Call, m *method, x excha
 	if err := x.receive(call, request); err != nil {
 		return nil, err
 	}
-	if call.Request, ctx = request, call.Context(ctx); m.stream != nil {
+	if ctx = call.Context(ctx); m.stream != nil {
+		call.Request = request
 		return nil, m.stream(ctx, call, x)
 	}
 	err = s.config.DB.WhileUp(ctx, func(ctx context.Context) (err error) {
+		call.Request = request
 		reply, err = m.unary(ctx, call)
 		return err
 	})

@@ -61,12 +61,17 @@ type Options struct {
 	OperatorScope, RetentionScope, PersonScope string
 	// Heartbeat is the longest silence on a stream.
 	Heartbeat time.Duration
-	// Stall is how long an ended answer waits for a client that has stopped reading.
+	// Stall is the longest wait for a client that has stopped reading or sending.
 	Stall time.Duration
 	// MaxOpen and MaxBuffered cap this replica's open questions and their bytes.
 	MaxOpen, MaxBuffered int64
 	// MaxAtOnce is how many questions a person may have in flight.
 	MaxAtOnce int
+	// MaxConnections and MaxAnonymous cap the replica's connections, and its connections
+	// and calls without a token. Here and in a person's limits, zero is the default.
+	MaxConnections, MaxAnonymous int64
+	// A person's calls at once and bytes in memory on this replica, and both by the second.
+	PersonMaxCalls, PersonMaxBuffered, PersonCallRate, PersonByteRate int64
 	// Origins are those whose pages may call from a browser. "*" is all.
 	Origins []string
 	// MetricsElsewhere keeps /metrics off the API's address.
@@ -74,6 +79,13 @@ type Options struct {
 	// SampleData has the console say that its figures are made up.
 	SampleData bool
 }
+
+const (
+	// handshakeTimeout is how long a client may take for TLS, and for a request's headers over HTTP/1.
+	handshakeTimeout = 10 * time.Second
+	// uploadPiece is how much of a request must come within each Stall.
+	uploadPiece = 1 << 20
+)
 
 // Server serves the API over gRPC on one address, and over HTTP on another.
 type Server struct {
@@ -87,7 +99,11 @@ type Server struct {
 
 // New returns a Server, which is not ready before Prepared is called.
 func New(config Config) *Server {
-	s := &Server{config: config, mux: http.NewServeMux(), capacity: capacity.NewPool(capacity.Limits{Open: config.MaxOpen, Bytes: config.MaxBuffered, QuestionsEach: int64(config.MaxAtOnce)})}
+	s := &Server{config: config, mux: http.NewServeMux(), capacity: capacity.NewPool(capacity.Limits{
+		Open: config.MaxOpen, Bytes: config.MaxBuffered, Anonymous: config.MaxAnonymous, Connections: config.MaxConnections,
+		QuestionsEach: int64(config.MaxAtOnce), CallsEach: config.PersonMaxCalls, CallRate: config.PersonCallRate,
+		BytesEach: config.PersonMaxBuffered, ByteRate: config.PersonByteRate,
+	})}
 	s.gate = gate.New(gate.Config{
 		Verifier: config.Verifier, OperatorScope: config.OperatorScope, RetentionScope: config.RetentionScope, PersonScope: config.PersonScope,
 		StoreConversations: config.StoreConversations, Metrics: config.Metrics, Log: config.Log,
@@ -103,8 +119,8 @@ func New(config Config) *Server {
 	}
 	s.addConsole(byPath)
 	s.addProbes()
-	healthpb.RegisterHealthServer(s.grpc, &healthAPI{server: s})
-	reflection.Register(s.grpc)
+	healthpb.RegisterHealthServer(builtIn{s, gate.Health}, &healthAPI{server: s})
+	reflection.Register(builtIn{s, gate.Reflection})
 	return s
 }
 
@@ -113,8 +129,9 @@ func (s *Server) Prepared() { s.gate.Prepared.Store(true) }
 
 // Serve serves until Shutdown, or until a listener fails.
 func (s *Server) Serve(grpcListener, httpListener net.Listener) error {
+	httpListener = s.capacity.Listen(httpListener)
 	failed := make(chan error, 2)
-	go func() { failed <- s.grpc.Serve(grpcListener) }()
+	go func() { failed <- s.grpc.Serve(grpcConns{s.capacity.Listen(grpcListener)}) }()
 	go func() {
 		if s.config.TLS != nil {
 			failed <- s.http.ServeTLS(httpListener, "", "")

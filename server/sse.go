@@ -39,7 +39,7 @@ func (x *httpExchange) serveEvents(w http.ResponseWriter, r *http.Request) {
 		if _, err := fmt.Fprintf(w, "%s\ndata: %s\n\n", head, data); err != nil {
 			return err
 		}
-		return x.controller.Flush()
+		return x.client.FlushError()
 	}
 	x.read = func() (*rawRequest, error) {
 		data, err := io.ReadAll(r.Body)

@@ -15,6 +15,7 @@ import (
 	"sync"
 
 	"github.com/stipend/stipend/assistants"
+	"github.com/stipend/stipend/internal/capacity"
 	"github.com/stipend/stipend/internal/llm"
 	"github.com/stipend/stipend/internal/people"
 	"github.com/stipend/stipend/internal/refusal"
@@ -84,6 +85,8 @@ type Task struct {
 	Mode *Mode
 	// Permissions is nil where there is no one to ask. `ask` tools are then not offered.
 	Permissions *Permissions
+	// Share counts the answers and the tools' replies.
+	Share *capacity.Share
 	// SoFar is the result of an earlier run that stopped to wait.
 	SoFar Result
 }

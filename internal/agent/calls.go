@@ -31,8 +31,9 @@ func (r *Run) nextCall(ctx context.Context) error {
 		}
 	}
 	if r.refused == nil {
-		// The model call that asked for the tool may have been admitted long ago.
-		if _, err := r.agent.assistants.StillAllowed(ctx, r.Account, r.task.Request.Assistant); err != nil {
+		// This also checks the person's access: the model call that asked for the tool may have been admitted long ago.
+		var err error
+		if r.vacate, err = r.agent.assistants.Occupy(ctx, r.task.Caller, r.Account, r.Assistant); err != nil {
 			return err
 		}
 	}
@@ -45,7 +46,9 @@ func (r *Run) CallTool(ctx context.Context) Outcome {
 	outcome := r.refused
 	if outcome == nil {
 		outcome = r.invoke(ctx, r.tool, r.Call.Input)
+		r.leavePlace()
 	}
+	r.setSize(r.size + len(outcome.Output))
 	outcome.CallID, outcome.Name = r.Call.ID, r.Call.Name
 	if r.Added[len(r.Added)-1].Role != llm.User {
 		r.Added = append(r.Added, llm.Message{Role: llm.User})
@@ -56,6 +59,13 @@ func (r *Run) CallTool(ctx context.Context) Outcome {
 		r.err = refusal.ShutDown()
 	}
 	return *outcome
+}
+
+func (r *Run) leavePlace() {
+	if r.vacate != nil {
+		r.vacate()
+		r.vacate = nil
+	}
 }
 
 // check returns a call's tool, or an outcome that tells the model what to correct.

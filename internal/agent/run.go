@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strings"
@@ -38,9 +39,14 @@ type Run struct {
 	// tool is that of Call. Where the call is not to be made, refused is its outcome.
 	tool    ModeTool
 	refused *Outcome
-	err     error
+	// vacate gives back the place that Call has among the person's questions at once, or is nil.
+	vacate func()
+	// size is that of the answers and results that the run has gathered.
+	size int
+	err  error
 	// sessions are this run's own, so that no server keeps one person's state for another.
 	sessions map[*ToolServer]*session
+	replies  replyCounter
 }
 
 // Next checks and admits the next step, and reports whether there is one. There is
@@ -68,6 +74,7 @@ func (r *Run) Close(cause error) {
 	if r.Question != nil {
 		r.Question.Cancel(cause)
 	}
+	r.leavePlace()
 	for server := range r.sessions {
 		r.closeSession(server)
 	}
@@ -100,7 +107,14 @@ func (r *Run) offeredTools(ctx context.Context) (tools []llm.Tool) {
 // AskModel takes the step that is a model call, and reads its answer to the end.
 func (r *Run) AskModel(sink stream.Sink) {
 	var answer assistants.Answer
-	answer, r.err = r.Question.Run(sink)
+	before := r.size
+	answer, r.err = r.Question.Run(stream.SinkFunc(func(e stream.Event) {
+		if e.IsDelta() {
+			sink.Put(e)
+		} else {
+			r.setSize(before + e.Bytes)
+		}
+	}))
 	r.addUsage(answer)
 	if r.err != nil {
 		return
@@ -112,13 +126,24 @@ func (r *Run) AskModel(sink stream.Sink) {
 	}
 }
 
+// setSize tells the share in steps, since all of a replica's shares have one lock.
+func (r *Run) setSize(size int) {
+	if size>>10 != r.size>>10 {
+		r.task.Share.SetAnswer(size)
+	}
+	r.size = size
+}
+
 // addUsage makes an answer the run's last, with the usage, cost and latency of all.
 func (r *Run) addUsage(answer assistants.Answer) {
 	if len(r.Added) > 0 {
-		// A call that failed at no cost must not make the sums unreported.
+		// A call that failed at no cost must not make the sums unreported, or hide the call that they are of.
 		if r.err == nil || answer.Usage.Input+answer.Usage.Output > 0 {
 			r.Usage = r.Usage.Plus(answer.Usage)
+		} else {
+			answer.Evidence.Model, answer.Evidence.Lane, answer.Evidence.RequestID = r.Evidence.Model, r.Evidence.Lane, r.Evidence.RequestID
 		}
+		answer.Stop = cmp.Or(answer.Stop, r.Stop)
 		answer.Usage, answer.CostMicros = r.Usage, answer.CostMicros+r.CostMicros
 		answer.Evidence.Latency += r.Evidence.Latency
 	}

@@ -26,6 +26,8 @@ const (
 	resumeTries = 2
 )
 
+var errToolTimeout = errors.New("the tool took too long")
+
 // A session is a connection to a tool server, for one person or for listing.
 type session struct {
 	*mcp.ClientSession
@@ -103,8 +105,9 @@ func (t sessionTransport) RoundTrip(r *http.Request) (*http.Response, error) {
 // invoke runs a tool. A call that fails is not tried again: it may have had its effect.
 func (r *Run) invoke(ctx context.Context, tool ModeTool, arguments string) *Outcome {
 	began, box := time.Now(), r.agent.servers[tool.Server]
-	ctx, cancel := context.WithTimeout(ctx, tool.Server.Timeout)
+	ctx, cancel := context.WithTimeoutCause(ctx, tool.Server.Timeout, errToolTimeout)
 	defer cancel()
+	r.replies.begin(r.task.Share)
 	defer context.AfterFunc(r.agent.running, cancel)()
 
 	var result *mcp.CallToolResult
@@ -117,10 +120,14 @@ func (r *Run) invoke(ctx context.Context, tool ModeTool, arguments string) *Outc
 		result, err = s.CallTool(ctx, &mcp.CallToolParams{Name: tool.Name, Arguments: json.RawMessage(arguments)})
 	}
 	var outcome *Outcome
+	tooLarge := r.replies.end()
 	switch refused, fromServer := errors.AsType[*jsonrpc.Error](err); {
 	case err == nil:
 		outcome = outcomeOf(result)
-	case errors.Is(ctx.Err(), context.DeadlineExceeded):
+	case tooLarge:
+		outcome = failed(codeUnavailable, "The tool's reply is too large to take now. It may still have had its effect.")
+		r.closeSession(tool.Server)
+	case errors.Is(context.Cause(ctx), errToolTimeout):
 		outcome = failed(codeTimeout, fmt.Sprintf("The tool did not answer within %v. It may still have had its effect.", tool.Server.Timeout))
 	case ctx.Err() != nil:
 		outcome = new(Interrupted("", ""))
@@ -159,7 +166,7 @@ func (r *Run) session(ctx context.Context, box *toolbox) (*session, error) {
 	if box.server.SendSubject {
 		who.Set("Stipend-Subject", url.PathEscape(r.task.Caller.Subject))
 	}
-	s, err := connect(ctx, box.server, box.transport, who)
+	s, err := connect(ctx, box.server, countingTransport{box.transport, &r.replies}, who)
 	if err == nil {
 		r.sessions[box.server] = s
 	}

@@ -72,12 +72,17 @@ func (s *Share) FreeCopies() {
 func (s *Share) SetAnswer(n int) {
 	s.pool.mu.Lock()
 	defer s.pool.mu.Unlock()
-	s.grow(int64(n) - s.answer)
-	s.answer = int64(n)
+	if s.keepers > 0 {
+		s.grow(int64(n) - s.answer)
+		s.answer = int64(n)
+	}
 }
 
 // Queue counts a reply until Sent, also past Release.
 func (s *Share) Queue(n int) {
+	if n == 0 {
+		return
+	}
 	s.pool.mu.Lock()
 	defer s.pool.mu.Unlock()
 	if s.keepers == 0 && s.unsent == 0 {
@@ -90,6 +95,9 @@ func (s *Share) Queue(n int) {
 
 // Sent says that queued bytes were written, or never will be.
 func (s *Share) Sent(n int) {
+	if n == 0 {
+		return
+	}
 	s.pool.mu.Lock()
 	defer s.pool.mu.Unlock()
 	s.grow(-int64(n))

@@ -36,16 +36,16 @@ type Limits struct {
 
 // The defaults lie well above what an app does for one person.
 const (
-	DefaultOpen        = 20_000
-	DefaultBytes       = 512 << 20
-	DefaultAnonymous   = 4096
-	DefaultConnections = 30_000
-	DefaultQuestions   = 4
-	DefaultCallsEach   = 64
-	DefaultCallRate    = 100
-	DefaultByteRate    = 8 << 20
-	// BytesPerQuestion, times a person's questions in flight, is their default for bytes.
-	BytesPerQuestion = 32 << 20
+	defaultOpen        = 20_000
+	defaultBytes       = 512 << 20
+	defaultAnonymous   = 4096
+	defaultConnections = 30_000
+	defaultQuestions   = 4
+	defaultCallsEach   = 64
+	defaultCallRate    = 100
+	defaultByteRate    = 8 << 20
+	// bytesPerQuestion, times a person's questions in flight, is their default for bytes.
+	bytesPerQuestion = 32 << 20
 )
 
 const (
@@ -60,12 +60,12 @@ const (
 )
 
 func (l Limits) withDefaults() Limits {
-	questions := cmp.Or(l.QuestionsEach, DefaultQuestions)
+	questions := cmp.Or(l.QuestionsEach, defaultQuestions)
 	return Limits{
-		Open: cmp.Or(l.Open, DefaultOpen), Bytes: cmp.Or(l.Bytes, DefaultBytes),
-		Anonymous: cmp.Or(l.Anonymous, DefaultAnonymous), Connections: cmp.Or(l.Connections, DefaultConnections),
-		QuestionsEach: questions, CallsEach: cmp.Or(l.CallsEach, DefaultCallsEach), CallRate: cmp.Or(l.CallRate, DefaultCallRate),
-		BytesEach: cmp.Or(l.BytesEach, questions*BytesPerQuestion), ByteRate: cmp.Or(l.ByteRate, DefaultByteRate),
+		Open: cmp.Or(l.Open, defaultOpen), Bytes: cmp.Or(l.Bytes, defaultBytes),
+		Anonymous: cmp.Or(l.Anonymous, defaultAnonymous), Connections: cmp.Or(l.Connections, defaultConnections),
+		QuestionsEach: questions, CallsEach: cmp.Or(l.CallsEach, defaultCallsEach), CallRate: cmp.Or(l.CallRate, defaultCallRate),
+		BytesEach: cmp.Or(l.BytesEach, questions*bytesPerQuestion), ByteRate: cmp.Or(l.ByteRate, defaultByteRate),
 	}
 }
 
@@ -90,18 +90,22 @@ type Pool struct {
 	// anonymous has the shares without an owner, oldest first, and nobody is their account.
 	anonymous list.List
 	nobody    account
+	// connections has all, oldest first.
+	connections list.List
 	// closing is closed when no more streams are taken, and idle when none is open after that.
 	closing, idle chan struct{}
 }
 
 // An account is what one owner has of the pool.
 type account struct {
+	owner  Owner
 	factor int64
 	// unread counts the calls that have ended, and whose replies their client has not taken.
 	streams, calls, unread int64
 	// bytes includes copies, which are held only while something is decoded.
 	bytes, copies      int64
 	callRate, byteRate pace.Bucket
+	connections        list.List
 }
 
 // NewPool returns an empty pool.
@@ -118,11 +122,11 @@ func (p *Pool) accountOf(owner Owner, now time.Time) *account {
 	}
 	if len(p.accounts) >= p.sweepAt {
 		maps.DeleteFunc(p.accounts, func(_ Owner, a *account) bool {
-			return a.streams+a.calls+a.unread == 0 && a.callRate.Full(now) && a.byteRate.Full(now)
+			return a.streams+a.calls+a.unread == 0 && a.connections.Len() == 0 && a.callRate.Full(now) && a.byteRate.Full(now)
 		})
 		p.sweepAt = 2*len(p.accounts) + 1024
 	}
-	a = &account{factor: 1}
+	a = &account{owner: owner, factor: 1}
 	if owner.Operator {
 		a.factor = operatorFactor
 	}
@@ -178,3 +182,9 @@ func busy() error {
 func tooMany(limit string, wait time.Duration, sentence string) error {
 	return refusal.New(refusal.TooManyAtOnce, "%s", sentence).With("limit", limit).After(wait)
 }
+
+// MaxCalls returns the most calls of all kinds that can be open.
+func (p *Pool) MaxCalls() int64 { return p.limits.Open + p.maxShortCalls() + p.limits.Anonymous }
+
+// maxShortCalls bounds the calls that are no streams. A low limit on questions does not lower it.
+func (p *Pool) maxShortCalls() int64 { return max(p.limits.Open, defaultOpen) }

@@ -18,6 +18,7 @@ type Client interface {
 type Share struct {
 	pool   *Pool
 	client Client
+	conn   *Conn
 
 	// The pool's lock guards these.
 	account *account
@@ -32,9 +33,9 @@ type Share struct {
 }
 
 // Open returns an anonymous share for a call that has just come, which must be
-// released. The client is nil for a call from within the process.
-func (p *Pool) Open(client Client) *Share {
-	s := &Share{pool: p, client: client, account: &p.nobody, keepers: 1}
+// released. Client and connection are nil for a call from within the process.
+func (p *Pool) Open(client Client, conn *Conn) *Share {
+	s := &Share{pool: p, client: client, conn: conn, account: &p.nobody, keepers: 1}
 	if client == nil {
 		return s
 	}
@@ -62,9 +63,29 @@ func (s *Share) dequeue() {
 // a turn or a watch: it may last long, and a replica that stops waits for it.
 func (s *Share) Claim(owner Owner, stream bool) error {
 	p, now := s.pool, time.Now()
+	var surplus *Conn
 	p.mu.Lock()
-	defer p.mu.Unlock()
 	a := p.accountOf(owner, now)
+	if s.conn != nil {
+		surplus = s.conn.assign(a)
+	}
+	err := s.claim(a, stream, now)
+	p.mu.Unlock()
+	if surplus != nil {
+		_ = surplus.Conn.Close()
+	}
+	return err
+}
+
+// Owner returns whose the share is. The subject is empty for an anonymous one.
+func (s *Share) Owner() Owner {
+	s.pool.mu.Lock()
+	defer s.pool.mu.Unlock()
+	return s.account.owner
+}
+
+func (s *Share) claim(a *account, stream bool, now time.Time) error {
+	p := s.pool
 	rate := pace.Rate{PerSecond: float64(a.factor * p.limits.CallRate), Burst: callBurstSeconds * time.Second}
 	switch wait := a.callRate.Wait(rate, now); {
 	case stream && p.Closed():
@@ -75,7 +96,7 @@ func (s *Share) Claim(owner Owner, stream bool) error {
 		return tooManyStreams("streams")
 	case !stream && a.calls+a.unread >= a.factor*p.limits.CallsEach:
 		return tooMany("calls_at_once", retryAfter, "You have too many calls open. Call again when one has ended.")
-	case !stream && p.calls >= max(p.limits.Open, DefaultOpen):
+	case !stream && p.calls >= p.maxShortCalls():
 		return busy()
 	case wait > 0:
 		return tooMany("calls_per_second", max(wait, retryAfter), "You are calling too often. Wait a moment.")
@@ -83,6 +104,7 @@ func (s *Share) Claim(owner Owner, stream bool) error {
 	a.callRate.Take(rate, 1, now)
 	s.dequeue()
 	s.account.bytes, a.bytes = s.account.bytes-s.bytes, a.bytes+s.bytes
+	s.account.copies, a.copies = s.account.copies-s.copies, a.copies+s.copies
 	s.account, s.stream = a, stream
 	s.count(1)
 	return nil
@@ -95,14 +117,16 @@ func tooManyStreams(limit string) error {
 // count adds to the open calls of the share's kind.
 func (s *Share) count(n int64) {
 	p, a := s.pool, s.account
-	switch {
-	case a == &p.nobody:
-	case !s.stream:
+	if a == &p.nobody {
+		return
+	}
+	if s.conn != nil {
+		s.conn.calls += int(n)
+	}
+	if !s.stream {
 		p.calls, a.calls = p.calls+n, a.calls+n
-	default:
-		if p.streams, a.streams = p.streams+n, a.streams+n; p.streams == 0 && p.Closed() {
-			close(p.idle)
-		}
+	} else if p.streams, a.streams = p.streams+n, a.streams+n; p.streams == 0 && p.Closed() {
+		close(p.idle)
 	}
 }
 

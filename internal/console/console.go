@@ -19,6 +19,7 @@ import (
 	pb "github.com/stipend/stipend/gen/stipend/v1"
 	"github.com/stipend/stipend/internal/capacity"
 	"github.com/stipend/stipend/internal/gate"
+	"github.com/stipend/stipend/internal/refusal"
 )
 
 //go:embed templates static
@@ -63,8 +64,6 @@ const (
 
 	// maxForm leaves room for the 10,000 people of one grant, and maxChatForm for a whole history.
 	maxForm, maxChatForm = 4 << 20, 32 << 20
-	// ioTimeout is how long a browser may take to send a body, or to take one write.
-	ioTimeout = time.Minute
 )
 
 // New returns the handler of everything under /console/.
@@ -109,9 +108,6 @@ func New(config Config) http.Handler {
 		header.Set("Referrer-Policy", "same-origin")
 		header.Set("Cross-Origin-Opener-Policy", "same-origin")
 		header.Set("Cache-Control", "no-store")
-		if r.ContentLength != 0 {
-			_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(ioTimeout))
-		}
 		sameOrigin.ServeHTTP(w, r)
 	})
 }
@@ -142,10 +138,12 @@ func action(act func(*http.Request) (outcome, error)) handler {
 
 func readForm(w http.ResponseWriter, r *http.Request, limit int64) error {
 	r.Body = http.MaxBytesReader(w, r.Body, limit)
-	if r.ParseForm() != nil {
-		return mistake("The form is too large, or came cut short.")
+	if r.ContentLength <= limit {
+		if err := r.ParseForm(); err == nil || refusal.ReasonOf(err) != "" {
+			return err
+		}
 	}
-	return nil
+	return mistake("The form is too large, or came cut short.")
 }
 
 func writeOutcome(w http.ResponseWriter, code int, o outcome) {

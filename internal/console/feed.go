@@ -56,7 +56,6 @@ func (c *console) stream(serve func(*feed, *http.Request) error) handler {
 		if err := readForm(w, r, maxChatForm); err != nil {
 			return err
 		}
-		_ = http.NewResponseController(w).SetReadDeadline(time.Time{})
 		w.Header().Set("Content-Type", "application/x-ndjson")
 		w.Header().Set("X-Accel-Buffering", "no")
 		f := &feed{views: c.views, api: c.api, w: w, conversation: r.PostForm.Get("conversation"), assistant: r.PostForm.Get("name")}
@@ -162,10 +161,7 @@ func (f *feed) write(line []byte) {
 		return
 	}
 	f.begun = true
-	controller := http.NewResponseController(f.w)
-	_ = controller.SetWriteDeadline(time.Now().Add(ioTimeout))
 	if _, f.err = f.w.Write(append(line, '\n')); f.err == nil {
-		f.err = controller.Flush()
+		f.err = http.NewResponseController(f.w).Flush()
 	}
-	_ = controller.SetWriteDeadline(time.Time{})
 }

@@ -188,7 +188,7 @@ func (s *Service) newRunner(ctx context.Context, caller people.Name, row queries
 	}
 	r := &runner{service: s, id: uuid.New(), turn: turns[len(turns)-1], share: share, history: len(history)}
 	permissions.Always = append(permissions.Always, row.AllowedTools...)
-	r.run, err = s.Agent.Start(agent.Task{Caller: caller, Mode: mode, Permissions: permissions, SoFar: soFar, Request: assistants.Request{
+	r.run, err = s.Agent.Start(agent.Task{Caller: caller, Mode: mode, Permissions: permissions, SoFar: soFar, Share: share, Request: assistants.Request{
 		Account: row.Account, Assistant: r.turn.Assistant, System: string(row.System), Messages: history, Effort: llm.Effort(r.turn.Effort),
 	}})
 	return r, err

@@ -9,19 +9,18 @@ import (
 	"sync/atomic"
 	"time"
 
-	"golang.org/x/time/rate"
 	"google.golang.org/protobuf/encoding/protojson"
 	"google.golang.org/protobuf/reflect/protoreflect"
 
+	"github.com/stipend/stipend/internal/pace"
 	"github.com/stipend/stipend/internal/refusal"
 )
 
-const (
-	// maxAuditList keeps a line short enough for log collectors.
-	maxAuditList = 100
-	// Anyone who is signed in can be denied, so those lines are rate-limited.
-	denialsPerSecond, denialBurst = 10, 200
-)
+// maxAuditList keeps a line short enough for log collectors.
+const maxAuditList = 100
+
+// Anyone who is signed in can be denied, so lines of calls that never ran have a rate for each person.
+var refusedLines = pace.Rate{PerSecond: 1, Burst: time.Minute}
 
 // outcomeUnknown is that of a change that may or may not have been committed.
 const outcomeUnknown = "UNKNOWN"
@@ -30,30 +29,39 @@ const outcomeUnknown = "UNKNOWN"
 // operator's call that is denied, whatever the log's level.
 type auditLog struct {
 	handler slog.Handler
-	denials *rate.Limiter
-	// skipped counts the denials since the last that got a line.
+	refused *pace.Table
+	// skipped counts the calls that got no line since the last such line.
 	skipped atomic.Int64
 }
 
 func newAuditLog(log *slog.Logger) *auditLog {
-	return &auditLog{handler: log.Handler(), denials: rate.NewLimiter(denialsPerSecond, denialBurst)}
+	return &auditLog{handler: log.Handler(), refused: pace.NewTable(refusedLines)}
+}
+
+func (a *auditLog) allow(subject string) bool {
+	if a.refused.Wait(subject) > 0 {
+		a.skipped.Add(1)
+		return false
+	}
+	a.refused.Take(subject)
+	return true
 }
 
 func (a *auditLog) record(ctx context.Context, c *Call, failure *Failure) {
 	outcome := failure.Outcome()
 	denial := outcome == string(refusal.MissingScope) && c.Rule.Access <= Retention
-	if !denial && (c.Rule.Audit == nil || c.Request == nil) {
+	if !denial && (c.Rule.Audit == nil || !c.authorized) {
 		return
 	}
-	if denial && !a.denials.Allow() {
-		a.skipped.Add(1)
+	ran := c.Request != nil
+	if !ran && !a.allow(c.Person.Subject) {
 		return
 	}
 	line := slog.NewRecord(time.Now(), slog.LevelInfo, "audit", 0)
 	if failure != nil {
 		line.Level = slog.LevelWarn
 		// The commit may have gone through, and only its acknowledgement been lost.
-		if failure.Refusal == nil || failure.Refusal.Reason == refusal.StoreUnavailable {
+		if ran && (failure.Refusal == nil || failure.Refusal.Reason == refusal.StoreUnavailable) {
 			outcome = outcomeUnknown
 		}
 	}
@@ -63,9 +71,9 @@ func (a *auditLog) record(ctx context.Context, c *Call, failure *Failure) {
 		text, _ := protojson.MarshalOptions{UseProtoNames: true}.Marshal(audited(request, "", c.Rule.Audit, &line).Interface()) // it was valid as it came
 		line.Add("request", json.RawMessage(text))
 	}
-	if denial {
+	if !ran {
 		if skipped := a.skipped.Swap(0); skipped > 0 {
-			line.Add("denials_skipped", skipped)
+			line.Add("skipped", skipped)
 		}
 	}
 	_ = a.handler.Handle(ctx, line)

@@ -8,6 +8,8 @@ package gate
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"log/slog"
 	"strings"
 	"sync/atomic"
@@ -53,11 +55,13 @@ type Call struct {
 	Expires time.Time
 	// Share is the call's part of the replica.
 	Share *capacity.Share
-	// Request is set by the front once it is read, just before the handler runs.
+	// Request is set by the front when the handler starts. Until then nothing can have changed.
 	Request proto.Message
 
 	gate  *Gate
 	token string
+	// authorized says that the token has the call's scope.
+	authorized bool
 }
 
 // Enter checks a call before its request is read, and makes its share the caller's.
@@ -81,8 +85,9 @@ func (g *Gate) Enter(ctx context.Context, share *capacity.Share, name string, au
 	c.Person, c.Expires = people.Name{Subject: caller.Subject, Handle: caller.Username}, caller.Expires
 	// A call that is then denied counts too, and never against an operator's larger share.
 	denied := g.authorize(caller, c)
+	c.authorized = denied == nil || errors.Is(denied, postgres.ErrAway)
 	owner := capacity.Owner{Subject: caller.Subject, Operator: c.Rule.Access <= Retention && denied == nil}
-	if err := share.Claim(owner, c.Rule.Question && denied == nil); err != nil {
+	if err := share.Claim(owner, c.Rule.Stream && denied == nil); err != nil {
 		return c, err
 	}
 	return c, denied
@@ -132,17 +137,25 @@ func (c *Call) CheckToken(ctx context.Context) error {
 	return err
 }
 
-// ReserveRequest refuses a request that is too large for the call, or for the replica now.
+// ReserveRequest counts a request and its decoded form before either is in memory.
+// It refuses one that is too large for the call, or for the caller's share now.
 func (c *Call) ReserveRequest(size int) error {
 	if size > c.Rule.MaxRequest {
 		return c.TooLarge()
 	}
-	return c.Share.Reserve(size)
+	if err := c.Share.Reserve(size); err != nil {
+		return err
+	}
+	return c.Share.ReserveCopy(size)
 }
 
 // TooLarge returns the refusal of a request that is past the call's size limit.
 func (c *Call) TooLarge() *refusal.Error {
-	return refusal.New(refusal.TooLarge, "The request is larger than %d MiB.", c.Rule.MaxRequest>>20).At("request")
+	limit := fmt.Sprint(c.Rule.MaxRequest>>20, " MiB")
+	if c.Rule.MaxRequest < 1<<20 {
+		limit = fmt.Sprint(c.Rule.MaxRequest>>10, " KiB")
+	}
+	return refusal.New(refusal.TooLarge, "The request is larger than %s.", limit).At("request")
 }
 
 // End counts and audits how the call ended, and returns what to tell the client:

@@ -18,6 +18,7 @@ const (
 	MaxQuestion   = 32 << 20
 	maxOfOperator = 8 << 20
 	maxOfPerson   = 1 << 20
+	maxOfAnyone   = 16 << 10
 )
 
 // Rule is all that the gate knows of one kind of call.
@@ -25,9 +26,9 @@ type Rule struct {
 	Access Access
 	// MaxRequest is the size of the largest request.
 	MaxRequest int
-	// Question says that the call asks a model or follows one. Such calls count
-	// among the replica's open questions, and a replica that stops waits for them.
-	Question bool
+	// Stream says that the call asks a model or follows one, and so may last long. Such
+	// calls count among the replica's open questions, and a replica that stops waits for them.
+	Stream bool
 	// Conversations says that the call needs stored conversations to be on.
 	Conversations bool
 	// NoDatabase says that the call works before the database is prepared.
@@ -37,10 +38,15 @@ type Rule struct {
 	Audit []string
 }
 
-// Console is the name of the rule for the console's pages, which are no RPCs.
-const Console = "Console"
+// The names of the rules for the console's pages, and for gRPC's own services.
+const (
+	Console    = "Console"
+	Health     = "Health"
+	Reflection = "Reflection"
+)
 
 var (
+	anyone       = Rule{Access: Anyone, MaxRequest: maxOfAnyone, NoDatabase: true}
 	person       = Rule{Access: Person, MaxRequest: maxOfPerson}
 	conversation = Rule{Access: Person, MaxRequest: maxOfPerson, Conversations: true}
 	operator     = Rule{Access: Operator, MaxRequest: maxOfOperator}
@@ -48,13 +54,13 @@ var (
 
 // rules has every call of every front, by the name that metrics and logs give it.
 var rules = map[string]Rule{
-	"GetBasics":      {Access: Anyone, MaxRequest: maxOfPerson, NoDatabase: true},
+	"GetBasics":      anyone,
 	"ListOffered":    person,
 	"Agree":          person,
 	"Withdraw":       person,
 	"ListOwnFigures": person,
 	"ListModes":      person,
-	"Ask":            {Access: Person, MaxRequest: MaxQuestion, Question: true},
+	"Ask":            {Access: Person, MaxRequest: MaxQuestion, Stream: true},
 
 	"CreateConversation":  conversation,
 	"GetConversation":     conversation,
@@ -64,9 +70,9 @@ var rules = map[string]Rule{
 	"DeleteConversation":  conversation,
 	"ListEvents":          conversation,
 	"StopTurn":            conversation,
-	"SendTurn":            {Access: Person, MaxRequest: MaxQuestion, Question: true, Conversations: true},
-	"Reply":               {Access: Person, MaxRequest: maxOfPerson, Question: true, Conversations: true},
-	"WatchEvents":         {Access: Person, MaxRequest: maxOfPerson, Question: true, Conversations: true},
+	"SendTurn":            {Access: Person, MaxRequest: MaxQuestion, Stream: true, Conversations: true},
+	"Reply":               {Access: Person, MaxRequest: maxOfPerson, Stream: true, Conversations: true},
+	"WatchEvents":         {Access: Person, MaxRequest: maxOfPerson, Stream: true, Conversations: true},
 
 	"GetSetUp":     operator,
 	"ListPeople":   operator,
@@ -82,7 +88,9 @@ var rules = map[string]Rule{
 		"policy.default_assistants", "policy.daily_cap_micros", "policy.monthly_cap_micros", "policy.paused", "update_mask.paths")...),
 	"ForgetOldFigures": {Access: Retention, MaxRequest: maxOfOperator, Audit: []string{}},
 
-	Console: {Access: Operator, NoDatabase: true},
+	Console:    {Access: Operator, NoDatabase: true},
+	Health:     anyone,
+	Reflection: anyone,
 }
 
 func change(audited ...string) Rule {

@@ -80,6 +80,8 @@ type Failure struct {
 	Message string
 	// Refusal is nil for a cancellation, a timeout and an internal error.
 	Refusal *refusal.Error
+	// Stalled says that the client has stopped reading.
+	Stalled bool
 }
 
 func (f *Failure) Error() string { return f.Message }
@@ -105,7 +107,7 @@ func (g *Gate) FailureOf(ctx context.Context, call string, err error) *Failure {
 	switch {
 	case refused != nil:
 	case errors.Is(err, stream.ErrStalled):
-		return &Failure{Status: timedOut, Message: "The client stopped reading."}
+		return &Failure{Status: timedOut, Message: "The client stopped reading.", Stalled: true}
 	case errors.Is(ctx.Err(), context.DeadlineExceeded) && (errors.Is(err, ctx.Err()) || errors.Is(err, ErrClientGone)):
 		return &Failure{Status: timedOut, Message: ctx.Err().Error()}
 	case errors.Is(err, ErrClientGone), ctx.Err() != nil && (errors.Is(err, ctx.Err()) || errors.Is(err, context.Cause(ctx))):

@@ -204,6 +204,8 @@ func serverOptions(s settings.Settings) server.Options {
 		Currency: s.Currency, OwnKeys: s.OwnKeys, StoreConversations: s.StoreConversations,
 		OperatorScope: s.OperatorScope, RetentionScope: s.RetentionScope, PersonScope: s.PersonScope,
 		Heartbeat: s.Heartbeat, Stall: s.Stall, MaxOpen: s.MaxOpen, MaxBuffered: s.MaxBuffered, MaxAtOnce: s.MaxAtOnce,
+		MaxConnections: s.MaxConnections, MaxAnonymous: s.MaxAnonymous, PersonMaxCalls: s.PersonMaxCalls, PersonMaxBuffered: s.PersonMaxBuffered,
+		PersonCallRate: s.PersonCallRate, PersonByteRate: s.PersonByteRate,
 		Origins: s.Origins, MetricsElsewhere: s.MetricsAddr != "", SampleData: s.SampleData,
 	}
 }
@@ -226,7 +228,9 @@ func (in *Instance) assemble(db *postgres.DB) (c server.Config, err error) {
 	c.Verifier = auth.New(tokens)
 	in.onStop(c.Verifier.Close)
 
-	c.Ledger = budget.Open(budget.Config{DB: db, MaxAtOnce: s.MaxAtOnce, Lease: s.HoldLease, Now: now, Metrics: c.Metrics, Log: log})
+	c.Ledger = budget.Open(budget.Config{
+		DB: db, MaxAtOnce: s.MaxAtOnce, Currency: s.Currency, Lease: s.HoldLease, Now: now, Metrics: c.Metrics, Log: log,
+	})
 	in.onStop(func() {
 		ctx, cancel := context.WithTimeout(context.Background(), lastSettlements)
 		defer cancel()
@@ -236,7 +240,8 @@ func (in *Instance) assemble(db *postgres.DB) (c server.Config, err error) {
 	providers := llm.NewHTTPClient(in.world.Dial)
 	in.onStop(providers.CloseIdleConnections)
 	c.Assistants, err = assistants.New(assistants.Config{
-		Assistants: s.Assistants, DB: db, Ledger: c.Ledger, Figures: c.Figures, HTTP: providers, Now: now, Metrics: c.Metrics, Log: log,
+		Assistants: s.Assistants, CountsPerMinute: s.PersonCountRate,
+		DB: db, Ledger: c.Ledger, Figures: c.Figures, HTTP: providers, Now: now, Metrics: c.Metrics, Log: log,
 	})
 	if err != nil {
 		return c, err

@@ -4,7 +4,11 @@
 // charge what is larger than the burst, as one reply may be.
 package pace
 
-import "time"
+import (
+	"maps"
+	"sync"
+	"time"
+)
 
 // Rate is so many units a second, of which Burst's worth may come at once.
 type Rate struct {
@@ -36,3 +40,38 @@ func (b *Bucket) Take(r Rate, units int64, now time.Time) {
 
 // Full reports whether the bucket is as good as a new one.
 func (b *Bucket) Full(now time.Time) bool { return !b.fullAt.After(now) }
+
+// Table is one rate for each of many keys. It is safe for concurrent use.
+type Table struct {
+	rate Rate
+
+	mu      sync.Mutex
+	buckets map[string]Bucket
+	// sweepAt is the number of buckets at which full ones are dropped.
+	sweepAt int
+}
+
+// NewTable returns a table in which every bucket is full.
+func NewTable(rate Rate) *Table { return &Table{rate: rate, buckets: map[string]Bucket{}} }
+
+// Wait is Bucket.Wait for a key.
+func (t *Table) Wait(key string) time.Duration {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	b := t.buckets[key]
+	return b.Wait(t.rate, time.Now())
+}
+
+// Take takes one unit for a key.
+func (t *Table) Take(key string) {
+	now := time.Now()
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if len(t.buckets) >= t.sweepAt {
+		maps.DeleteFunc(t.buckets, func(_ string, b Bucket) bool { return b.Full(now) })
+		t.sweepAt = 2*len(t.buckets) + 1024
+	}
+	b := t.buckets[key]
+	b.Take(t.rate, 1, now)
+	t.buckets[key] = b
+}

@@ -1,6 +1,7 @@
 package postgres
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -17,10 +18,16 @@ const (
 	probeEvery     = 500 * time.Millisecond
 	probeAwayEvery = 100 * time.Millisecond
 	probeTimeout   = 3 * time.Second
+	// checkCurrency knows other replicas by this text.
+	probeQuery = "SELECT pg_postmaster_start_time(), current_setting('transaction_read_only')::boolean"
 )
 
 // health holds the current epoch, or nil while the database is away.
-type health struct{ epoch atomic.Pointer[epoch] }
+type health struct {
+	epoch atomic.Pointer[epoch]
+	// currency is the replica's, once it is prepared.
+	currency atomic.Pointer[string]
+}
 
 // An epoch is an unbroken stretch of time in which one server has answered.
 type epoch struct {
@@ -71,7 +78,7 @@ func (db *DB) Watch(ctx context.Context) {
 	p.config.DialFunc = db.sockets.dial // not in the set, which is cut while the database is away
 	defer p.close()
 	for lost := false; ; {
-		server, err := p.probe(ctx)
+		server, err := p.probe(ctx, probeQuery+" -- "+*cmp.Or(db.currency.Load(), new("starting")))
 		if ctx.Err() != nil {
 			return
 		}
@@ -109,7 +116,7 @@ type prober struct {
 }
 
 // probe returns when the server started, if it is one that can be written to.
-func (p *prober) probe(ctx context.Context) (server time.Time, err error) {
+func (p *prober) probe(ctx context.Context, query string) (server time.Time, err error) {
 	reused := p.conn != nil
 	if !reused {
 		// The configuration has a timeout for each of its hosts.
@@ -120,7 +127,7 @@ func (p *prober) probe(ctx context.Context) (server time.Time, err error) {
 	probing, cancel := context.WithTimeout(ctx, probeTimeout)
 	defer cancel()
 	var readOnly bool
-	err = p.conn.QueryRow(probing, "SELECT pg_postmaster_start_time(), current_setting('transaction_read_only')::boolean").Scan(&server, &readOnly)
+	err = p.conn.QueryRow(probing, query).Scan(&server, &readOnly)
 	if err == nil && readOnly {
 		err = errors.New("the server is read-only")
 	}
@@ -128,7 +135,7 @@ func (p *prober) probe(ctx context.Context) (server time.Time, err error) {
 		p.close()
 		if reused && probing.Err() == nil {
 			// One closed connection is no outage: poolers and proxies recycle them.
-			return p.probe(ctx)
+			return p.probe(ctx, query)
 		}
 	}
 	return server, err

@@ -33,18 +33,15 @@ func (db *DB) Prepare(ctx context.Context, currency string) (pseudonymKey []byte
 	if err := db.migrate(ctx); err != nil {
 		return nil, withPoolerAdvice(classify(ctx, err))
 	}
+	if err := db.awaitCurrency(ctx, currency); err != nil {
+		return nil, err
+	}
+	db.currency.Store(&currency)
 	instance, err := db.OpenInstance(ctx, currency, []byte(rand.Text()+rand.Text()))
 	if err != nil {
 		return nil, err
 	}
 	return instance.PseudonymKey, sameCurrency(currency, instance.Currency)
-}
-
-func sameCurrency(set, stored string) error {
-	if set != stored {
-		return fmt.Errorf("ASSISTANT_CURRENCY is %s, but the stored figures are in %s", set, stored)
-	}
-	return nil
 }
 
 // Check says what would keep Prepare from passing, and changes nothing.
@@ -71,11 +68,7 @@ func (db *DB) Check(ctx context.Context, currency string) error {
 	case !migrated:
 		return nil
 	}
-	stored := currency
-	if err := conn.QueryRow(ctx, "SELECT currency FROM instance WHERE EXISTS (SELECT FROM instance_use)").Scan(&stored); err != nil && !errors.Is(err, pgx.ErrNoRows) {
-		return err
-	}
-	return sameCurrency(currency, stored)
+	return checkCurrency(ctx, conn, currency)
 }
 
 func (db *DB) migrate(ctx context.Context) error {

@@ -40,9 +40,12 @@ type Settings struct {
 	// Heartbeat is the longest silence on a stream, and Stall the longest wait for a client that has stopped reading.
 	Heartbeat, Stall time.Duration
 	// MaxAtOnce is a person's questions in flight; MaxOpen and MaxBuffered are a replica's, and their bytes.
-	MaxAtOnce            int
-	MaxOpen, MaxBuffered int64
-	Origins              []string
+	MaxAtOnce                    int
+	MaxOpen, MaxBuffered         int64
+	MaxConnections, MaxAnonymous int64
+	// A person's share of a replica: calls at once, bytes in memory, both by the second, and counting calls.
+	PersonMaxCalls, PersonMaxBuffered, PersonCallRate, PersonByteRate, PersonCountRate int64
+	Origins                                                                            []string
 	// SampleData is set by the demo, and by no setting.
 	SampleData bool
 	// MetricsAddr is empty where the metrics are served on HTTPAddr.
@@ -105,6 +108,11 @@ func readService(r *reader) Settings {
 	s.Origins = parsed(r, "STIPEND_ALLOWED_ORIGINS", nil, parseOrigins)
 	s.MaxOpen = r.count("STIPEND_MAX_OPEN", 20_000)
 	s.MaxBuffered = r.count("STIPEND_MAX_BUFFERED_MIB", 512) << 20
+	// Zero leaves these to the packages that apply them.
+	s.MaxConnections, s.MaxAnonymous = r.count("STIPEND_MAX_CONNECTIONS", 0), r.count("STIPEND_MAX_ANONYMOUS", 0)
+	s.PersonMaxCalls, s.PersonCallRate = r.count("STIPEND_PERSON_MAX_CALLS", 0), r.count("STIPEND_PERSON_CALLS_PER_SECOND", 0)
+	s.PersonMaxBuffered, s.PersonByteRate = r.count("STIPEND_PERSON_MAX_BUFFERED_MIB", 0)<<20, r.count("STIPEND_PERSON_MIB_PER_SECOND", 0)<<20
+	s.PersonCountRate = r.count("STIPEND_PERSON_COUNTS_PER_MINUTE", 0)
 	if s.PseudonymKey = r.secret("ASSISTANT_ID_KEY"); s.PseudonymKey != "" && utf8.RuneCountInString(s.PseudonymKey) < 32 {
 		r.fault("ASSISTANT_ID_KEY", "it needs 32 characters or more")
 	}

@@ -72,7 +72,7 @@ func (q *Queries) InsertHolds(ctx context.Context, arg InsertHoldsParams) error 
 
 const readBalances = `-- name: ReadBalances :many
 WITH policy AS MATERIALIZED (
-    SELECT i.paused, i.daily_cap_micros, i.monthly_cap_micros,
+    SELECT i.currency, i.paused, i.daily_cap_micros, i.monthly_cap_micros,
            used.all_day_cost, used.all_month_cost, held.all_held_day_cost, held.all_held_month_cost
     FROM instance i,
     LATERAL (
@@ -93,7 +93,7 @@ SELECT p.subject, p.account, p.welcomed, p.daily_cost_micros, p.monthly_cost_mic
        today.day_cost, today.day_tokens,
        coalesce(m.cost_micros, 0)::bigint AS month_cost, coalesce(m.tokens, 0)::bigint AS month_tokens,
        held.questions, held.held_day_cost, held.held_day_tokens, held.held_month_cost, held.held_month_tokens,
-       i.paused, i.daily_cap_micros, i.monthly_cap_micros, i.all_day_cost, i.all_month_cost, i.all_held_day_cost, i.all_held_month_cost
+       i.currency, i.paused, i.daily_cap_micros, i.monthly_cap_micros, i.all_day_cost, i.all_month_cost, i.all_held_day_cost, i.all_held_month_cost
 FROM people p
 LEFT JOIN LATERAL (SELECT account, month, tokens, cost_micros FROM monthly_use u WHERE u.account = p.account AND u.month = $1::date OFFSET 0) m ON true,
 LATERAL (
@@ -137,6 +137,7 @@ type ReadBalancesRow struct {
 	HeldDayTokens     int64
 	HeldMonthCost     int64
 	HeldMonthTokens   int64
+	Currency          string
 	Paused            bool
 	DailyCapMicros    *int64
 	MonthlyCapMicros  *int64
@@ -176,6 +177,7 @@ func (q *Queries) ReadBalances(ctx context.Context, arg ReadBalancesParams) ([]R
 			&i.HeldDayTokens,
 			&i.HeldMonthCost,
 			&i.HeldMonthTokens,
+			&i.Currency,
 			&i.Paused,
 			&i.DailyCapMicros,
 			&i.MonthlyCapMicros,

@@ -71,21 +71,24 @@ func (q *Queries) HeldBy(ctx context.Context, account uuid.UUID) (HeldByRow, err
 }
 
 const lapseHolds = `-- name: LapseHolds :many
-INSERT INTO lapsed_holds (id, account, day, assistant, estimated_input_tokens, estimated_output_tokens, estimated_cost_micros)
-SELECT h.id, h.account, h.day, h.assistant, h.estimated_input_tokens, h.estimated_output_tokens, h.estimated_cost_micros
-FROM holds h WHERE h.id = ANY($1::uuid[]) AND h.lease_until < now()
-FOR UPDATE SKIP LOCKED
-RETURNING id, estimated_input_tokens, estimated_output_tokens, estimated_cost_micros
+WITH expired AS (SELECT id, account, day, assistant, tokens, cost_micros, estimated_input_tokens, estimated_output_tokens, estimated_cost_micros, lease_until FROM holds h WHERE h.id = ANY($1::uuid[]) AND h.lease_until < now() FOR UPDATE SKIP LOCKED),
+noted AS (
+    INSERT INTO lapsed_holds (id, account, day, assistant, estimated_input_tokens, estimated_output_tokens, estimated_cost_micros)
+    SELECT id, account, day, assistant, estimated_input_tokens, estimated_output_tokens, estimated_cost_micros FROM expired WHERE tokens > 0
+)
+SELECT id, tokens, estimated_input_tokens, estimated_output_tokens, estimated_cost_micros FROM expired
 `
 
 type LapseHoldsRow struct {
 	ID                    uuid.UUID
+	Tokens                int64
 	EstimatedInputTokens  int64
 	EstimatedOutputTokens int64
 	EstimatedCostMicros   int64
 }
 
-// Notes those of the holds that are still expired, and returns what to settle them at.
+// Returns what to settle those of the holds at that are still expired, and notes
+// them for a late settlement. A hold of no tokens was only a placeholder.
 func (q *Queries) LapseHolds(ctx context.Context, ids []uuid.UUID) ([]LapseHoldsRow, error) {
 	rows, err := q.db.Query(ctx, lapseHolds, ids)
 	if err != nil {
@@ -97,6 +100,7 @@ func (q *Queries) LapseHolds(ctx context.Context, ids []uuid.UUID) ([]LapseHolds
 		var i LapseHoldsRow
 		if err := rows.Scan(
 			&i.ID,
+			&i.Tokens,
 			&i.EstimatedInputTokens,
 			&i.EstimatedOutputTokens,
 			&i.EstimatedCostMicros,

@@ -1,0 +1,43 @@
+package assistants
+
+import (
+	"context"
+	"time"
+
+	"github.com/stipend/stipend/budget"
+	"github.com/stipend/stipend/internal/llm"
+	"github.com/stipend/stipend/internal/refusal"
+)
+
+// A counting call costs the person nothing, and uses up the provider's rate limit
+// for everyone. So it has a rate for each person, and takes one of their places.
+const (
+	defaultCountsPerMinute = 30
+	countBurst             = 40 * time.Second
+)
+
+// countAndAdmit has the provider count a question whose bound is in its way, and claims again.
+func (d *admitter) countAndAdmit(ctx context.Context, claim budget.Claim, a *Assistant, q llm.Question) (*budget.Hold, error) {
+	claim.CanCount = false
+	if wait := d.counts.Wait(claim.Subject); wait > 0 {
+		hold, err := d.ledger.Admit(ctx, claim)
+		if refusal.ReasonOf(err) == refusal.QuestionOverBudget { // it may not be
+			return nil, refusal.New(refusal.TooManyAtOnce, "You have had many long questions measured. Wait a moment, or ask a shorter one.").
+				With("limit", "counts_per_minute").After(max(wait, time.Second))
+		}
+		return hold, err
+	}
+	place, err := d.ledger.Admit(ctx, claim.Placeholder())
+	if err != nil {
+		return nil, err
+	}
+	d.counts.Take(claim.Subject)
+	func() {
+		defer place.Release()
+		// A client that leaves must not free the place while the provider is still counting.
+		if input, err := a.client.Count(d.running, q); err == nil {
+			claim.Input, claim.LikelyInput = input, input
+		}
+	}()
+	return d.ledger.Admit(ctx, claim)
+}
