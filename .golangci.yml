@@ -33,11 +33,15 @@ linters:
           files: ["**/internal/settings/**", "**/internal/conversations/**", "**/internal/agent/**", "**/internal/console/**"]
           deny:
             - { pkg: github.com/stipend/stipend/server, desc: only instance builds a server }
-        agent-is-below-conversations:
-          files: ["**/internal/agent/**", "**/assistants/**"]
+        only-fronts-know-the-gate:
+          files: ["**/internal/conversations/**", "**/internal/agent/**", "**/assistants/**"]
           deny:
-            - { pkg: github.com/stipend/stipend/internal/conversations, desc: imports run from conversations downwards }
-            - { pkg: github.com/stipend/stipend/internal/gate, desc: only fronts know the gate }
+            - { pkg: github.com/stipend/stipend/internal/gate, desc: imports run from server downwards }
+        route-knows-only-llm:
+          files: ["**/internal/route/**"]
+          deny:
+            - { pkg: github.com/stipend/stipend/budget, desc: route knows no budgets }
+            - { pkg: github.com/stipend/stipend/internal/postgres, desc: route knows no SQL }
         metrics-stand-alone:
           files: ["**/internal/metrics/**"]
           deny:

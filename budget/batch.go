@@ -19,6 +19,8 @@ const batchTimeout = 10 * time.Second
 // and a second trip stores their holds and commits. Settlements alone take one trip.
 type batch struct {
 	ledger                  *Ledger
+	db                      *postgres.DB
+	writer                  int64
 	calendar                figures.Calendar
 	admissions, settlements []*entry
 
@@ -29,8 +31,15 @@ type batch struct {
 }
 
 // runBatch sets the result of each entry.
-func (l *Ledger) runBatch(entries []*entry) {
-	b := &batch{ledger: l, calendar: figures.CalendarAt(l.config.Now())}
+func (l *Ledger) runBatch(entries []*entry) { l.runOn(l.open, l.config.DB.Ledger, l.writer, entries) }
+
+// runApart runs an entry as its person's own work, so that no batch waits with it.
+func (l *Ledger) runApart(e *entry) {
+	l.runOn(postgres.ForPerson(l.open, e.subject), l.config.DB, 0, []*entry{e})
+}
+
+func (l *Ledger) runOn(ctx context.Context, db *postgres.DB, writer int64, entries []*entry) {
+	b := &batch{ledger: l, db: db, writer: writer, calendar: figures.CalendarAt(l.config.Now())}
 	for _, e := range entries {
 		if e.err, e.used = nil, nil; e.claim != nil {
 			e.hold, e.refused = nil, nil
@@ -39,7 +48,7 @@ func (l *Ledger) runBatch(entries []*entry) {
 			b.settlements = append(b.settlements, e)
 		}
 	}
-	ctx, cancel := postgres.WithTimeout(l.open, batchTimeout)
+	ctx, cancel := postgres.WithTimeout(ctx, batchTimeout)
 	defer cancel()
 	err := l.config.DB.WhileUp(ctx, b.run)
 	if err == nil {
@@ -55,7 +64,7 @@ func (l *Ledger) runBatch(entries []*entry) {
 }
 
 func (b *batch) run(ctx context.Context) error {
-	db, read := b.ledger.config.DB.Ledger, b.firstTrip(ctx)
+	db, read := b.db, b.firstTrip(ctx)
 	if len(b.admissions) == 0 {
 		err := db.Batch(ctx, read)
 		b.noteSettlements()
@@ -81,7 +90,7 @@ func (b *batch) run(ctx context.Context) error {
 
 // firstTrip returns the queries that lock, settle and read.
 func (b *batch) firstTrip(ctx context.Context) func(*queries.Queries) error {
-	settle := settlements{Today: b.calendar.Today, Month: b.calendar.Month, Writer: b.ledger.writer}
+	settle := settlements{Today: b.calendar.Today, Month: b.calendar.Month, Writer: b.writer}
 	read := queries.ReadBalancesParams{Today: b.calendar.Today, Month: b.calendar.Month}
 	spending := false
 	for _, e := range b.admissions {

@@ -2,6 +2,7 @@ package budget
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"sync"
 	"time"
@@ -63,7 +64,8 @@ func (b *batcher) do(e *entry) error {
 	b.mu.Lock()
 	if b.stopped {
 		b.mu.Unlock()
-		return postgres.ErrAway
+		e.err = postgres.ErrAway
+		return e.err
 	}
 	b.queue = append(b.queue, e)
 	b.mu.Unlock()
@@ -145,7 +147,9 @@ func (b *batcher) take(now time.Time) (batch []*entry, nextRetry time.Time) {
 func (b *batcher) finish(batch []*entry) {
 	now := time.Now()
 	for _, e := range batch {
-		if !postgres.Locked(e.err) || now.After(e.deadline) {
+		// A settlement that made its batch wait for a lock must not do so again.
+		blocking := e.claim == nil && !errors.Is(e.err, postgres.ErrLocked)
+		if !postgres.Locked(e.err) || blocking || now.After(e.deadline) {
 			close(e.done)
 			continue
 		}

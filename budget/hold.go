@@ -33,6 +33,8 @@ type Hold struct {
 	prices             *Prices
 	reserved           figures.Use
 	day                time.Time
+	// blocked says that its settlement has met a lock from outside, and stays out of the batches.
+	blocked atomic.Bool
 	// input and output are the running estimate.
 	input, output atomic.Int64
 }
@@ -110,8 +112,12 @@ func (h *Hold) settle(counts figures.Counts) *figures.Used {
 // settleOnce returns the person's use after the settlement, or nil if it failed or the hold was gone.
 func (h *Hold) settleOnce(counts figures.Counts) (*figures.Used, error) {
 	e := &entry{subject: h.subject, hold: h, counts: &counts}
-	err := h.ledger.batcher.do(e)
-	return e.used, err
+	if h.blocked.Load() {
+		h.ledger.runApart(e)
+	} else {
+		h.blocked.Store(postgres.Locked(h.ledger.batcher.do(e)))
+	}
+	return e.used, e.err
 }
 
 // settleLate settles a hold that may have lapsed, or be settled already by a

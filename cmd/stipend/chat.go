@@ -287,6 +287,9 @@ func (c *chat) show(event *pb.Event) {
 	case *pb.Event_TurnCompleted:
 		v.Summary(e.TurnCompleted)
 	case *pb.Event_TurnFailed:
+		if receipt := e.TurnFailed.GetUnfinished(); receipt != nil {
+			v.Summary(receipt)
+		}
 		v.Note("[failed, %s: %s]", e.TurnFailed.GetReason(), e.TurnFailed.GetMessage())
 	case *pb.Event_TurnStopped:
 		v.Note("[stopped]")

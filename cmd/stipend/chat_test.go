@@ -95,3 +95,11 @@ func TestCtrlCStopsATurnAndThenLeaves(t *testing.T) {
 	rest, _ := io.ReadAll(screen)
 	has(t, string(rest), "To go on:")
 }
+
+func TestChatShowsWhatAFailedTurnCost(t *testing.T) {
+	broken := httptest.NewServer(fakeprovider.Script(func(c *fakeprovider.Call) { c.Text("Hel") }))
+	defer broken.Close()
+	sh := serving(t, "STIPEND_CONVERSATIONS=on", "ASSISTANT_ECHO_BASE_URL="+broken.URL)
+	sh.ok("policy", "--default-assistant", "echo", "--default-daily-cost", "1")
+	has(t, sh.typing("Hi\n").try("chat", "--as", "ada", "--agree").stderr, "1 out", "estimated]", "[failed, PROVIDER_FAILED")
+}

@@ -13,7 +13,7 @@ func (a *app) demoCommand() *cobra.Command {
 		Short: "Grant, agree, ask and run into a limit, on a throwaway database",
 		Long: "Walks through Stipend over its real gRPC API, on a private PostgreSQL that is removed\n" +
 			"afterwards. It asks your first assistant two short questions if any is set, and else\n" +
-			"a scripted provider on this machine. It never touches your own database.",
+			"a fake provider on this machine. It never touches your own database.",
 		Example: "  stipend demo\n  stipend demo --stay --env-file stipend.env",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {

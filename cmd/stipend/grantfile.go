@@ -51,7 +51,7 @@ func (o operator) grantFile(file string, setUp *pb.GetSetUpResponse, dryRun bool
 	}
 	list, err := sheet.ReadPeople(data, idsOf(setUp), setUp.GetCurrency())
 	if err != nil {
-		return fmt.Errorf("nothing was changed; mend %s:\n  %s", file, strings.ReplaceAll(err.Error(), "\n", "\n  "))
+		return fmt.Errorf("nothing was changed; fix %s:\n  %s", file, strings.ReplaceAll(err.Error(), "\n", "\n  "))
 	}
 	if len(list.Ignored) > 0 {
 		o.say("Ignoring the columns %q.", list.Ignored)

@@ -14,7 +14,7 @@ func (a *app) serveCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "serve",
 		Short: "Run the service",
-		Long: "Runs the service until SIGTERM or Ctrl-C, then lets the answers under way end.\n" +
+		Long: "Runs the service until SIGTERM or Ctrl-C, then lets the answers in flight end.\n" +
 			"Without DATABASE_URL it runs a private PostgreSQL. docs/settings.md lists the settings.",
 		Example: "  stipend serve --env-file stipend.env",
 		Args:    cobra.NoArgs,

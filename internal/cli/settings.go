@@ -30,5 +30,5 @@ func SettingsError(err error) error {
 	if err == nil {
 		return nil
 	}
-	return fmt.Errorf("mend these settings:\n  %s", strings.ReplaceAll(err.Error(), "\n", "\n  "))
+	return fmt.Errorf("fix these settings:\n  %s", strings.ReplaceAll(err.Error(), "\n", "\n  "))
 }

@@ -114,7 +114,7 @@ func roundStep(value int64) int64 {
 	}
 }
 
-// nameOf returns an assistant's name, or its id once it is set no more.
+// nameOf returns an assistant's name, or its id once it is no longer configured.
 func nameOf(set []*pb.AssistantSetUp, id string) string {
 	for _, a := range set {
 		if a.GetId() == id {

@@ -86,7 +86,7 @@ func (b *browser) eval(script string, args ...any) string {
 	return value
 }
 
-// text returns what can be seen of the elements that match, parted by " | ".
+// text returns what can be seen of the elements that match, separated by " | ".
 // It is empty while a page is loading.
 func (b *browser) text(selector string) string {
 	text, _ := chromedp.Run(b.ctx, chromedp.Evaluate[string](fmt.Sprintf(`document.readyState != "complete" ? "" :

@@ -108,7 +108,7 @@ func TestACeilingThatTheBudgetDidNotLowerStopsWithMaxTokens(t *testing.T) {
 	equal(t, ada.answered(req).finished.GetStop(), pb.Stop_STOP_MAX_TOKENS)
 }
 
-func TestAMoneyLimitLowersTheCeilingAtTheDearestPrice(t *testing.T) {
+func TestAMoneyLimitLowersTheCeilingAtTheHighestPrice(t *testing.T) {
 	w := newWorld(t)
 	ada := w.person("ada", dailyCost(30_000), "claude")
 	defer w.pauses(1, 1)()

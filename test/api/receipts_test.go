@@ -45,6 +45,7 @@ func TestAQuestionsIDIsThatOfItsHoldAndIsInTheLog(t *testing.T) {
 	w.answers(breaksOff)
 	second := ada.ask(question("claude", "Hi"))
 	equal(t, second.questionID != first.questionID, true)
+	equal(t, refused(t, second.err, "PROVIDER_FAILED").facts["question_id"], second.questionID)
 	equal(t, strings.Contains(w.logged(), "question="+second.questionID), true)
 }
 
@@ -80,6 +81,21 @@ func TestAFailureThatCostNothingHasNoReceipt(t *testing.T) {
 	k := ada.talk("")
 	equal(t, k.send("Hi").rest(), "<Hi>[PROVIDER_REFUSED]")
 	equal(t, k.last().GetTurnFailed().GetUnfinished(), nil)
+}
+
+func TestAFailureThatCostNothingLeavesTheReceiptOfTheCallsBeforeIt(t *testing.T) {
+	w, _, ada := shopWorld(t)
+	w.answers(func(c *fakeprovider.Call) {
+		if len(c.Get("messages").Array()) > 1 {
+			c.Reply(400, `{}`)
+		} else {
+			looksThenBreaksOff(c)
+		}
+	})
+	unfinished := ada.ask(inMode("helper")).unfinished()
+	equal(t, receipt(unfinished), [3]int64{100, 10, 450})
+	equal(t, unfinished.GetStop(), pb.Stop_STOP_TOOL_CALLS)
+	equal(t, unfinished.GetEvidence().GetModel(), "claude-test")
 }
 
 func TestTurnFailedHasTheReceiptOfAllItsModelCalls(t *testing.T) {

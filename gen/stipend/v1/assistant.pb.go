@@ -1066,8 +1066,7 @@ type Started struct {
 	Effort    Effort                 `protobuf:"varint,3,opt,name=effort,proto3,enum=stipend.v1.Effort" json:"effort,omitempty"`
 	// The ceiling in force, after the effort and the budget lowered it.
 	MaxOutputTokens int32 `protobuf:"varint,4,opt,name=max_output_tokens,json=maxOutputTokens,proto3" json:"max_output_tokens,omitempty"`
-	// A UUID that names this question, also in the service's log. In a mode it is
-	// that of the first model call.
+	// A UUID that names this question. In a mode it is that of the first model call.
 	QuestionId    string `protobuf:"bytes,5,opt,name=question_id,json=questionId,proto3" json:"question_id,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

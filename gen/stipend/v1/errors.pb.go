@@ -54,8 +54,10 @@ const (
 	// RESOURCE_EXHAUSTED. A shorter question would fit. Metadata as for
 	// LIMIT_REACHED, with `needed` and `left` in tokens or millionths.
 	ErrorReason_ERROR_REASON_QUESTION_OVER_BUDGET ErrorReason = 10
-	// RESOURCE_EXHAUSTED, with RetryInfo. The person has the most questions in
-	// flight, or streams open, that they may have.
+	// RESOURCE_EXHAUSTED, with RetryInfo. The person has the most questions in flight
+	// that they may have, or has used their share of this replica. For the latter the
+	// metadata `limit` is streams, calls_at_once, calls_per_second, buffered_bytes,
+	// bytes_per_second or counts_per_minute.
 	ErrorReason_ERROR_REASON_TOO_MANY_AT_ONCE ErrorReason = 11
 	// RESOURCE_EXHAUSTED, with RetryInfo. What is left of the metadata `limit` is
 	// held for other questions, which will likely use less.
@@ -76,7 +78,7 @@ const (
 	ErrorReason_ERROR_REASON_STORE_UNAVAILABLE ErrorReason = 19
 	// UNAVAILABLE, with RetryInfo. The token's key could not be fetched.
 	ErrorReason_ERROR_REASON_ISSUER_UNAVAILABLE ErrorReason = 20
-	// UNAVAILABLE, with RetryInfo. This replica has all the questions it can carry.
+	// UNAVAILABLE, with RetryInfo. This replica has all the calls or bytes that it can carry.
 	ErrorReason_ERROR_REASON_REPLICA_BUSY ErrorReason = 21
 	// UNAVAILABLE, with RetryInfo. This replica is stopping; ask again.
 	ErrorReason_ERROR_REASON_SHUTTING_DOWN ErrorReason = 22
@@ -96,8 +98,8 @@ const (
 	ErrorReason_ERROR_REASON_INVALID_STATE ErrorReason = 28
 	// FAILED_PRECONDITION. The operator has not turned conversations on.
 	ErrorReason_ERROR_REASON_CONVERSATIONS_OFF ErrorReason = 29
-	// RESOURCE_EXHAUSTED. The metadata `limit` is `conversations` (delete one) or
-	// `conversation_size` (start a new one).
+	// RESOURCE_EXHAUSTED. The metadata `limit` is `conversations` (delete one),
+	// `conversation_size` (start a new one) or `stored_size` (delete some).
 	ErrorReason_ERROR_REASON_CONVERSATION_LIMIT ErrorReason = 30
 	// Only in TurnFailed. The turn's replica died, or met a fault of its own.
 	ErrorReason_ERROR_REASON_INTERRUPTED ErrorReason = 31

@@ -34,7 +34,7 @@ type Policy struct {
 	// people included. Unset is no cap; zero allows nothing that costs money.
 	DailyCapMicros   *int64 `protobuf:"varint,3,opt,name=daily_cap_micros,json=dailyCapMicros,proto3,oneof" json:"daily_cap_micros,omitempty"`
 	MonthlyCapMicros *int64 `protobuf:"varint,4,opt,name=monthly_cap_micros,json=monthlyCapMicros,proto3,oneof" json:"monthly_cap_micros,omitempty"`
-	// Refuses every new question with PAUSED. A model call under way ends as usual;
+	// Refuses every new question with PAUSED. A model call in flight ends as usual;
 	// a mode's next tool or model call is refused.
 	Paused        *bool `protobuf:"varint,5,opt,name=paused,proto3,oneof" json:"paused,omitempty"`
 	unknownFields protoimpl.UnknownFields

@@ -1,0 +1,125 @@
+package capacity
+
+import (
+	"fmt"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"pgregory.net/rapid"
+
+	"github.com/stipend/stipend/internal/refusal"
+)
+
+func claimed(p *Pool, subject string) (*Share, error) {
+	s := p.Open(nil, nil)
+	return s, s.Claim(Owner{Subject: subject}, false)
+}
+
+func TestWhateverIsTakenComesBack(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		p := NewPool(Limits{Bytes: 8 << 20, BytesEach: 2 << 20, CallsEach: 4, ByteRate: 1 << 40})
+		sizes := rapid.SampledFrom([]int{1, 5000, 300 << 10, 3 << 20, 20 << 20})
+		var open []*Share
+		var unsent []func()
+		pick := func(t *rapid.T) (int, *Share) {
+			if len(open) == 0 {
+				t.Skip("none is open")
+			}
+			i := rapid.IntRange(0, len(open)-1).Draw(t, "share")
+			return i, open[i]
+		}
+		t.Repeat(map[string]func(*rapid.T){
+			"open": func(t *rapid.T) {
+				s := p.Open(nil, nil)
+				_ = s.Reserve(100)
+				_ = s.Claim(Owner{Subject: rapid.SampledFrom([]string{"ada", "ben"}).Draw(t, "owner")}, rapid.Bool().Draw(t, "stream"))
+				open = append(open, s)
+			},
+			"reserve": func(t *rapid.T) {
+				_, s := pick(t)
+				if n := sizes.Draw(t, "size"); s.Reserve(n) == nil && rapid.Bool().Draw(t, "free") {
+					s.Free(n)
+				}
+			},
+			"copy":        func(t *rapid.T) { _, s := pick(t); _ = s.ReserveCopy(sizes.Draw(t, "size")) },
+			"free copies": func(t *rapid.T) { _, s := pick(t); s.FreeCopies() },
+			"answer":      func(t *rapid.T) { _, s := pick(t); s.SetAnswer(sizes.Draw(t, "size")) },
+			"queue": func(t *rapid.T) {
+				_, s := pick(t)
+				n := sizes.Draw(t, "size")
+				s.Queue(n)
+				unsent = append(unsent, func() { s.Sent(n) })
+			},
+			"release": func(t *rapid.T) {
+				i, s := pick(t)
+				s.Release()
+				open = append(open[:i], open[i+1:]...)
+			},
+		})
+		for _, s := range open {
+			s.Release()
+		}
+		for _, sent := range unsent {
+			sent()
+		}
+		left := []int64{p.bytes, p.excess, p.streams, p.calls, p.nobody.bytes, p.nobody.copies, p.nobody.unread}
+		for _, a := range p.accounts {
+			left = append(left, a.bytes, a.copies, a.streams, a.calls, a.unread)
+		}
+		for _, n := range left {
+			if n != 0 {
+				t.Fatalf("left over: %v", left)
+			}
+		}
+	})
+}
+
+func TestThoseWhoTakeAllTheyCanLeaveEnoughForSmallQuestions(t *testing.T) {
+	for _, limit := range []int64{64 << 20, 512 << 20} {
+		p := NewPool(Limits{Bytes: limit})
+		for noisy := range 20 {
+			for size := 64 << 20; size >= 16<<10; {
+				s, err := claimed(p, fmt.Sprint(noisy))
+				if err != nil || s.Reserve(size) != nil {
+					s.Release()
+					size /= 2
+				}
+			}
+		}
+		s, err := claimed(p, "ben")
+		if err == nil {
+			err = s.Reserve(2 << 10)
+		}
+		if err != nil || p.bytes-p.excess > limit {
+			t.Errorf("with %d of %d bytes taken, a small question got %v", p.bytes, limit, err)
+		}
+	}
+}
+
+func TestARateAllowsItsBurstThenItsPaceAndForgetsThoseWhoAreQuiet(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := NewPool(Limits{CallRate: 5})
+		passing := func(subject string) (n int) {
+			for ; ; n++ {
+				s, err := claimed(p, subject)
+				if s.Release(); refusal.ReasonOf(err) == refusal.TooManyAtOnce {
+					return n
+				}
+			}
+		}
+		burst := passing("ada")
+		time.Sleep(2 * time.Second)
+		if later, other := passing("ada"), passing("ben"); burst != 50 || later != 10 || other != 50 {
+			t.Errorf("%d calls passed at first, %d after two seconds, and %d of someone else", burst, later, other)
+		}
+		for i := range 100_000 {
+			s, _ := claimed(p, fmt.Sprint(i))
+			s.Release()
+			time.Sleep(time.Millisecond)
+		}
+		if len(p.accounts) > 2000 {
+			t.Errorf("%d accounts are kept", len(p.accounts))
+		}
+	})
+}
