@@ -13,21 +13,21 @@ func (s *Server) createConversation(ctx context.Context, call *gate.Call, req *p
 }
 
 func (s *Server) getConversation(ctx context.Context, call *gate.Call, req *pb.GetConversationRequest) (*pb.GetConversationResponse, error) {
-	conversation, err := s.config.Conversations.Get(ctx, call.Person, req.GetConversationId())
+	conversation, err := s.config.Conversations.Get(ctx, call.Person, req.GetConversationId(), call.Share)
 	return &pb.GetConversationResponse{Conversation: conversation}, err
 }
 
 func (s *Server) listConversations(ctx context.Context, call *gate.Call, req *pb.ListConversationsRequest) (*pb.ListConversationsResponse, error) {
-	return s.config.Conversations.List(ctx, call.Person, req)
+	return s.config.Conversations.List(ctx, call.Person, req, call.Share)
 }
 
 func (s *Server) renameConversation(ctx context.Context, call *gate.Call, req *pb.RenameConversationRequest) (*pb.RenameConversationResponse, error) {
-	conversation, err := s.config.Conversations.Rename(ctx, call.Person, req.GetConversationId(), req.GetTitle())
+	conversation, err := s.config.Conversations.Rename(ctx, call.Person, req.GetConversationId(), req.GetTitle(), call.Share)
 	return &pb.RenameConversationResponse{Conversation: conversation}, err
 }
 
 func (s *Server) archiveConversation(ctx context.Context, call *gate.Call, req *pb.ArchiveConversationRequest) (*pb.ArchiveConversationResponse, error) {
-	conversation, err := s.config.Conversations.Archive(ctx, call.Person, req.GetConversationId(), !req.GetUnarchive())
+	conversation, err := s.config.Conversations.Archive(ctx, call.Person, req.GetConversationId(), !req.GetUnarchive(), call.Share)
 	return &pb.ArchiveConversationResponse{Conversation: conversation}, err
 }
 
@@ -44,7 +44,7 @@ func (s *Server) reply(ctx context.Context, call *gate.Call, req *pb.ReplyReques
 }
 
 func (s *Server) stopTurn(ctx context.Context, call *gate.Call, req *pb.StopTurnRequest) (*pb.StopTurnResponse, error) {
-	conversation, err := s.config.Conversations.Stop(ctx, call.Person, req.GetConversationId(), req.GetTurnId())
+	conversation, err := s.config.Conversations.Stop(ctx, call.Person, req.GetConversationId(), req.GetTurnId(), call.Share)
 	return &pb.StopTurnResponse{Conversation: conversation}, err
 }
 

@@ -1,34 +1,32 @@
 // Package conversations keeps people's conversations, and runs their turns
 // without a client.
 //
-// A conversation's row is its lock, and every change to it is one transaction
-// that also appends the events that tell of it. So events are numbered without
-// gaps, and a watcher on any replica needs only the database. A thinking turn
-// belongs to one runner, named in the row; whoever stops or expires the turn
-// clears that name, and the runner's next write finds that it may not write.
+// Every change to a conversation is one statement that also appends the events
+// that tell of it, and is saved only if the last event is still the one that it
+// expects. So events are numbered without gaps, and a watcher on any replica needs
+// only the database. A thinking turn belongs to one runner, named in the row;
+// whoever stops or expires the turn clears that name, and the runner's next write
+// finds that it may not write.
+//
+// All runners share their small writes, and all watchers their small reads, each
+// on one connection. What is large goes on its person's connections, and is
+// reserved of their share before it is fetched.
 //
 // Every call names its caller, and finds only that person's conversations.
 package conversations
 
 import (
 	"context"
-	"errors"
 	"log/slog"
 	"sync"
 	"time"
 
 	"github.com/google/uuid"
-	"github.com/jackc/pgx/v5"
-	"google.golang.org/protobuf/proto"
-	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/stipend/stipend/assistants"
 	pb "github.com/stipend/stipend/gen/stipend/v1"
 	"github.com/stipend/stipend/internal/agent"
-	"github.com/stipend/stipend/internal/people"
 	"github.com/stipend/stipend/internal/postgres"
-	"github.com/stipend/stipend/internal/postgres/queries"
-	"github.com/stipend/stipend/internal/refusal"
 )
 
 // Config is what a Service needs.
@@ -53,6 +51,8 @@ type Service struct {
 	open    context.Context
 	close   context.CancelFunc
 	workers sync.WaitGroup
+	writes  *batcher[*change]
+	reads   *batcher[*read]
 
 	mu       sync.Mutex
 	runners  map[uuid.UUID]struct{}
@@ -63,6 +63,9 @@ type Service struct {
 func New(config Config) *Service {
 	s := &Service{Config: config, runners: map[uuid.UUID]struct{}{}, watchers: map[uuid.UUID]map[*Watcher]struct{}{}}
 	s.open, s.close = context.WithCancel(context.Background())
+	s.writes, s.reads = newBatcher(s.open, s.DB, s.writeChanges), newBatcher(s.open, s.DB, s.readPages)
+	s.workers.Go(s.writes.work)
+	s.workers.Go(s.reads.work)
 	s.workers.Go(s.keepLeases)
 	s.workers.Go(s.poll)
 	return s
@@ -87,33 +90,4 @@ var states = map[string]pb.ConversationState{
 	thinking: pb.ConversationState_CONVERSATION_STATE_THINKING,
 	waiting:  pb.ConversationState_CONVERSATION_STATE_WAITING,
 	failed:   pb.ConversationState_CONVERSATION_STATE_ERROR,
-}
-
-// own returns the caller's conversation. Someone else's is not found, like one that never was.
-func (s *Service) own(ctx context.Context, caller people.Name, id string) (queries.Conversation, error) {
-	parsed, err := uuid.Parse(id)
-	if err != nil {
-		return queries.Conversation{}, notFound()
-	}
-	row, err := s.DB.OwnConversation(ctx, parsed, caller.Subject)
-	if errors.Is(err, pgx.ErrNoRows) {
-		return row, notFound()
-	}
-	return row, err
-}
-
-func notFound() error {
-	return refusal.New(refusal.NotFound, "You have no such conversation.").At("conversation_id")
-}
-
-func conversationOf(row queries.Conversation) (*pb.Conversation, error) {
-	c := &pb.Conversation{
-		Id: row.ID.String(), Title: row.Title, Assistant: row.Assistant, Mode: row.Mode, State: states[row.State], Archived: row.Archived,
-		CreatedAt: timestamppb.New(row.CreatedAt), TouchedAt: timestamppb.New(row.TouchedAt), LastEvent: row.LastEvent,
-	}
-	if row.Permission == nil {
-		return c, nil
-	}
-	c.Permission = &pb.Permission{}
-	return c, proto.Unmarshal(row.Permission, c.Permission)
 }

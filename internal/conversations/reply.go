@@ -4,12 +4,12 @@ import (
 	"context"
 	"slices"
 
-	"google.golang.org/protobuf/proto"
-
 	pb "github.com/stipend/stipend/gen/stipend/v1"
 	"github.com/stipend/stipend/internal/agent"
 	"github.com/stipend/stipend/internal/capacity"
 	"github.com/stipend/stipend/internal/people"
+	"github.com/stipend/stipend/internal/postgres"
+	"github.com/stipend/stipend/internal/postgres/queries"
 	"github.com/stipend/stipend/internal/refusal"
 	"github.com/stipend/stipend/internal/wire"
 )
@@ -18,54 +18,62 @@ var decisions = []pb.Decision{pb.Decision_DECISION_ALLOW, pb.Decision_DECISION_A
 
 // Reply answers the permission that a turn waits for, and takes the turn up on this replica.
 func (s *Service) Reply(ctx context.Context, caller people.Name, req *pb.ReplyRequest, share *capacity.Share) error {
-	row, err := s.own(ctx, caller, req.GetConversationId())
+	conversation, err := refOf(caller, req.GetConversationId())
 	if err != nil {
 		return err
 	}
-	if row.State != waiting {
-		return invalidState(row.State, "There is nothing to reply to.")
-	}
-	permission := &pb.Permission{}
-	if err := proto.Unmarshal(row.Permission, permission); err != nil {
+	var o outline
+	if err := s.DB.Batch(ctx, func(q *queries.Queries) error { return o.read(ctx, q, conversation) }); err != nil {
 		return err
 	}
-	if req.GetPermissionId() != permission.GetId() {
-		return invalidState(row.State, "It waits for another permission than the one named.")
+	if o.State != waiting {
+		return invalidState(o.State, "There is nothing to reply to.")
 	}
-	if !slices.Contains(decisions, req.GetDecision()) {
+	shown, err := s.conversationOf(ctx, o.head, share)
+	if err != nil {
+		return err
+	}
+	permission, decision := shown.GetPermission(), req.GetDecision()
+	switch {
+	case req.GetPermissionId() != permission.GetId():
+		return invalidState(o.State, "It waits for another permission than the one named.")
+	case !slices.Contains(decisions, decision):
 		return refusal.New(refusal.Malformed, "Pick one of the permission's options.").At("decision")
+	case o.stored.Bytes > s.MaxStored:
+		return s.storageFull()
 	}
 	// Refused here, the permission still waits.
-	assistant, err := s.Assistants.StillAllowed(ctx, row.Account, row.Assistant)
+	assistant, err := s.Assistants.StillAllowed(ctx, o.Account, o.Assistant)
 	if err != nil {
 		return err
 	}
-	call, decision := wire.CallFrom(permission.GetCall()), req.GetDecision()
+	call := wire.CallFrom(permission.GetCall())
 	permissions := &agent.Permissions{Answered: &call, Denied: decision == pb.Decision_DECISION_DENY}
 	if decision == pb.Decision_DECISION_ALLOW_ALWAYS {
 		permissions.Always = []string{call.Name}
 	}
-	r, err := s.newRunner(ctx, caller, row, share, nil, permissions)
+	r, err := s.newRunner(ctx, caller, o, share, permissions)
 	if err != nil {
 		return err
 	}
-	r.run.Account, r.run.Assistant = row.Account, assistant
+	r.run.Account, r.run.Assistant = o.Account, assistant
 
-	// A client that leaves now must not leave a turn that is thinking with no runner.
-	err = s.DB.WhileUp(s.open, func(ctx context.Context) error {
-		_, err := s.edit(ctx, row.ID, func(e *edit) error {
-			if e.LastEvent != row.LastEvent {
-				return invalidState(e.State, "The permission was answered already.")
+	c := s.newChange(o.ID, version{lastEvent: o.LastEvent}, r.turn)
+	c.to.runner = r.id
+	c.add(&pb.Event{Kind: &pb.Event_PermissionAnswered{
+		PermissionAnswered: &pb.PermissionAnswered{PermissionId: permission.GetId(), Decision: decision},
+	}})
+	err = r.handOver(edit{
+		ref: conversation,
+		decide: func(_ postgres.BatchTx, row head) (*change, error) {
+			if row.LastEvent != o.LastEvent {
+				return nil, invalidState(row.State, "The permission was answered already.")
 			}
-			e.State, e.Runner, e.Permission = thinking, &r.id, nil
-			e.AllowedTools = append([]string{}, permissions.Always...) // never NULL
-			e.add(r.turn.ID, &pb.Event{Kind: &pb.Event_PermissionAnswered{
-				PermissionAnswered: &pb.PermissionAnswered{PermissionId: permission.GetId(), Decision: decision},
-			}})
-			r.lastEvent = e.LastEvent
-			return nil
-		})
-		return err
+			return c, nil
+		},
+		writes: func(ctx context.Context, q *queries.Queries) error {
+			return q.AllowTools(ctx, append([]string{}, permissions.Always...), o.ID) // never NULL
+		},
 	})
 	if err == nil {
 		r.start(false)

@@ -6,42 +6,38 @@ import (
 	"errors"
 	"fmt"
 	"runtime/debug"
-	"slices"
 	"sync"
-	"time"
 
 	"github.com/google/uuid"
-	"google.golang.org/protobuf/proto"
 
+	"github.com/stipend/stipend/assistants"
 	pb "github.com/stipend/stipend/gen/stipend/v1"
 	"github.com/stipend/stipend/internal/agent"
 	"github.com/stipend/stipend/internal/capacity"
+	"github.com/stipend/stipend/internal/llm"
+	"github.com/stipend/stipend/internal/people"
 	"github.com/stipend/stipend/internal/postgres"
 	"github.com/stipend/stipend/internal/postgres/queries"
 	"github.com/stipend/stipend/internal/refusal"
 	"github.com/stipend/stipend/internal/stream"
-	"github.com/stipend/stipend/internal/wait"
 	"github.com/stipend/stipend/internal/wire"
 )
 
-const (
-	// batchEvery is how long deltas gather before they are stored. A turn's first does not wait.
-	batchEvery = 150 * time.Millisecond
-	writeRetry = 200 * time.Millisecond
-)
-
-// errLost says that the turn was stopped, has expired, or is deleted.
-var errLost = errors.New("the turn is no longer this runner's")
-
 // A runner works on one turn until it ends or waits, and stores what happens.
 type runner struct {
-	service *Service
-	id      uuid.UUID
-	turn    queries.Turn
-	run     *agent.Run
-	share   *capacity.Share
+	service      *Service
+	id           uuid.UUID
+	conversation ref
+	turn         turnKey
+	run          *agent.Run
+	share        *capacity.Share
+	// ctx marks the runner's work as its person's, and outlives their call.
+	ctx context.Context
 	// history is the number of messages up to the turn's own.
 	history int
+	// saved is how much of the result is stored, and running the tool call that is stored without its outcome.
+	saved   savedResult
+	running *pb.ToolCall
 
 	// writing keeps the writes in order, and guards lastEvent.
 	writing   sync.Mutex
@@ -53,8 +49,43 @@ type runner struct {
 	due, hadDelta, lost bool
 }
 
+// newRunner gathers what the last turn needs, which is next if that is given.
+func (s *Service) newRunner(ctx context.Context, caller people.Name, o outline, share *capacity.Share, permissions *agent.Permissions, next ...queries.TurnsOfRow) (*runner, error) {
+	mode, err := s.Agent.Mode(o.Mode)
+	if err != nil {
+		return nil, refusal.New(refusal.UnknownMode, "This conversation's mode is offered no more. Start a new conversation.").At("conversation_id")
+	}
+	turns, prompt, err := s.fetchHistory(ctx, o, share)
+	if err != nil {
+		return nil, err
+	}
+	if turns = append(turns, next...); len(turns) == 0 {
+		return nil, notFound()
+	}
+	history, err := historyOf(turns)
+	if err != nil {
+		return nil, err
+	}
+	last := turns[len(turns)-1]
+	soFar, saved, err := resultOf(last)
+	if err != nil {
+		return nil, err
+	}
+	r := &runner{
+		service: s, id: uuid.New(), conversation: ref{o.ID, caller.Subject}, turn: turnKey{last.ID, last.FirstEvent},
+		share: share, ctx: postgres.ForPerson(s.open, caller.Subject), history: len(history), saved: saved,
+	}
+	permissions.Always = append(permissions.Always, prompt.AllowedTools...)
+	r.run, err = s.Agent.Start(agent.Task{
+		Caller: caller, Mode: mode, Permissions: permissions, Share: share, SoFar: wire.ResultFrom(soFar),
+		Request: assistants.Request{Account: o.Account, Assistant: last.Assistant, System: string(prompt.System), Messages: history, Effort: llm.Effort(last.Effort)},
+	})
+	return r, err
+}
+
 // start runs a stored turn in the background. With admitted, its next step is ready to take.
 func (r *runner) start(admitted bool) {
+	r.share.FreeCopies()
 	s, release := r.service, r.share.Keep()
 	s.mu.Lock()
 	s.runners[r.id] = struct{}{}
@@ -78,41 +109,35 @@ func (r *runner) drive(admitted bool) (err error) {
 			err = fmt.Errorf("panic: %v\n%s", p, debug.Stack())
 		}
 	}()
-	ctx, run := r.service.open, r.run
+	run := r.run
 	if admitted {
 		run.AskModel(r)
 	}
-	for err == nil && run.Next(ctx) {
-		if run.Question != nil {
-			if err = r.write(func(*edit) error { return nil }); err == nil {
-				run.AskModel(r)
-			}
-		} else if err = r.step(&pb.Event{Kind: &pb.Event_ToolStarted{ToolStarted: wire.CallOf(*run.Call)}}); err == nil {
-			err = r.step(outcomeEvent(run.CallTool(ctx)))
+	for err == nil && run.Next(r.ctx) {
+		if run.Question == nil {
+			err = r.callTool()
+		} else if _, err = r.write(func(*change) {}); err == nil {
+			run.AskModel(r)
 		}
 	}
 	return cmp.Or(err, run.Err())
 }
 
-// Put queues a delta for the next write.
-func (r *runner) Put(e stream.Event) {
-	if !e.IsDelta() {
-		r.share.SetAnswer(e.Bytes)
-		return
+// callTool takes a tool's step. Only tools make a turn go on, so this is where it ends past the person's total.
+func (r *runner) callTool() error {
+	call := wire.CallOf(*r.run.Call)
+	if _, err := r.step(&pb.Event{Kind: &pb.Event_ToolStarted{ToolStarted: call}}); err != nil {
+		return err
 	}
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if r.lost {
-		return
+	r.running = call
+	storedBytes, err := r.step(outcomeEvent(r.run.CallTool(r.ctx)))
+	if err != nil {
+		return err
 	}
-	if r.deltas.AddDelta(e); !r.due {
-		after := time.Duration(0)
-		if r.hadDelta {
-			after = batchEvery
-		}
-		r.due, r.hadDelta = true, true
-		time.AfterFunc(after, func() { _ = r.write(nil) }) // the next write meets the same fault
+	if r.running = nil; storedBytes > r.service.MaxStored {
+		return r.service.storageFull()
 	}
+	return nil
 }
 
 func outcomeEvent(outcome agent.Outcome) *pb.Event {
@@ -122,11 +147,17 @@ func outcomeEvent(outcome agent.Outcome) *pb.Event {
 	return &pb.Event{Kind: &pb.Event_ToolFailed{ToolFailed: wire.OutcomeOf(outcome)}}
 }
 
-func (r *runner) step(event *pb.Event) error {
-	return r.write(func(e *edit) error {
-		e.add(r.turn.ID, event)
-		return e.saveTurn(r.turn.FirstEvent, wire.FinishedOf(r.run.Result), "")
+// step stores an event with the result so far, and returns how much the person has stored.
+func (r *runner) step(event *pb.Event) (storedBytes int64, err error) {
+	var saved savedResult
+	storedBytes, err = r.write(func(c *change) {
+		c.add(event)
+		saved = c.saveResult(wire.FinishedOf(r.run.Result), r.saved)
 	})
+	if err == nil {
+		r.saved = saved
+	}
+	return storedBytes, err
 }
 
 // end stores how the run ended.
@@ -134,85 +165,26 @@ func (r *runner) end(result agent.Result, cause error) {
 	if errors.Is(cause, errLost) {
 		return
 	}
-	var failure *pb.TurnFailed
-	if cause != nil {
-		if failure = r.service.failureOf(cause); result.Reportable() {
-			failure.Unfinished = wire.FinishedOf(result)
+	finished := wire.FinishedOf(result)
+	_, err := r.write(func(c *change) {
+		if cause != nil {
+			failure := r.service.failureOf(cause)
+			if result.Reportable() {
+				failure.Unfinished = finished
+			}
+			c.fail(failure, r.running)
+			return
 		}
-	}
-	err := r.write(func(e *edit) (err error) {
-		if failure != nil {
-			return e.cutShort(failure)
-		}
-		finished := wire.FinishedOf(result)
-		if err := e.saveTurn(r.turn.FirstEvent, finished, ""); err != nil {
-			return err
-		}
-		if result.Waiting == nil {
+		if c.saveResult(finished, r.saved); result.Waiting == nil {
 			finished.Messages = nil
-			e.endRun(idle)
-			e.add(r.turn.ID, &pb.Event{Kind: &pb.Event_TurnCompleted{TurnCompleted: finished}})
-			return nil
+			c.endRun(idle, &pb.Event{Kind: &pb.Event_TurnCompleted{TurnCompleted: finished}})
+			return
 		}
 		permission := &pb.Permission{Id: uuid.NewString(), Call: wire.CallOf(*result.Waiting), Options: decisions}
-		e.endRun(waiting)
-		e.add(r.turn.ID, &pb.Event{Kind: &pb.Event_PermissionAsked{PermissionAsked: permission}})
-		e.Permission, err = proto.Marshal(permission)
-		return err
+		c.endRun(waiting, &pb.Event{Kind: &pb.Event_PermissionAsked{PermissionAsked: permission}})
+		c.permission = c.encode(nil, permission)
 	})
 	if err != nil && !errors.Is(err, errLost) {
 		r.service.Log.Error("could not store the end of a turn; it will expire", "error", err)
 	}
-}
-
-// write stores the deltas that wait and then fn's change, if the turn is still
-// this runner's. It retries through an outage.
-func (r *runner) write(fn func(*edit) error) error {
-	r.writing.Lock()
-	defer r.writing.Unlock()
-	r.mu.Lock()
-	deltas := slices.Collect(r.deltas.Drain(deltaEvent))
-	r.due = false
-	r.mu.Unlock()
-	if fn == nil && len(deltas) == 0 {
-		return nil
-	}
-	change := func(e *edit) error {
-		if e.Runner == nil || *e.Runner != r.id {
-			return errLost
-		}
-		if e.LastEvent != r.lastEvent {
-			return errUnchanged // the try before was stored, and only its acknowledgement lost
-		}
-		e.add(r.turn.ID, deltas...)
-		if fn == nil {
-			return nil
-		}
-		return fn(e)
-	}
-	for s := r.service; ; {
-		err := s.DB.WhileUp(s.open, func(ctx context.Context) error {
-			row, err := s.edit(ctx, r.turn.Conversation, change)
-			if err == nil {
-				r.lastEvent = row.LastEvent
-			}
-			return err
-		})
-		if errors.Is(err, errLost) || refusal.ReasonOf(err) == refusal.NotFound {
-			r.mu.Lock()
-			defer r.mu.Unlock()
-			r.lost = true
-			return errLost
-		}
-		if err == nil || !postgres.Unavailable(err) || !wait.For(s.open, writeRetry) {
-			return err
-		}
-	}
-}
-
-func deltaEvent(e stream.Event) *pb.Event {
-	if e.Kind == stream.Reasoning {
-		return &pb.Event{Kind: &pb.Event_ReasoningDelta{ReasoningDelta: &pb.Delta{Text: e.Text}}}
-	}
-	return &pb.Event{Kind: &pb.Event_TextDelta{TextDelta: &pb.Delta{Text: e.Text}}}
 }

@@ -11,12 +11,11 @@ import (
 	"github.com/google/uuid"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/stipend/stipend/assistants"
 	pb "github.com/stipend/stipend/gen/stipend/v1"
 	"github.com/stipend/stipend/internal/agent"
 	"github.com/stipend/stipend/internal/capacity"
-	"github.com/stipend/stipend/internal/llm"
 	"github.com/stipend/stipend/internal/people"
+	"github.com/stipend/stipend/internal/postgres"
 	"github.com/stipend/stipend/internal/postgres/queries"
 	"github.com/stipend/stipend/internal/refusal"
 )
@@ -26,28 +25,37 @@ const maxEvent = 3 << 20
 
 // Send starts a turn, and returns once its first model call is admitted and it is stored.
 func (s *Service) Send(ctx context.Context, caller people.Name, req *pb.SendTurnRequest, share *capacity.Share) (*pb.SendTurnResponse, error) {
-	row, err := s.own(ctx, caller, req.GetConversationId())
+	r, err := refOf(caller, req.GetConversationId())
 	if err != nil {
 		return nil, err
 	}
 	if fault := people.CheckText(req.GetRequestId()); fault != nil {
-		return nil, fault.At("request_id")
+		_, err := r.head(ctx, s.DB.Queries)
+		return nil, cmp.Or[error](err, fault.At("request_id"))
 	}
-	if repeat, err := s.repeated(ctx, row.ID, req.GetRequestId()); repeat != nil || err != nil {
+	var o outline
+	var repeat *pb.SendTurnResponse
+	err = s.DB.Batch(ctx, func(q *queries.Queries) (err error) {
+		if err = o.read(ctx, q, r); err == nil {
+			repeat, err = repeated(ctx, q, r.id, req.GetRequestId())
+		}
+		return err
+	})
+	if repeat != nil || err != nil {
 		return repeat, err
 	}
-	sent, err := s.start(ctx, caller, row, req, share)
-	if err != nil {
+	sent, err := s.start(ctx, caller, o, req, share)
+	if err != nil && req.GetRequestId() != "" {
 		// A repeat of this send may have been stored first.
-		if repeat, _ := s.repeated(ctx, row.ID, req.GetRequestId()); repeat != nil {
+		if repeat, _ := repeated(ctx, s.DB.Queries, r.id, req.GetRequestId()); repeat != nil {
 			return repeat, nil
 		}
 	}
 	return sent, err
 }
 
-func (s *Service) repeated(ctx context.Context, id uuid.UUID, requestID string) (*pb.SendTurnResponse, error) {
-	turns, err := s.DB.TurnByRequest(ctx, id, requestID)
+func repeated(ctx context.Context, q *queries.Queries, id uuid.UUID, requestID string) (*pb.SendTurnResponse, error) {
+	turns, err := q.TurnByRequest(ctx, id, requestID)
 	if len(turns) == 0 {
 		return nil, err
 	}
@@ -55,25 +63,35 @@ func (s *Service) repeated(ctx context.Context, id uuid.UUID, requestID string) 
 	return &pb.SendTurnResponse{TurnId: t.ID.String(), Assistant: t.Assistant, State: states[t.State], After: t.FirstEvent - 1}, nil
 }
 
-func (s *Service) start(ctx context.Context, caller people.Name, row queries.Conversation, req *pb.SendTurnRequest, share *capacity.Share) (_ *pb.SendTurnResponse, err error) {
-	if row.State == thinking || row.State == waiting {
-		return nil, invalidState(row.State, "Wait for the turn to end, or stop it.")
+func (s *Service) start(ctx context.Context, caller people.Name, o outline, req *pb.SendTurnRequest, share *capacity.Share) (_ *pb.SendTurnResponse, err error) {
+	if o.State == thinking || o.State == waiting {
+		return nil, invalidState(o.State, "Wait for the turn to end, or stop it.")
 	}
 	message, err := personsMessage(req.GetMessage())
 	if err != nil {
 		return nil, err
 	}
-	turn := queries.Turn{
-		Conversation: row.ID, FirstEvent: row.LastEvent + 1, ID: uuid.New(), RequestID: cmp.Or(req.GetRequestId(), uuid.NewString()),
-		Assistant: cmp.Or(req.GetAssistant(), row.Assistant), Effort: int32(req.GetEffort()),
+	size := proto.Size(message)
+	if o.Bytes+int64(size) > s.MaxBytes {
+		return nil, refusal.New(refusal.ConversationLimit, "This conversation is full. Start a new one.").With("limit", "conversation_size")
+	}
+	// The message is stored twice, in its turn and in its event.
+	if size += proto.Size(shown(message)); o.stored.Bytes+int64(size) > s.MaxStored {
+		return nil, s.storageFull()
+	}
+	// Each is encoded, and copied to be sent.
+	if err := share.ReserveCopy(2 * size); err != nil {
+		return nil, err
+	}
+	turn := queries.AddTurnParams{
+		Conversation: o.ID, FirstEvent: o.LastEvent + 1, ID: uuid.New(), RequestID: cmp.Or(req.GetRequestId(), uuid.NewString()),
+		Assistant: cmp.Or(req.GetAssistant(), o.Assistant), Effort: int32(req.GetEffort()),
 	}
 	if turn.Message, err = proto.Marshal(message); err != nil {
 		return nil, err
 	}
-	if row.Bytes+int64(len(turn.Message)) > s.MaxBytes {
-		return nil, refusal.New(refusal.ConversationLimit, "This conversation is full. Start a new one.").With("limit", "conversation_size")
-	}
-	r, err := s.newRunner(ctx, caller, row, share, &turn, &agent.Permissions{})
+	r, err := s.newRunner(ctx, caller, o, share, &agent.Permissions{},
+		queries.TurnsOfRow{FirstEvent: turn.FirstEvent, ID: turn.ID, Assistant: turn.Assistant, Effort: turn.Effort, Message: turn.Message})
 	if err != nil {
 		return nil, err
 	}
@@ -85,31 +103,45 @@ func (s *Service) start(ctx context.Context, caller people.Name, row queries.Con
 		}
 	}()
 	// A client that leaves now changes nothing: it may have sent all that it meant to.
-	if !r.run.Next(s.open) {
+	if !r.run.Next(r.ctx) {
 		return nil, ownField(r.run.Err(), r.history-1)
 	}
-	err = s.DB.WhileUp(s.open, func(ctx context.Context) error {
-		_, err := s.edit(ctx, row.ID, func(e *edit) error { return r.begin(e, message) })
-		return err
-	})
+	err = r.begin(turn, message)
 	if started = err == nil; !started {
 		return nil, err
 	}
 	r.start(true)
-	return &pb.SendTurnResponse{TurnId: turn.ID.String(), Assistant: turn.Assistant, State: states[thinking], After: row.LastEvent}, nil
+	return &pb.SendTurnResponse{TurnId: turn.ID.String(), Assistant: turn.Assistant, State: states[thinking], After: o.LastEvent}, nil
 }
 
 // begin stores the turn, unless the conversation has moved on since it was read.
-func (r *runner) begin(e *edit, message *pb.Message) error {
-	t := r.turn
-	if e.LastEvent != t.FirstEvent-1 {
-		return invalidState(e.State, "Another turn came first.")
-	}
-	e.State, e.Runner, e.Assistant, e.Bytes = thinking, &r.id, t.Assistant, e.Bytes+int64(len(t.Message))
-	e.add(t.ID, &pb.Event{Assistant: t.Assistant, Kind: &pb.Event_Message{Message: shown(message)}})
-	r.lastEvent = e.LastEvent
-	return e.q.AddTurn(e.ctx, queries.AddTurnParams{
-		Conversation: t.Conversation, FirstEvent: t.FirstEvent, ID: t.ID, RequestID: t.RequestID, Assistant: t.Assistant, Effort: t.Effort, Message: t.Message,
+// The person's lock keeps their sends and creates from passing their total together.
+func (r *runner) begin(turn queries.AddTurnParams, message *pb.Message) error {
+	s := r.service
+	c := s.newChange(r.conversation.id, version{lastEvent: turn.FirstEvent - 1}, r.turn)
+	c.to.runner, c.growth = r.id, int64(len(turn.Message))
+	c.add(&pb.Event{Assistant: turn.Assistant, Kind: &pb.Event_Message{Message: shown(message)}})
+	var stored queries.StoredOfRow
+	return r.handOver(edit{
+		ref: r.conversation,
+		locks: func(ctx context.Context, q *queries.Queries) error {
+			_, err := q.LockSubjects(ctx, []string{r.conversation.subject})
+			return err
+		},
+		reads: func(ctx context.Context, q *queries.Queries) (err error) {
+			stored, err = q.StoredOf(ctx, r.conversation.subject)
+			return err
+		},
+		decide: func(_ postgres.BatchTx, row head) (*change, error) {
+			if row.LastEvent != c.from.lastEvent {
+				return nil, invalidState(row.State, "Another turn came first.")
+			}
+			if stored.Bytes+c.growth > s.MaxStored {
+				return nil, s.storageFull()
+			}
+			return c, nil
+		},
+		writes: func(ctx context.Context, q *queries.Queries) error { return q.AddTurn(ctx, turn) },
 	})
 }
 
@@ -162,34 +194,4 @@ func ownField(err error, last int) error {
 
 func invalidState(state, advice string) error {
 	return refusal.New(refusal.InvalidState, "The conversation's state is %s. %s", state, advice).With("state", state)
-}
-
-// newRunner gathers what a turn needs: a new one, or with nil the last one.
-func (s *Service) newRunner(ctx context.Context, caller people.Name, row queries.Conversation, share *capacity.Share, next *queries.Turn, permissions *agent.Permissions) (*runner, error) {
-	mode, err := s.Agent.Mode(row.Mode)
-	if err != nil {
-		return nil, refusal.New(refusal.UnknownMode, "This conversation's mode is offered no more. Start a new conversation.").At("conversation_id")
-	}
-	if err := share.Reserve(int(row.Bytes)); err != nil {
-		return nil, err
-	}
-	turns, err := s.DB.TurnsOf(ctx, row.ID)
-	if err != nil {
-		return nil, err
-	}
-	if next != nil {
-		turns = append(turns, *next)
-	} else if len(turns) == 0 {
-		return nil, notFound()
-	}
-	history, soFar, err := historyOf(turns)
-	if err != nil {
-		return nil, err
-	}
-	r := &runner{service: s, id: uuid.New(), turn: turns[len(turns)-1], share: share, history: len(history)}
-	permissions.Always = append(permissions.Always, row.AllowedTools...)
-	r.run, err = s.Agent.Start(agent.Task{Caller: caller, Mode: mode, Permissions: permissions, SoFar: soFar, Share: share, Request: assistants.Request{
-		Account: row.Account, Assistant: r.turn.Assistant, System: string(row.System), Messages: history, Effort: llm.Effort(r.turn.Effort),
-	}})
-	return r, err
 }

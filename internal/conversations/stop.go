@@ -3,84 +3,105 @@ package conversations
 import (
 	"context"
 	"errors"
-	"maps"
-	"math"
-	"slices"
 	"strings"
 
-	"google.golang.org/protobuf/proto"
+	"github.com/google/uuid"
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	pb "github.com/stipend/stipend/gen/stipend/v1"
 	"github.com/stipend/stipend/internal/agent"
+	"github.com/stipend/stipend/internal/capacity"
 	"github.com/stipend/stipend/internal/people"
 	"github.com/stipend/stipend/internal/postgres"
+	"github.com/stipend/stipend/internal/postgres/queries"
 	"github.com/stipend/stipend/internal/refusal"
 )
 
 // Stop ends the turn that is thinking or waiting, if there is one and, where
-// turnID is given, it is that one.
-func (s *Service) Stop(ctx context.Context, caller people.Name, id, turnID string) (*pb.Conversation, error) {
-	return s.editOwn(ctx, caller, id, func(e *edit) error {
-		if e.State != thinking && e.State != waiting {
-			return errUnchanged
-		}
-		if turnID != "" {
-			if turn, err := e.q.LastTurn(ctx, e.ID); err != nil {
-				return err
-			} else if turn.ID.String() != turnID {
-				return errUnchanged
+// turnID is given, it is that one. It works from what is stored, so that any replica can.
+func (s *Service) Stop(ctx context.Context, caller people.Name, id, turnID string, share *capacity.Share) (*pb.Conversation, error) {
+	r, err := refOf(caller, id)
+	if err != nil {
+		return nil, err
+	}
+	var last []queries.LastTurnRow
+	row, err := s.edit(ctx, edit{
+		ref: r,
+		reads: func(ctx context.Context, q *queries.Queries) (err error) {
+			last, err = q.LastTurn(ctx, r.id)
+			return err
+		},
+		decide: func(tx postgres.BatchTx, row head) (_ *change, err error) {
+			if row.State != thinking && row.State != waiting || turnID != "" && turnID != last[0].ID.String() {
+				return nil, nil
 			}
-		}
-		return e.cutShort(nil)
+			var tail []*pb.Event
+			if row.State == thinking && last[0].TailBytes > 0 {
+				if tail, err = fetchTail(ctx, tx, r.id, last[0], share); err != nil {
+					return nil, err
+				}
+			}
+			c := s.newChange(r.id, versionOf(row.Runner, row.LastEvent), turnKey{last[0].ID, last[0].FirstEvent})
+			c.stop(tail)
+			return c, nil
+		},
 	})
+	if err != nil {
+		return nil, err
+	}
+	return s.conversationOf(ctx, row, share)
 }
 
-// cutShort ends the last turn before its time: as failed or, with nil, as
-// stopped. It works from what is stored, so that any replica can.
-func (e *edit) cutShort(failure *pb.TurnFailed) error {
-	turn, err := e.q.LastTurn(e.ctx, e.ID)
-	if err != nil {
-		return err
+func fetchTail(ctx context.Context, tx postgres.BatchTx, conversation uuid.UUID, turn queries.LastTurnRow, share *capacity.Share) ([]*pb.Event, error) {
+	if err := reserveDecoded(share, turn.TailBytes); err != nil {
+		return nil, err
 	}
-	stored, err := eventsBetween(e.ctx, e.q, e.ID, turn.FirstEvent, e.LastEvent, math.MaxInt64)
-	if err != nil {
-		return err
+	// Its text is then joined, encoded, and copied to be sent.
+	if err := share.ReserveCopy(3 * int(turn.TailBytes)); err != nil {
+		return nil, err
 	}
+	var stored [][]byte
+	err := tx.Batch(func(q *queries.Queries) (err error) {
+		stored, err = q.EventsFrom(ctx, conversation, turn.Tail)
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	return decodeEvents(stored)
+}
+
+// stop ends a turn as stopped, and keeps the text with which its events end.
+func (c *change) stop(tail []*pb.Event) {
 	// Text that another kind of event follows was stored with its model turn.
 	var text strings.Builder
 	var running *pb.ToolCall
-	for _, event := range append(stored, e.events...) {
+	for _, event := range tail {
 		text.WriteString(event.GetTextDelta().GetText())
 		if running = event.GetToolStarted(); event.GetTextDelta() == nil && event.GetReasoningDelta() == nil {
 			text.Reset()
 		}
 	}
+	if c.interrupt(running); text.Len() > 0 {
+		c.saveLastMessage(&pb.Message{Role: pb.Role_ROLE_ASSISTANT, Parts: []*pb.Part{{Kind: &pb.Part_Text{Text: text.String()}}}})
+	}
+	c.endRun(idle, &pb.Event{Kind: &pb.Event_TurnStopped{TurnStopped: &pb.TurnStopped{}}})
+}
+
+// fail ends a turn as failed. Its result stays as its last step stored it.
+func (c *change) fail(failure *pb.TurnFailed, running *pb.ToolCall) {
+	if c.interrupt(running); failure.Unfinished != nil {
+		failure.Unfinished.Messages = nil
+	}
+	c.savesTurn, c.failure = true, failure.GetReason()
+	c.endRun(failed, &pb.Event{Kind: &pb.Event_TurnFailed{TurnFailed: failure}})
+}
+
+// interrupt gives the tool call that is running, if there is one, its outcome.
+func (c *change) interrupt(running *pb.ToolCall) {
 	if running != nil {
-		e.add(turn.ID, outcomeEvent(agent.Interrupted(running.GetCallId(), running.GetName())))
+		c.add(outcomeEvent(agent.Interrupted(running.GetCallId(), running.GetName())))
 	}
-	result := &pb.Finished{}
-	if err := proto.Unmarshal(turn.Result, result); err != nil {
-		return err
-	}
-	if failure != nil {
-		// Without its runner, a turn's receipt is what was stored with its last step.
-		if failure.Unfinished == nil && result.GetUsage() != nil {
-			failure.Unfinished = proto.CloneOf(result)
-		}
-		if failure.Unfinished != nil {
-			failure.Unfinished.Messages = nil
-		}
-		e.endRun(failed)
-		e.add(turn.ID, &pb.Event{Kind: &pb.Event_TurnFailed{TurnFailed: failure}})
-		return e.saveTurn(turn.FirstEvent, result, failure.GetReason())
-	}
-	if text.Len() > 0 {
-		result.Messages = append(result.Messages, &pb.Message{Role: pb.Role_ROLE_ASSISTANT, Parts: []*pb.Part{{Kind: &pb.Part_Text{Text: text.String()}}}})
-	}
-	e.endRun(idle)
-	e.add(turn.ID, &pb.Event{Kind: &pb.Event_TurnStopped{TurnStopped: &pb.TurnStopped{}}})
-	return e.saveTurn(turn.FirstEvent, result, "")
 }
 
 // failureOf tells why a turn failed. Only a refusal's words reach the person.
@@ -105,35 +126,4 @@ func (s *Service) failureOf(err error) *pb.TurnFailed {
 
 func interrupted() *refusal.Error {
 	return refusal.New(refusal.Interrupted, "The turn was interrupted. Send the message again.")
-}
-
-// keepLeases renews this replica's turns, and fails those that no one renews.
-func (s *Service) keepLeases() {
-	s.DB.Keep(s.open, postgres.Leases{Of: "turns", Length: s.Lease, Renew: s.renew, Expire: s.expire})
-}
-
-func (s *Service) renew(ctx context.Context) error {
-	s.mu.Lock()
-	runners := slices.Collect(maps.Keys(s.runners))
-	s.mu.Unlock()
-	if len(runners) == 0 {
-		return nil
-	}
-	return s.DB.Renewals.RenewTurns(ctx, s.Lease.Seconds(), runners)
-}
-
-func (s *Service) expire(ctx context.Context) error {
-	expired, err := s.DB.ExpiredTurns(ctx)
-	for _, seen := range expired {
-		_, err := s.edit(ctx, seen.ID, func(e *edit) error {
-			if e.State != thinking || !e.LeaseUntil.Equal(*seen.LeaseUntil) {
-				return errUnchanged
-			}
-			return e.cutShort(s.failureOf(interrupted()))
-		})
-		if err != nil && refusal.ReasonOf(err) != refusal.NotFound {
-			return err
-		}
-	}
-	return err
 }

@@ -1,6 +1,7 @@
 package conversations
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"time"
@@ -9,6 +10,7 @@ import (
 
 	"github.com/stipend/stipend/figures"
 	pb "github.com/stipend/stipend/gen/stipend/v1"
+	"github.com/stipend/stipend/internal/capacity"
 	"github.com/stipend/stipend/internal/paging"
 	"github.com/stipend/stipend/internal/people"
 	"github.com/stipend/stipend/internal/postgres/queries"
@@ -35,33 +37,51 @@ func (s *Service) Create(ctx context.Context, caller people.Name, req *pb.Create
 	if len(req.GetSystem()) > maxSystem {
 		return nil, refusal.New(refusal.TooLarge, "The system prompt is larger than %d KiB.", maxSystem>>10).At("system")
 	}
-	var created []queries.Conversation
-	err = s.DB.Tx(ctx, func(q *queries.Queries) error {
-		if err := people.Lock(ctx, q, []uuid.UUID{account}, func(int) string { return "account" }); err != nil {
-			return err
+	now := s.Now().Truncate(time.Microsecond)
+	row := head{ID: uuid.New(), Title: req.GetTitle(), Assistant: grant.ID, Mode: req.GetMode(), State: idle, CreatedAt: now, TouchedAt: now}
+	var locked []uuid.UUID
+	var stored queries.StoredOfRow
+	var created int64
+	err = s.DB.Batch(ctx, func(q *queries.Queries) (err error) {
+		if locked, err = q.LockAccounts(ctx, []uuid.UUID{account}); err == nil {
+			stored, err = q.StoredOf(ctx, caller.Subject)
 		}
-		created, err = q.CreateConversation(ctx, queries.CreateConversationParams{
-			ID: uuid.New(), Account: account, Title: req.GetTitle(), Assistant: grant.ID, Mode: req.GetMode(),
-			System: append([]byte{}, req.GetSystem()...), Now: s.Now(), Most: s.MaxCount,
-		})
+		if err == nil {
+			created, err = q.CreateConversation(ctx, queries.CreateConversationParams{
+				ID: row.ID, Account: account, Title: row.Title, Assistant: row.Assistant, Mode: row.Mode,
+				System: append([]byte{}, req.GetSystem()...), Now: now, Most: s.MaxCount, MostBytes: s.MaxStored,
+			})
+		}
 		return err
 	})
-	if err != nil {
+	switch {
+	case err != nil:
 		return nil, err
-	}
-	if len(created) == 0 {
+	case created > 0:
+		return s.conversationOf(ctx, row, nil)
+	case len(locked) == 0:
+		return nil, refusal.New(refusal.NotFound, "Your account was deleted.").At("account")
+	case stored.Conversations >= s.MaxCount:
 		return nil, refusal.New(refusal.ConversationLimit, "You can have %d conversations. Delete one first.", s.MaxCount).With("limit", "conversations")
 	}
-	return conversationOf(created[0])
+	return nil, s.storageFull()
+}
+
+func (s *Service) storageFull() error {
+	return refusal.New(refusal.ConversationLimit, "Your conversations can take %d MiB in all. Delete one first.", s.MaxStored>>20).With("limit", "stored_size")
 }
 
 // Get returns one of the caller's conversations.
-func (s *Service) Get(ctx context.Context, caller people.Name, id string) (*pb.Conversation, error) {
-	row, err := s.own(ctx, caller, id)
+func (s *Service) Get(ctx context.Context, caller people.Name, id string, share *capacity.Share) (*pb.Conversation, error) {
+	r, err := refOf(caller, id)
 	if err != nil {
 		return nil, err
 	}
-	return conversationOf(row)
+	row, err := r.head(ctx, s.DB.Queries)
+	if err != nil {
+		return nil, err
+	}
+	return s.conversationOf(ctx, row, share)
 }
 
 type position struct {
@@ -70,7 +90,8 @@ type position struct {
 }
 
 // List returns a page of the caller's conversations, the last touched first.
-func (s *Service) List(ctx context.Context, caller people.Name, req *pb.ListConversationsRequest) (*pb.ListConversationsResponse, error) {
+// Large permissions make it shorter.
+func (s *Service) List(ctx context.Context, caller people.Name, req *pb.ListConversationsRequest, share *capacity.Share) (*pb.ListConversationsResponse, error) {
 	list := fmt.Sprint("conversations ", req.GetArchived())
 	size, before, err := paging.Open[position](paging.Request{Size: int(req.GetPageSize()), Token: req.GetPageToken()}, list)
 	if err != nil {
@@ -83,45 +104,62 @@ func (s *Service) List(ctx context.Context, caller people.Name, req *pb.ListConv
 	if err != nil {
 		return nil, err
 	}
+	var heads []head
+	var bytes int64
 	page := &pb.ListConversationsResponse{}
-	if len(rows) > size {
-		rows = rows[:size]
-		page.NextPageToken = paging.Token(list, position{rows[size-1].TouchedAt.UTC(), rows[size-1].ID})
-	}
-	for _, row := range rows {
-		c, err := conversationOf(row)
-		if err != nil {
-			return nil, err
+	for i, row := range rows {
+		if bytes += row.PermissionBytes; i == size || i > 0 && bytes > maxPageBytes {
+			page.NextPageToken = paging.Token(list, position{rows[i-1].TouchedAt.UTC(), rows[i-1].ID})
+			break
 		}
-		page.Conversations = append(page.Conversations, c)
+		heads = append(heads, head(row))
 	}
-	return page, nil
+	page.Conversations, err = s.conversationsOf(ctx, heads, share)
+	return page, err
 }
 
 // Rename sets a conversation's title.
-func (s *Service) Rename(ctx context.Context, caller people.Name, id, title string) (*pb.Conversation, error) {
-	return s.editOwn(ctx, caller, id, func(e *edit) error {
-		if fault := people.CheckLine(title); fault != nil {
-			return fault.At("title")
-		}
-		e.Title = title
-		return nil
-	})
+func (s *Service) Rename(ctx context.Context, caller people.Name, id, title string, share *capacity.Share) (*pb.Conversation, error) {
+	if fault := people.CheckLine(title); fault != nil {
+		_, err := s.Get(ctx, caller, id, share)
+		return nil, cmp.Or[error](err, fault.At("title"))
+	}
+	return s.label(ctx, caller, id, queries.LabelConversationParams{Title: &title}, share)
 }
 
 // Archive takes a conversation out of the list, or puts it back.
-func (s *Service) Archive(ctx context.Context, caller people.Name, id string, archived bool) (*pb.Conversation, error) {
-	return s.editOwn(ctx, caller, id, func(e *edit) error {
-		e.Archived = archived
-		return nil
+func (s *Service) Archive(ctx context.Context, caller people.Name, id string, archived bool, share *capacity.Share) (*pb.Conversation, error) {
+	return s.label(ctx, caller, id, queries.LabelConversationParams{Archived: &archived}, share)
+}
+
+func (s *Service) label(ctx context.Context, caller people.Name, id string, p queries.LabelConversationParams, share *capacity.Share) (*pb.Conversation, error) {
+	r, err := refOf(caller, id)
+	if err != nil {
+		return nil, err
+	}
+	p.ID, p.Subject, p.TouchedAt = r.id, r.subject, s.Now()
+	var row head
+	err = s.DB.Batch(ctx, func(q *queries.Queries) (err error) {
+		if err = q.LabelConversation(ctx, p); err == nil {
+			row, err = r.head(ctx, q)
+		}
+		return err
 	})
+	if err != nil {
+		return nil, err
+	}
+	return s.conversationOf(ctx, row, share)
 }
 
 // Delete deletes a conversation. Its runner, if it has one, finds it gone.
 func (s *Service) Delete(ctx context.Context, caller people.Name, id string) error {
-	row, err := s.own(ctx, caller, id)
-	if err == nil {
-		err = s.DB.DeleteConversation(ctx, row.ID)
+	r, err := refOf(caller, id)
+	if err != nil {
+		return err
+	}
+	deleted, err := s.DB.DeleteConversation(ctx, r.id, r.subject)
+	if err == nil && deleted == 0 {
+		return notFound()
 	}
 	return err
 }

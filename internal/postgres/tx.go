@@ -60,6 +60,11 @@ func (db *DB) BeginBatch(ctx context.Context, read func(*queries.Queries) error)
 	return BatchTx{loan}, err
 }
 
+// Batch makes one more round trip, for a read that depends on the first.
+func (tx BatchTx) Batch(read func(*queries.Queries) error) error {
+	return tx.loan.pipeline("", read, "")
+}
+
 // Commit sends the queries of write, which it calls twice as Batch does, and commits.
 func (tx BatchTx) Commit(write func(*queries.Queries) error) error {
 	return tx.loan.pipeline("", write, "COMMIT")

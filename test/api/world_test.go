@@ -281,5 +281,5 @@ func (w *world) rowsWith(text string) int64 {
 	return w.sql(`SELECT sum((xpath('//n/text()', query_to_xml(
 		format('SELECT count(*) AS n FROM %I t WHERE strpos(t::text, %L) + strpos(t::text, %L) > 0',
 		       table_name, $1::text, encode(convert_to($1::text, 'UTF8'), 'hex')), false, true, '')))[1]::text::bigint)
-		FROM information_schema.tables WHERE table_schema = current_schema()`, text)
+		FROM information_schema.tables WHERE table_schema = current_schema() AND table_type = 'BASE TABLE'`, text)
 }

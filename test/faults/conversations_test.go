@@ -22,12 +22,12 @@ import (
 	"github.com/stipend/stipend/internal/demo/fakeprovider"
 )
 
-// withTools sets a mode whose tool `hang` never ends and whose tool `pay` needs a
-// permission, and a model that calls the tool that it is asked to.
+// withTools sets a mode whose tool `hang` never ends, whose tool `pay` needs a
+// permission and whose tool `look` just runs, and a model that calls the tools that it is asked to.
 func (w *world) withTools() (e env, ran *atomic.Int64) {
 	ran = new(atomic.Int64)
 	server := mcp.NewServer(&mcp.Implementation{Name: "shop", Version: "1"}, nil)
-	for _, name := range []string{"hang", "pay"} {
+	for _, name := range []string{"hang", "pay", "look"} {
 		mcp.AddTool(server, &mcp.Tool{Name: name}, func(context.Context, *mcp.CallToolRequest, struct{}) (*mcp.CallToolResult, any, error) {
 			if ran.Add(1); name == "hang" {
 				<-w.ctx.Done()
@@ -43,6 +43,10 @@ func (w *world) withTools() (e env, ran *atomic.Int64) {
 		switch prompt := c.Prompt(); prompt {
 		case "hang", "pay":
 			c.ToolCall("call_1", prompt, "{}")
+		case "errands":
+			for i, name := range []string{"look", "look", "pay", "look", "hang"} {
+				c.ToolCall(fmt.Sprint("errand_", i), name, "{}")
+			}
 		case "muse":
 			c.Text("Well")
 			select {
@@ -60,7 +64,7 @@ func (w *world) withTools() (e env, ran *atomic.Int64) {
 	both := httptest.NewServer(mux)
 	w.t.Cleanup(both.Close)
 	file := filepath.Join(w.t.TempDir(), "modes.yaml")
-	w.must(os.WriteFile(file, fmt.Appendf(nil, "servers: {s: {url: %q, timeout: 5m}}\nmodes: {m: {tools: {s: {hang: allow, pay: ask}}}}", both.URL+"/mcp"), 0o600))
+	w.must(os.WriteFile(file, fmt.Appendf(nil, "servers: {s: {url: %q, timeout: 5m}}\nmodes: {m: {tools: {s: {hang: allow, pay: ask, look: allow}}}}", both.URL+"/mcp"), 0o600))
 	return env{"STIPEND_MODES_FILE": file, "STIPEND_CONVERSATIONS": "on", "STIPEND_HOLD_LEASE": "3s", "ASSISTANT_CLAUDE_BASE_URL": both.URL}, ran
 }
 

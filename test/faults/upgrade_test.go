@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
+	"strings"
 	"syscall"
 	"testing"
 
@@ -35,9 +36,11 @@ func TestUpgradeFromEachRelease(t *testing.T) {
 			}
 			old := oldBinary(path)
 			t.Run("the old replica serves through the migration", old.servesThroughTheMigration)
+			t.Run("its turns run through the migration", old.runsTurnsThroughTheMigration)
 			t.Run("one budget holds across both", old.sharesOneBudget)
 			t.Run("each counts the other's lapsed holds", old.bothWays(countsLapsedHolds))
 			t.Run("a conversation moves between them", old.bothWays(continuesAConversation))
+			t.Run("each ends the other's turn with all its steps", old.bothWays(endsATurnOfManySteps))
 			t.Run("the old commands work", old.commandsWork)
 		})
 	}
@@ -108,6 +111,22 @@ func (b oldBinary) servesThroughTheMigration(t *testing.T) {
 	}
 }
 
+// The old replica has prepared its statements by then, for tables that the migration replaces.
+func (b oldBinary) runsTurnsThroughTheMigration(t *testing.T) {
+	w := newWorld(t)
+	tools, _ := w.withTools()
+	k := w.person("ada", b.start(w, tools).conn).conversation()
+	for range 8 {
+		k.send("Hi").sees("message text_delta turn_completed")
+	}
+	k.send("muse").sees("message text_delta")
+	w.start(tools)
+	w.resume()
+	k.sees("text_delta turn_completed")
+	k.send("recap").sees("message text_delta")
+	w.must(same("history", k.last.GetTextDelta().GetText(), strings.Repeat("Hi Fine. ", 8)+"muse Well, yes. recap"))
+}
+
 func countsLapsedHolds(w *world, start func(env) (from, to *replica)) {
 	doomed, survivor := start(shortLease)
 	p := w.person("ada", survivor.conn)
@@ -163,4 +182,48 @@ func continuesAConversation(w *world, start func(env) (from, to *replica)) {
 	for _, k := range []*conversation{here, there} {
 		k.settlesAt(tally{6, 0, 60, 30, 630})
 	}
+}
+
+func endsATurnOfManySteps(w *world, start func(env) (from, to *replica)) {
+	const tool = "tool_started tool_completed "
+	tools, _ := w.withTools()
+	from, to := start(tools)
+	ada := w.person("ada", from.conn)
+	// Each turn waits on one replica, goes on on the other or the same, and then hangs in a tool.
+	errands := func(first, then *replica) *conversation {
+		k := ada.over(first.conn).conversation().send("errands")
+		k.sees("message " + tool + tool + "permission_asked")
+		k.conn = then.conn
+		k.allow(k.last.GetPermissionAsked()).sees("permission_answered " + tool + tool + "tool_started")
+		k.conn = to.conn
+		return k
+	}
+	stop := func(k *conversation) {
+		_, err := k.api().StopTurn(k.bearing, &pb.StopTurnRequest{ConversationId: k.id})
+		w.must(err)
+	}
+	recalls := func(k *conversation, history string) {
+		k.send("recap").sees("message text_delta")
+		w.must(same("history", strings.HasPrefix(k.last.GetTextDelta().GetText(), history), true))
+		k.sees("turn_completed")
+		var off int
+		w.must(w.pg.Query(w.ctx, w.database, `SELECT count(*) FROM conversations c WHERE bytes <>
+			(SELECT sum(length(message) + length(result)) FROM turns WHERE conversation = c.id) + (SELECT sum(length(event)) FROM events WHERE conversation = c.id)`, &off))
+		w.must(same("conversations whose size is miscounted", off, 0))
+	}
+	const steps = "errands call call call call call done done done done "
+
+	stopped, expired, musing := errands(from, from), errands(to, from), ada.conversation().send("muse")
+	musing.sees("message text_delta")
+	musing.conn = to.conn
+	stop(stopped)
+	stop(musing)
+	from.Kill()
+	stopped.sees("tool_failed turn_stopped")
+	musing.sees("turn_stopped")
+	expired.sees("tool_failed turn_failed")
+	w.until(expired.holdsNothing)
+	recalls(stopped, steps)
+	recalls(expired, steps)
+	recalls(musing, "muse Well recap")
 }

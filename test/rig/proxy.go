@@ -18,6 +18,8 @@ const readyForQuery = "Z\x00\x00\x00\x05"
 // Proxy is a TCP proxy that injects network faults and latency.
 type Proxy struct {
 	Addr string
+	// Replied counts the bytes that the server has sent.
+	Replied atomic.Int64
 
 	network, target string
 	listener        net.Listener
@@ -200,7 +202,12 @@ func (p *Proxy) connect(client net.Conn) {
 			_, _ = server.Write(request)
 		})
 	})
-	p.running.Go(func() { p.pump(l, server, l.reply) })
+	p.running.Go(func() {
+		p.pump(l, server, func(reply []byte) {
+			p.Replied.Add(int64(len(reply)))
+			l.reply(reply)
+		})
+	})
 }
 
 // pump forwards what one end sends, until that end closes. It keeps reading

@@ -969,7 +969,7 @@ type ListConversationsRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Lists the archived ones instead.
 	Archived bool `protobuf:"varint,1,opt,name=archived,proto3" json:"archived,omitempty"`
-	// Default 100; more than 1,000 is taken as 1,000.
+	// Default 100; more than 1,000 is taken as 1,000. Large permissions make shorter pages.
 	PageSize      int32  `protobuf:"varint,2,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
 	PageToken     string `protobuf:"bytes,3,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
 	unknownFields protoimpl.UnknownFields

@@ -10,192 +10,59 @@ import (
 	"github.com/google/uuid"
 )
 
-const addEvents = `-- name: AddEvents :exec
-INSERT INTO events (conversation, number, event)
-SELECT $1::uuid, unnest($2::bigint[]), unnest($3::bytea[])
-`
+const createConversation = `-- name: CreateConversation :execrows
 
-type AddEventsParams struct {
-	Conversation uuid.UUID
-	Numbers      []int64
-	Events       [][]byte
-}
-
-func (q *Queries) AddEvents(ctx context.Context, arg AddEventsParams) error {
-	_, err := q.db.Exec(ctx, addEvents, arg.Conversation, arg.Numbers, arg.Events)
-	return err
-}
-
-const addTurn = `-- name: AddTurn :exec
-INSERT INTO turns (conversation, first_event, id, request_id, assistant, effort, message)
-VALUES ($1, $2, $3, $4, $5, $6, $7)
-`
-
-type AddTurnParams struct {
-	Conversation uuid.UUID
-	FirstEvent   int64
-	ID           uuid.UUID
-	RequestID    string
-	Assistant    string
-	Effort       int32
-	Message      []byte
-}
-
-func (q *Queries) AddTurn(ctx context.Context, arg AddTurnParams) error {
-	_, err := q.db.Exec(ctx, addTurn,
-		arg.Conversation,
-		arg.FirstEvent,
-		arg.ID,
-		arg.RequestID,
-		arg.Assistant,
-		arg.Effort,
-		arg.Message,
-	)
-	return err
-}
-
-const createConversation = `-- name: CreateConversation :many
 INSERT INTO conversations (id, account, title, assistant, mode, system, bytes, created_at, touched_at)
-SELECT $1::uuid, $2::uuid, $3::text, $4::text, $5::text, $6::bytea, length($6::bytea), $7::timestamptz, $7::timestamptz
-WHERE (SELECT count(*) FROM conversations c WHERE c.account = $2::uuid) < $8::bigint
-RETURNING id, account, title, assistant, mode, system, archived, state, runner, lease_until, permission, allowed_tools, last_event, bytes, created_at, touched_at
+SELECT $1::uuid, p.account, $2::text, $3::text, $4::text, $5::bytea, length($5::bytea), $6::timestamptz, $6::timestamptz
+FROM people p
+WHERE p.account = $7
+  AND (SELECT count(*) < $8::bigint AND coalesce(sum(c.bytes), 0) + length($5::bytea) <= $9::bigint
+       FROM conversations c WHERE c.account = p.account)
 `
 
 type CreateConversationParams struct {
 	ID        uuid.UUID
-	Account   uuid.UUID
 	Title     string
 	Assistant string
 	Mode      string
 	System    []byte
 	Now       time.Time
+	Account   uuid.UUID
 	Most      int64
+	MostBytes int64
 }
 
-// Returns no row where the person has the most that they may.
-func (q *Queries) CreateConversation(ctx context.Context, arg CreateConversationParams) ([]Conversation, error) {
-	rows, err := q.db.Query(ctx, createConversation,
+// A system prompt, a permission, a message, a result and an event can each be large.
+// length() reads none of them, so a query can tell a size before another fetches it.
+// Stores nothing where the person has no space for it. They must be locked.
+func (q *Queries) CreateConversation(ctx context.Context, arg CreateConversationParams) (int64, error) {
+	result, err := q.db.Exec(ctx, createConversation,
 		arg.ID,
-		arg.Account,
 		arg.Title,
 		arg.Assistant,
 		arg.Mode,
 		arg.System,
 		arg.Now,
+		arg.Account,
 		arg.Most,
-	)
-	if err != nil {
-		return nil, err
-	}
-	defer rows.Close()
-	var items []Conversation
-	for rows.Next() {
-		var i Conversation
-		if err := rows.Scan(
-			&i.ID,
-			&i.Account,
-			&i.Title,
-			&i.Assistant,
-			&i.Mode,
-			&i.System,
-			&i.Archived,
-			&i.State,
-			&i.Runner,
-			&i.LeaseUntil,
-			&i.Permission,
-			&i.AllowedTools,
-			&i.LastEvent,
-			&i.Bytes,
-			&i.CreatedAt,
-			&i.TouchedAt,
-		); err != nil {
-			return nil, err
-		}
-		items = append(items, i)
-	}
-	if err := rows.Err(); err != nil {
-		return nil, err
-	}
-	return items, nil
-}
-
-const deleteConversation = `-- name: DeleteConversation :exec
-DELETE FROM conversations WHERE id = $1
-`
-
-func (q *Queries) DeleteConversation(ctx context.Context, id uuid.UUID) error {
-	_, err := q.db.Exec(ctx, deleteConversation, id)
-	return err
-}
-
-const eventsBetween = `-- name: EventsBetween :many
-WITH page AS (
-    SELECT e.number, e.event, sum(length(e.event)) OVER (ORDER BY e.number) AS bytes, row_number() OVER (ORDER BY e.number) AS place
-    FROM events e WHERE e.conversation = $2 AND e.number > $3 AND e.number <= $4
-)
-SELECT event FROM page WHERE bytes <= $1::bigint OR place = 1 ORDER BY number
-`
-
-type EventsBetweenParams struct {
-	MostBytes    int64
-	Conversation uuid.UUID
-	After        int64
-	Last         int64
-}
-
-// After the first, no more than so many bytes.
-func (q *Queries) EventsBetween(ctx context.Context, arg EventsBetweenParams) ([][]byte, error) {
-	rows, err := q.db.Query(ctx, eventsBetween,
 		arg.MostBytes,
-		arg.Conversation,
-		arg.After,
-		arg.Last,
 	)
 	if err != nil {
-		return nil, err
+		return 0, err
 	}
-	defer rows.Close()
-	var items [][]byte
-	for rows.Next() {
-		var event []byte
-		if err := rows.Scan(&event); err != nil {
-			return nil, err
-		}
-		items = append(items, event)
-	}
-	if err := rows.Err(); err != nil {
-		return nil, err
-	}
-	return items, nil
+	return result.RowsAffected(), nil
 }
 
-const expiredTurns = `-- name: ExpiredTurns :many
-SELECT id, lease_until FROM conversations WHERE state = 'thinking' AND lease_until < now() LIMIT 500
+const deleteConversation = `-- name: DeleteConversation :execrows
+DELETE FROM conversations c USING people p WHERE c.id = $1 AND p.account = c.account AND p.subject = $2
 `
 
-type ExpiredTurnsRow struct {
-	ID         uuid.UUID
-	LeaseUntil *time.Time
-}
-
-func (q *Queries) ExpiredTurns(ctx context.Context) ([]ExpiredTurnsRow, error) {
-	rows, err := q.db.Query(ctx, expiredTurns)
+func (q *Queries) DeleteConversation(ctx context.Context, iD uuid.UUID, subject string) (int64, error) {
+	result, err := q.db.Exec(ctx, deleteConversation, iD, subject)
 	if err != nil {
-		return nil, err
+		return 0, err
 	}
-	defer rows.Close()
-	var items []ExpiredTurnsRow
-	for rows.Next() {
-		var i ExpiredTurnsRow
-		if err := rows.Scan(&i.ID, &i.LeaseUntil); err != nil {
-			return nil, err
-		}
-		items = append(items, i)
-	}
-	if err := rows.Err(); err != nil {
-		return nil, err
-	}
-	return items, nil
+	return result.RowsAffected(), nil
 }
 
 const forgetConversations = `-- name: ForgetConversations :execrows
@@ -211,58 +78,35 @@ func (q *Queries) ForgetConversations(ctx context.Context, before time.Time, mos
 	return result.RowsAffected(), nil
 }
 
-const lastEvents = `-- name: LastEvents :many
-SELECT id, last_event FROM conversations WHERE id = ANY($1::uuid[])
+const labelConversation = `-- name: LabelConversation :exec
+UPDATE conversations c
+SET title = coalesce($1, c.title), archived = coalesce($2, c.archived), touched_at = $3
+FROM people p WHERE c.id = $4 AND p.account = c.account AND p.subject = $5
 `
 
-type LastEventsRow struct {
+type LabelConversationParams struct {
+	Title     *string
+	Archived  *bool
+	TouchedAt time.Time
 	ID        uuid.UUID
-	LastEvent int64
+	Subject   string
 }
 
-func (q *Queries) LastEvents(ctx context.Context, ids []uuid.UUID) ([]LastEventsRow, error) {
-	rows, err := q.db.Query(ctx, lastEvents, ids)
-	if err != nil {
-		return nil, err
-	}
-	defer rows.Close()
-	var items []LastEventsRow
-	for rows.Next() {
-		var i LastEventsRow
-		if err := rows.Scan(&i.ID, &i.LastEvent); err != nil {
-			return nil, err
-		}
-		items = append(items, i)
-	}
-	if err := rows.Err(); err != nil {
-		return nil, err
-	}
-	return items, nil
-}
-
-const lastTurn = `-- name: LastTurn :one
-SELECT conversation, first_event, id, request_id, assistant, effort, message, result, failure FROM turns WHERE conversation = $1 ORDER BY first_event DESC LIMIT 1
-`
-
-func (q *Queries) LastTurn(ctx context.Context, conversation uuid.UUID) (Turn, error) {
-	row := q.db.QueryRow(ctx, lastTurn, conversation)
-	var i Turn
-	err := row.Scan(
-		&i.Conversation,
-		&i.FirstEvent,
-		&i.ID,
-		&i.RequestID,
-		&i.Assistant,
-		&i.Effort,
-		&i.Message,
-		&i.Result,
-		&i.Failure,
+func (q *Queries) LabelConversation(ctx context.Context, arg LabelConversationParams) error {
+	_, err := q.db.Exec(ctx, labelConversation,
+		arg.Title,
+		arg.Archived,
+		arg.TouchedAt,
+		arg.ID,
+		arg.Subject,
 	)
-	return i, err
+	return err
 }
 
 const listConversations = `-- name: ListConversations :many
-SELECT c.id, c.account, c.title, c.assistant, c.mode, c.system, c.archived, c.state, c.runner, c.lease_until, c.permission, c.allowed_tools, c.last_event, c.bytes, c.created_at, c.touched_at FROM conversations c JOIN people p ON p.account = c.account
+SELECT c.id, c.account, c.title, c.assistant, c.mode, c.archived, c.state, c.runner, c.last_event, c.bytes, c.created_at, c.touched_at,
+       coalesce(length(c.permission), 0)::bigint AS permission_bytes, (CASE WHEN length(c.permission) <= 1024 THEN c.permission END)::bytea AS permission
+FROM conversations c JOIN people p ON p.account = c.account
 WHERE p.subject = $1 AND c.archived = $2
   AND ($3::boolean OR (c.touched_at, c.id) < ($4::timestamptz, $5::uuid))
 ORDER BY c.touched_at DESC, c.id DESC
@@ -278,7 +122,25 @@ type ListConversationsParams struct {
 	Most          int64
 }
 
-func (q *Queries) ListConversations(ctx context.Context, arg ListConversationsParams) ([]Conversation, error) {
+type ListConversationsRow struct {
+	ID              uuid.UUID
+	Account         uuid.UUID
+	Title           string
+	Assistant       string
+	Mode            string
+	Archived        bool
+	State           string
+	Runner          *uuid.UUID
+	LastEvent       int64
+	Bytes           int64
+	CreatedAt       time.Time
+	TouchedAt       time.Time
+	PermissionBytes int64
+	Permission      []byte
+}
+
+// Its columns are those of OwnConversation.
+func (q *Queries) ListConversations(ctx context.Context, arg ListConversationsParams) ([]ListConversationsRow, error) {
 	rows, err := q.db.Query(ctx, listConversations,
 		arg.Subject,
 		arg.Archived,
@@ -291,26 +153,24 @@ func (q *Queries) ListConversations(ctx context.Context, arg ListConversationsPa
 		return nil, err
 	}
 	defer rows.Close()
-	var items []Conversation
+	var items []ListConversationsRow
 	for rows.Next() {
-		var i Conversation
+		var i ListConversationsRow
 		if err := rows.Scan(
 			&i.ID,
 			&i.Account,
 			&i.Title,
 			&i.Assistant,
 			&i.Mode,
-			&i.System,
 			&i.Archived,
 			&i.State,
 			&i.Runner,
-			&i.LeaseUntil,
-			&i.Permission,
-			&i.AllowedTools,
 			&i.LastEvent,
 			&i.Bytes,
 			&i.CreatedAt,
 			&i.TouchedAt,
+			&i.PermissionBytes,
+			&i.Permission,
 		); err != nil {
 			return nil, err
 		}
@@ -320,213 +180,67 @@ func (q *Queries) ListConversations(ctx context.Context, arg ListConversationsPa
 		return nil, err
 	}
 	return items, nil
-}
-
-const lockConversation = `-- name: LockConversation :one
-SELECT id, account, title, assistant, mode, system, archived, state, runner, lease_until, permission, allowed_tools, last_event, bytes, created_at, touched_at FROM conversations WHERE id = $1 FOR NO KEY UPDATE
-`
-
-func (q *Queries) LockConversation(ctx context.Context, id uuid.UUID) (Conversation, error) {
-	row := q.db.QueryRow(ctx, lockConversation, id)
-	var i Conversation
-	err := row.Scan(
-		&i.ID,
-		&i.Account,
-		&i.Title,
-		&i.Assistant,
-		&i.Mode,
-		&i.System,
-		&i.Archived,
-		&i.State,
-		&i.Runner,
-		&i.LeaseUntil,
-		&i.Permission,
-		&i.AllowedTools,
-		&i.LastEvent,
-		&i.Bytes,
-		&i.CreatedAt,
-		&i.TouchedAt,
-	)
-	return i, err
 }
 
 const ownConversation = `-- name: OwnConversation :one
-SELECT c.id, c.account, c.title, c.assistant, c.mode, c.system, c.archived, c.state, c.runner, c.lease_until, c.permission, c.allowed_tools, c.last_event, c.bytes, c.created_at, c.touched_at FROM conversations c JOIN people p ON p.account = c.account WHERE c.id = $1 AND p.subject = $2
+SELECT c.id, c.account, c.title, c.assistant, c.mode, c.archived, c.state, c.runner, c.last_event, c.bytes, c.created_at, c.touched_at,
+       coalesce(length(c.permission), 0)::bigint AS permission_bytes, (CASE WHEN length(c.permission) <= 1024 THEN c.permission END)::bytea AS permission
+FROM conversations c JOIN people p ON p.account = c.account WHERE c.id = $1 AND p.subject = $2
 `
 
-func (q *Queries) OwnConversation(ctx context.Context, iD uuid.UUID, subject string) (Conversation, error) {
+type OwnConversationRow struct {
+	ID              uuid.UUID
+	Account         uuid.UUID
+	Title           string
+	Assistant       string
+	Mode            string
+	Archived        bool
+	State           string
+	Runner          *uuid.UUID
+	LastEvent       int64
+	Bytes           int64
+	CreatedAt       time.Time
+	TouchedAt       time.Time
+	PermissionBytes int64
+	Permission      []byte
+}
+
+// It has the permission only if that is small.
+func (q *Queries) OwnConversation(ctx context.Context, iD uuid.UUID, subject string) (OwnConversationRow, error) {
 	row := q.db.QueryRow(ctx, ownConversation, iD, subject)
-	var i Conversation
+	var i OwnConversationRow
 	err := row.Scan(
 		&i.ID,
 		&i.Account,
 		&i.Title,
 		&i.Assistant,
 		&i.Mode,
-		&i.System,
 		&i.Archived,
 		&i.State,
 		&i.Runner,
-		&i.LeaseUntil,
-		&i.Permission,
-		&i.AllowedTools,
 		&i.LastEvent,
 		&i.Bytes,
 		&i.CreatedAt,
 		&i.TouchedAt,
+		&i.PermissionBytes,
+		&i.Permission,
 	)
 	return i, err
 }
 
-const renewTurns = `-- name: RenewTurns :exec
-UPDATE conversations SET lease_until = clock_timestamp() + make_interval(secs => $1::float8)
-WHERE id IN (SELECT c.id FROM conversations c WHERE c.state = 'thinking' AND c.runner = ANY($2::uuid[]) FOR NO KEY UPDATE SKIP LOCKED)
+const storedOf = `-- name: StoredOf :one
+SELECT count(*) AS conversations, coalesce(sum(c.bytes), 0)::bigint AS bytes
+FROM conversations c JOIN people p ON p.account = c.account WHERE p.subject = $1
 `
 
-func (q *Queries) RenewTurns(ctx context.Context, leaseSeconds float64, runners []uuid.UUID) error {
-	_, err := q.db.Exec(ctx, renewTurns, leaseSeconds, runners)
-	return err
+type StoredOfRow struct {
+	Conversations int64
+	Bytes         int64
 }
 
-const saveConversation = `-- name: SaveConversation :exec
-UPDATE conversations
-SET title = $1, assistant = $2, archived = $3, state = $4, runner = $5, permission = $6,
-    allowed_tools = $7, last_event = $8, bytes = $9, touched_at = $10,
-    lease_until = CASE WHEN $5::uuid IS NOT NULL THEN greatest(lease_until, clock_timestamp() + make_interval(secs => $11::float8)) END
-WHERE id = $12
-`
-
-type SaveConversationParams struct {
-	Title        string
-	Assistant    string
-	Archived     bool
-	State        string
-	Runner       *uuid.UUID
-	Permission   []byte
-	AllowedTools []string
-	LastEvent    int64
-	Bytes        int64
-	TouchedAt    time.Time
-	LeaseSeconds float64
-	ID           uuid.UUID
-}
-
-func (q *Queries) SaveConversation(ctx context.Context, arg SaveConversationParams) error {
-	_, err := q.db.Exec(ctx, saveConversation,
-		arg.Title,
-		arg.Assistant,
-		arg.Archived,
-		arg.State,
-		arg.Runner,
-		arg.Permission,
-		arg.AllowedTools,
-		arg.LastEvent,
-		arg.Bytes,
-		arg.TouchedAt,
-		arg.LeaseSeconds,
-		arg.ID,
-	)
-	return err
-}
-
-const saveTurn = `-- name: SaveTurn :one
-UPDATE turns t SET result = $1::bytea, failure = $2
-FROM turns old
-WHERE t.conversation = $3 AND t.first_event = $4 AND (old.conversation, old.first_event) = (t.conversation, t.first_event)
-RETURNING (length(t.result) - length(old.result))::bigint
-`
-
-type SaveTurnParams struct {
-	Result       []byte
-	Failure      string
-	Conversation uuid.UUID
-	FirstEvent   int64
-}
-
-// Returns by how much the turn has grown.
-func (q *Queries) SaveTurn(ctx context.Context, arg SaveTurnParams) (int64, error) {
-	row := q.db.QueryRow(ctx, saveTurn,
-		arg.Result,
-		arg.Failure,
-		arg.Conversation,
-		arg.FirstEvent,
-	)
-	var column_1 int64
-	err := row.Scan(&column_1)
-	return column_1, err
-}
-
-const turnByRequest = `-- name: TurnByRequest :many
-SELECT t.id, t.first_event, t.assistant,
-       CASE WHEN t.failure <> '' THEN 'error'
-            WHEN EXISTS (SELECT FROM turns later WHERE later.conversation = c.id AND later.first_event > t.first_event) THEN 'idle'
-            ELSE c.state END::text AS state
-FROM turns t JOIN conversations c ON c.id = t.conversation
-WHERE t.conversation = $1 AND t.request_id = $2
-`
-
-type TurnByRequestRow struct {
-	ID         uuid.UUID
-	FirstEvent int64
-	Assistant  string
-	State      string
-}
-
-func (q *Queries) TurnByRequest(ctx context.Context, conversation uuid.UUID, requestID string) ([]TurnByRequestRow, error) {
-	rows, err := q.db.Query(ctx, turnByRequest, conversation, requestID)
-	if err != nil {
-		return nil, err
-	}
-	defer rows.Close()
-	var items []TurnByRequestRow
-	for rows.Next() {
-		var i TurnByRequestRow
-		if err := rows.Scan(
-			&i.ID,
-			&i.FirstEvent,
-			&i.Assistant,
-			&i.State,
-		); err != nil {
-			return nil, err
-		}
-		items = append(items, i)
-	}
-	if err := rows.Err(); err != nil {
-		return nil, err
-	}
-	return items, nil
-}
-
-const turnsOf = `-- name: TurnsOf :many
-SELECT conversation, first_event, id, request_id, assistant, effort, message, result, failure FROM turns WHERE conversation = $1 ORDER BY first_event
-`
-
-func (q *Queries) TurnsOf(ctx context.Context, conversation uuid.UUID) ([]Turn, error) {
-	rows, err := q.db.Query(ctx, turnsOf, conversation)
-	if err != nil {
-		return nil, err
-	}
-	defer rows.Close()
-	var items []Turn
-	for rows.Next() {
-		var i Turn
-		if err := rows.Scan(
-			&i.Conversation,
-			&i.FirstEvent,
-			&i.ID,
-			&i.RequestID,
-			&i.Assistant,
-			&i.Effort,
-			&i.Message,
-			&i.Result,
-			&i.Failure,
-		); err != nil {
-			return nil, err
-		}
-		items = append(items, i)
-	}
-	if err := rows.Err(); err != nil {
-		return nil, err
-	}
-	return items, nil
+func (q *Queries) StoredOf(ctx context.Context, subject string) (StoredOfRow, error) {
+	row := q.db.QueryRow(ctx, storedOf, subject)
+	var i StoredOfRow
+	err := row.Scan(&i.Conversations, &i.Bytes)
+	return i, err
 }

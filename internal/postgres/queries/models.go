@@ -14,25 +14,6 @@ type Agreement struct {
 	AgreedAt time.Time
 }
 
-type Conversation struct {
-	ID           uuid.UUID
-	Account      uuid.UUID
-	Title        string
-	Assistant    string
-	Mode         string
-	System       []byte
-	Archived     bool
-	State        string
-	Runner       *uuid.UUID
-	LeaseUntil   *time.Time
-	Permission   []byte
-	AllowedTools []string
-	LastEvent    int64
-	Bytes        int64
-	CreatedAt    time.Time
-	TouchedAt    time.Time
-}
-
 type Grant struct {
 	Account   uuid.UUID
 	Assistant string
@@ -64,16 +45,4 @@ type Person struct {
 	MonthlyCostMicros *int64
 	DailyTokens       *int64
 	MonthlyTokens     *int64
-}
-
-type Turn struct {
-	Conversation uuid.UUID
-	FirstEvent   int64
-	ID           uuid.UUID
-	RequestID    string
-	Assistant    string
-	Effort       int32
-	Message      []byte
-	Result       []byte
-	Failure      string
 }
