@@ -17,7 +17,7 @@ import (
 var decisions = []pb.Decision{pb.Decision_DECISION_ALLOW, pb.Decision_DECISION_ALLOW_ALWAYS, pb.Decision_DECISION_DENY}
 
 // Reply answers the permission that a turn waits for, and takes the turn up on this replica.
-func (s *Service) Reply(ctx context.Context, caller people.Name, req *pb.ReplyRequest, share *capacity.Share) error {
+func (s *Service) Reply(ctx context.Context, caller people.Name, req *pb.ReplyRequest, share *capacity.Share) (err error) {
 	conversation, err := refOf(caller, req.GetConversationId())
 	if err != nil {
 		return err
@@ -57,6 +57,16 @@ func (s *Service) Reply(ctx context.Context, caller people.Name, req *pb.ReplyRe
 		return err
 	}
 	r.run.Account, r.run.Assistant = o.Account, assistant
+	started := false
+	defer func() {
+		if !started {
+			r.run.Close(err)
+		}
+	}()
+	// The tool's place among the questions at once is taken first, for the same reason.
+	if !r.run.Next(r.ctx) && r.run.Err() != nil {
+		return r.run.Err()
+	}
 
 	c := s.newChange(o.ID, version{lastEvent: o.LastEvent}, r.turn)
 	c.to.runner = r.id
@@ -75,8 +85,8 @@ func (s *Service) Reply(ctx context.Context, caller people.Name, req *pb.ReplyRe
 			return q.AllowTools(ctx, append([]string{}, permissions.Always...), o.ID) // never NULL
 		},
 	})
-	if err == nil {
-		r.start(false)
+	if started = err == nil; started {
+		r.start()
 	}
 	return err
 }

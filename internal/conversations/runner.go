@@ -53,7 +53,7 @@ type runner struct {
 func (s *Service) newRunner(ctx context.Context, caller people.Name, o outline, share *capacity.Share, permissions *agent.Permissions, next ...queries.TurnsOfRow) (*runner, error) {
 	mode, err := s.Agent.Mode(o.Mode)
 	if err != nil {
-		return nil, refusal.New(refusal.UnknownMode, "This conversation's mode is offered no more. Start a new conversation.").At("conversation_id")
+		return nil, refusal.New(refusal.UnknownMode, "This conversation's mode is no longer offered. Start a new conversation.").At("conversation_id")
 	}
 	turns, prompt, err := s.fetchHistory(ctx, o, share)
 	if err != nil {
@@ -83,15 +83,15 @@ func (s *Service) newRunner(ctx context.Context, caller people.Name, o outline, 
 	return r, err
 }
 
-// start runs a stored turn in the background. With admitted, its next step is ready to take.
-func (r *runner) start(admitted bool) {
+// start runs a stored turn in the background, from the step that was admitted before it was stored.
+func (r *runner) start() {
 	r.share.FreeCopies()
 	s, release := r.service, r.share.Keep()
 	s.mu.Lock()
 	s.runners[r.id] = struct{}{}
 	s.mu.Unlock()
 	go func() {
-		err := r.drive(admitted)
+		err := r.drive()
 		r.run.Close(err)
 		r.end(r.run.Result, err)
 		s.mu.Lock()
@@ -103,15 +103,17 @@ func (r *runner) start(admitted bool) {
 
 // drive takes the run's steps. It writes before each, so no tool starts and no
 // model is asked after a stop, and a tool that has started is known.
-func (r *runner) drive(admitted bool) (err error) {
+func (r *runner) drive() (err error) {
 	defer func() {
 		if p := recover(); p != nil {
 			err = fmt.Errorf("panic: %v\n%s", p, debug.Stack())
 		}
 	}()
 	run := r.run
-	if admitted {
+	if run.Question != nil {
 		run.AskModel(r)
+	} else if run.Call != nil {
+		err = r.callTool()
 	}
 	for err == nil && run.Next(r.ctx) {
 		if run.Question == nil {

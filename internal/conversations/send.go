@@ -110,7 +110,7 @@ func (s *Service) start(ctx context.Context, caller people.Name, o outline, req 
 	if started = err == nil; !started {
 		return nil, err
 	}
-	r.start(true)
+	r.start()
 	return &pb.SendTurnResponse{TurnId: turn.ID.String(), Assistant: turn.Assistant, State: states[thinking], After: o.LastEvent}, nil
 }
 

@@ -274,6 +274,23 @@ func TestAToolCallTakesAPlaceAmongTheQuestionsAtOnce(t *testing.T) {
 	equal(t, w.sql("SELECT count(*) FROM holds"), 0)
 }
 
+func TestAPermissionStillWaitsWhereItsToolFindsNoPlace(t *testing.T) {
+	w, shop, ada := shopWorld(t, env{"STIPEND_MAX_AT_ONCE": "1"})
+	w.plays("pay {}")
+	k := ada.talk("helper")
+	k.send("Pay").rest()
+	release := w.pauses(1, 1)
+	other := ada.begin(question("claude", "Hi"))
+	refused(t, k.reply(k.get().GetPermission(), allow), "TOO_MANY_AT_ONCE")
+	equal(t, shop.ran(), []string{})
+
+	release()
+	must(t, other.rest().err)
+	w.plays("Paid.")
+	must(t, k.reply(k.get().GetPermission(), allow))
+	equal(t, k.rest(), "[answered][pay?][pay!]Paid.[done]")
+}
+
 func TestAPlaceThatLapsesCountsAsNoRequest(t *testing.T) {
 	w := newWorld(t, env{"STIPEND_HOLD_LEASE": "200ms"})
 	ada := w.person("ada", noLimits(), "claude")
