@@ -60,7 +60,7 @@ func (b *bench) close() {
 type starter func(context.Context) (*gateway, error)
 
 func (b *bench) stipendOn(db *database) starter {
-	return func(ctx context.Context) (*gateway, error) { return b.startStipend(ctx, db) }
+	return func(ctx context.Context) (*gateway, error) { return b.startStipend(ctx, db, nil) }
 }
 
 // allGateways are Stipend, the floor and, where it is installed, Portkey.

@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"math/rand/v2"
 	"net/http"
 	"os/exec"
@@ -132,12 +133,14 @@ func (c httpClient) ask(ctx context.Context, w work, first func()) error {
 }
 
 // startStipend starts a replica on a database, whose figures must grow by exactly what is asked.
-func (b *bench) startStipend(ctx context.Context, db *database) (*gateway, error) {
-	replica, err := rig.Serve(ctx, b.options.binary, map[string]string{
+func (b *bench) startStipend(ctx context.Context, db *database, overrides map[string]string) (*gateway, error) {
+	settings := map[string]string{
 		"DATABASE_URL": db.server.URL(), "STIPEND_MAX_AT_ONCE": "64", "ASSISTANTS": "mock",
 		"ASSISTANT_MOCK_PROTOCOL": "openai", "ASSISTANT_MOCK_MODEL": "m", "ASSISTANT_MOCK_KEY": "key", "ASSISTANT_MOCK_IMAGES": "on",
 		"ASSISTANT_MOCK_BASE_URL": "http://" + b.provider.addr + "/v1", "ASSISTANT_MOCK_PRICE_INPUT": "3", "ASSISTANT_MOCK_PRICE_OUTPUT": "15",
-	})
+	}
+	maps.Copy(settings, overrides)
+	replica, err := rig.Serve(ctx, b.options.binary, settings)
 	if err != nil {
 		return nil, err
 	}
@@ -151,7 +154,7 @@ func (b *bench) startStipend(ctx context.Context, db *database) (*gateway, error
 		name: "Stipend", httpAddr: replica.HTTPAddr, pid: replica.Process.Pid, database: db.postmaster,
 		connect: func() (client, error) {
 			conn, err := rig.Dial(replica.GRPCAddr)
-			return grpcClient{conn, pb.NewAssistantClient(conn), pb.NewAssistantOperatorClient(conn), db.tokens, &answers, &words}, err
+			return grpcClient{conn, pb.NewAssistantClient(conn), pb.NewAssistantOperatorClient(conn), pb.NewConversationsClient(conn), db.tokens, &answers, &words}, err
 		},
 		stop: func() error {
 			replica.Kill()
@@ -169,6 +172,7 @@ type grpcClient struct {
 	io.Closer
 	api            pb.AssistantClient
 	operator       pb.AssistantOperatorClient
+	conversations  pb.ConversationsClient
 	tokens         []string
 	answers, words *atomic.Int64
 }

@@ -64,6 +64,7 @@ type part struct {
 var parts = []part{
 	{"short", (*bench).short}, {"burst", (*bench).burst}, {"paced", (*bench).paced}, {"first", (*bench).firstText},
 	{"open", (*bench).openStreams}, {"people", (*bench).manyPeople}, {"large", (*bench).largeQuestions},
+	{"turns", (*bench).besideTurns},
 }
 
 func partNames() (names []string) {

@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
+
+	"github.com/stipend/stipend/test/rig"
 )
 
 func (b *bench) short(ctx context.Context) error {
@@ -125,7 +127,7 @@ func memoryWith(ctx context.Context, start starter, open, perConnection int) (mi
 		begun.Wait()
 		left := time.Duration(w.chunks-1)*w.pause - time.Since(began)
 		time.Sleep(left - time.Second/2)
-		mib = memoryOf(g.pid, "VmHWM")
+		mib = rig.MemoryOf(g.pid, "VmHWM")
 		if err := group.Wait(); err != nil || left > 0 {
 			return err
 		}
@@ -161,10 +163,10 @@ func (b *bench) largeQuestions(ctx context.Context) error {
 				return median(samples)
 			}
 			took(work{chunks: 1}, 20)
-			before := memoryOf(g.pid, "VmRSS")
+			before := rig.MemoryOf(g.pid, "VmRSS")
 			took(size.whole, 1)
 			request := float64(size.whole.text+size.whole.images) / (1 << 20)
-			b.report.add(size.name+": peak memory added", "MiB", memoryOf(g.pid, "VmHWM")-before, "the request", request, 4)
+			b.report.add(size.name+": peak memory added", "MiB", rig.MemoryOf(g.pid, "VmHWM")-before, "the request", request, 4)
 			b.report.add(size.name+": time, p50", "ms", took(size.whole, 15), "4 questions of a quarter", 4*took(size.part, 15), 0)
 			return err
 		})

@@ -112,16 +112,6 @@ func cpuOf(pid int) time.Duration {
 	return total
 }
 
-// memoryOf returns a process's VmRSS or VmHWM, in MiB.
-func memoryOf(pid int, kind string) float64 {
-	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
-	var kib float64
-	if match := regexp.MustCompile(kind + `:\s*(\d+) kB`).FindSubmatch(status); match != nil {
-		kib, _ = strconv.ParseFloat(string(match[1]), 64)
-	}
-	return kib / 1024
-}
-
 // parentOf returns the process that started another.
 func parentOf(pid int) int {
 	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
