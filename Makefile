@@ -35,10 +35,11 @@ test: ## Run the tests with the race detector
 
 check: drift lint test ## All that CI checks
 
-soak: ## Ask 70,000 questions plainly, under a cap, and in chaos
+soak: ## Ask 70,000 questions plainly, under a cap, and in chaos; then beside people who flood
 	go run ./test/soak
 	go run ./test/soak -cap
 	go run ./test/soak -chaos
+	go run ./test/soak -noisy
 
 bench: ## Measure what Stipend adds to a question; with PORTKEY, beside that gateway
 	go run ./test/bench $(if $(PORTKEY),-portkey $(PORTKEY))

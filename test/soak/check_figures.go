@@ -49,7 +49,9 @@ func (r *report) checkFigures() {
 		r.addLine(label, "%d estimates for %d requests; tokens %s; millionths %s", p.counted.estimated, p.served.requests,
 			deviation(p.counted.tokens(), p.served.tokens()), deviation(p.counted.cost, p.served.cost))
 	}
-	tell("Broken by the provider", estimated)
+	if !r.noisy {
+		tell("Broken by the provider", estimated)
+	}
 	if r.chaos {
 		tell("Cut by a kill", cut)
 		if len(r.cut) == 0 {

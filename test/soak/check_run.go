@@ -27,7 +27,6 @@ func (r *report) checkRun() {
 	}
 	r.addLine("Asked", "%d (%v)", len(r.questions), endings)
 	r.addLine("Reached the provider", "%d (%v)", reached, behaviors)
-	r.addLine("Held at the end", "%d", r.held)
 
 	if 2*reached < r.options.questions {
 		r.breach("fewer than half of the questions reached the provider")
@@ -35,6 +34,11 @@ func (r *report) checkRun() {
 	if endings["LIMIT_REACHED"] == 0 || endings["BUDGET_HELD"] == 0 {
 		r.breach("the limits did not bite; ask more questions for each person")
 	}
+}
+
+// checkEnd checks that nothing is held, and that no replica logged an error.
+func (r *report) checkEnd() {
+	r.addLine("Held at the end", "%d", r.held)
 	if r.held > 0 {
 		r.breach("%d holds stayed", r.held)
 	}

@@ -10,15 +10,18 @@ import (
 	"strings"
 	"sync/atomic"
 	"syscall"
+	"time"
 
 	"google.golang.org/grpc"
 
 	"github.com/stipend/stipend/test/rig"
 )
 
+const holdLease, providerTimeout = 5 * time.Second, 5 * time.Second
+
 // A deployment is the replicas and their database.
 type deployment struct {
-	binary           string
+	binary, cgroup   string
 	settings         map[string]string
 	primary, standby *rig.Postgres
 	// slots hold the running replicas, and all also those that have ended.
@@ -55,11 +58,24 @@ func (d *deployment) start(ctx context.Context, o options, providerURL string) e
 		d.cleanups = append(d.cleanups, d.standby.Close)
 		hosts = append(hosts, d.standby.Addr)
 	}
+	if o.noisy {
+		proxy, err := rig.StartProxy(d.primary.Addr)
+		if err != nil {
+			return err
+		}
+		proxy.SetLatency(databaseLatency)
+		d.cleanups, hosts, d.cgroup = append(d.cleanups, proxy.Close), []string{proxy.Addr}, o.cgroup
+	}
 
 	d.settings = assistantSettings(providerURL)
 	d.settings["DATABASE_URL"] = d.primary.URL(rig.Database, hosts...)
-	d.settings["STIPEND_HOLD_LEASE"] = "5s"
-	d.settings["STIPEND_PROVIDER_TIMEOUT"] = "5s"
+	d.settings["STIPEND_HOLD_LEASE"] = holdLease.String()
+	d.settings["STIPEND_PROVIDER_TIMEOUT"] = providerTimeout.String()
+	if o.noisy {
+		if err := noisySettings(d.settings, folder.Path, providerURL); err != nil {
+			return err
+		}
+	}
 	d.slots = make([]atomic.Pointer[replica], o.replicas)
 	for slot := range d.slots {
 		if err := d.fill(ctx, slot); err != nil {
@@ -77,6 +93,13 @@ func (d *deployment) fill(ctx context.Context, slot int) error {
 	started, err := rig.Serve(ctx, d.binary, d.settings)
 	if err != nil {
 		return err
+	}
+	if d.cgroup != "" {
+		remove, err := started.LimitMemory(d.cgroup, memoryLimitMiB)
+		if d.cleanups = append(d.cleanups, remove); err != nil {
+			started.Kill()
+			return err
+		}
 	}
 	conn, err := rig.Dial(started.GRPCAddr)
 	if err != nil {

@@ -21,6 +21,9 @@ import (
 // A person has one limit, which starts small. Whenever it refuses them, the
 // operator raises it by a little, so that it is reached throughout the run.
 type person struct {
+	// id and noisy are set only in the noisy form.
+	id             int
+	noisy          bool
 	account, token string
 	limitKind      limitKind
 	// brokenStreams says that some of their answers break. The others have no estimate

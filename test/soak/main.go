@@ -7,12 +7,14 @@
 //	go run ./test/soak
 //	go run ./test/soak -cap
 //	go run ./test/soak -chaos
+//	go run ./test/soak -noisy
 //
 // The seed fixes what each question is and how the provider treats it. Timing,
 // and so which questions a budget refuses, differs from run to run.
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"flag"
@@ -32,19 +34,35 @@ type options struct {
 	chaos  bool
 	// capped puts all people under one daily cap on money.
 	capped bool
+
+	// noisy has people ask for a phase by themselves, and for another beside people who flood.
+	noisy bool
+	phase time.Duration
+	// timed checks the time to first text, which a short run cannot.
+	timed bool
+	// cgroup is where the replicas get a memory limit from the kernel, or empty.
+	cgroup string
 }
 
 func main() {
 	var o options
 	flag.IntVar(&o.questions, "questions", 70_000, "how many questions to ask, at least")
-	flag.IntVar(&o.people, "people", 200, "how many people there are")
-	flag.IntVar(&o.replicas, "replicas", 3, "how many replicas to run")
+	flag.IntVar(&o.people, "people", 0, "how many people there are (default 200; with -noisy, 48 well-behaved ones)")
+	flag.IntVar(&o.replicas, "replicas", 0, "how many replicas to run (default 3; with -noisy, 2)")
 	flag.IntVar(&o.askers, "askers", 48, "how many people ask at a time")
 	flag.Uint64Var(&o.seed, "seed", 1, "the seed of all choices")
 	flag.BoolVar(&o.chaos, "chaos", false, "also kill replicas, restart the database and promote its standby")
 	flag.BoolVar(&o.capped, "cap", false, "also keep the whole instance under a tight daily cap")
+	flag.BoolVar(&o.noisy, "noisy", false, "instead, compare well-behaved people's answers with and without others who flood")
+	flag.DurationVar(&o.phase, "phase", 100*time.Second, "with -noisy: how long each of the two phases lasts")
+	flag.BoolVar(&o.timed, "timed", true, "with -noisy: check the p99 time to first text, which takes phases of about a minute")
+	flag.StringVar(&o.cgroup, "cgroup", "", "with -noisy: the `folder` of a version 2 cgroup, in which each replica gets its memory limit")
 	timeout := flag.Duration("timeout", 30*time.Minute, "when to give up")
 	flag.Parse()
+	if o.noisy {
+		o.people, o.replicas = cmp.Or(o.people, 48), cmp.Or(o.replicas, 2)
+	}
+	o.people, o.replicas = cmp.Or(o.people, 200), cmp.Or(o.replicas, 3)
 
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	ctx, cancel := context.WithTimeout(ctx, *timeout)
@@ -62,7 +80,13 @@ func run(ctx context.Context, o options, out io.Writer) error {
 	if min(o.questions, o.people, o.replicas, o.askers) < 1 {
 		return errors.New("questions, people, replicas and askers must be 1 or more")
 	}
-	result, err := soak(ctx, o)
+	form := soak
+	if o.noisy {
+		if form = soakNoisily; o.chaos || o.capped {
+			return errors.New("-noisy goes with neither -chaos nor -cap")
+		}
+	}
+	result, err := form(ctx, o)
 	if err != nil {
 		return err
 	}

@@ -43,7 +43,7 @@ func assistantIDs() (ids []string) {
 func assistantSettings(providerURL string) map[string]string {
 	settings := map[string]string{"ASSISTANTS": strings.Join(assistantIDs(), " ")}
 	for _, a := range assistants {
-		prefix := "ASSISTANT_" + strings.ToUpper(a.id) + "_"
+		prefix := a.settingPrefix()
 		settings[prefix+"PROTOCOL"], settings[prefix+"MODEL"], settings[prefix+"BASE_URL"] = a.protocol, "soak", providerURL
 		for name, price := range map[string]int64{"PRICE_INPUT": a.input, "PRICE_CACHE_READ": a.cached, "PRICE_OUTPUT": a.output} {
 			if price > 0 {
@@ -53,6 +53,8 @@ func assistantSettings(providerURL string) map[string]string {
 	}
 	return settings
 }
+
+func (a *assistant) settingPrefix() string { return "ASSISTANT_" + strings.ToUpper(a.id) + "_" }
 
 func (a *assistant) reportsInputFirst() bool { return a.protocol == "anthropic" }
 

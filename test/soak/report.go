@@ -24,8 +24,17 @@ type report struct {
 // checkAll runs every check. Each adds its lines and its breaches to the report.
 func checkAll(o *outcome) *report {
 	r := &report{outcome: o, cut: map[*question]bool{}}
-	r.checkRun()
-	r.checkAnswers()
+	if o.noisy {
+		r.checkNoise()
+		r.checkHealth()
+		r.checkApps()
+	} else {
+		r.checkRun()
+		r.checkAnswers()
+	}
+	if r.checkEnd(); o.noisy && o.anyDied() {
+		return r // the figures were not read
+	}
 	r.checkFigures() // finds the cut questions, which the limits need
 	r.checkLimits()
 	r.checkCap()
@@ -53,6 +62,13 @@ func (r *report) print(out io.Writer) {
 
 // counts lists how often each name came up, the most frequent first.
 type counts map[string]int
+
+func (c counts) sum() (n int) {
+	for _, count := range c {
+		n += count
+	}
+	return n
+}
 
 func (c counts) String() string {
 	names := slices.SortedFunc(maps.Keys(c), func(a, b string) int { return cmp.Or(c[b]-c[a], cmp.Compare(a, b)) })

@@ -3,6 +3,7 @@
 package main
 
 import (
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -69,5 +70,49 @@ func TestTheChecksFindWhatIsWrongAndOnlyThat(t *testing.T) {
 				t.Errorf("got the breaches %q, want %q", got, c.breach)
 			}
 		})
+	}
+}
+
+func TestTheNoisyChecksFindWhatIsWrongAndOnlyThat(t *testing.T) {
+	phaseOf := func(slowest time.Duration) *phase {
+		times := slices.Repeat([]time.Duration{50 * time.Millisecond}, minForP99)
+		copy(times, slices.Repeat([]time.Duration{slowest}, minForP99/100+1))
+		return &phase{firstText: map[string][]time.Duration{"question": times}, failures: counts{}}
+	}
+	for breach, change := range map[string]func(*noisyOutcome){
+		"":                    func(*noisyOutcome) {},
+		"died":                func(n *noisyOutcome) { n.health[0].death = "it was killed" },
+		"more than when idle": func(n *noisyOutcome) { n.health[0].peak++ },
+		"kept 1 bytes":        func(n *noisyOutcome) { n.health[0].buffered++ },
+		"holds lapsed":        func(n *noisyOutcome) { n.health[0].lapsed++ },
+		"a lease ran out":     func(n *noisyOutcome) { n.leastLease = watchEvery },
+		"REPLICA_BUSY":        func(n *noisyOutcome) { n.loud.failures["REPLICA_BUSY"]++ },
+		"2.01 times as long":  func(n *noisyOutcome) { n.loud = phaseOf(201 * time.Millisecond) },
+		"fewer than 1000":     func(n *noisyOutcome) { n.loud.firstText["question"] = n.loud.firstText["question"][1:] },
+		"no TOO_LARGE":        func(n *noisyOutcome) { n.noise.endings[noToken]["TOO_LARGE"]++ },
+		"no answer to Agree":  func(n *noisyOutcome) { delete(n.noise.answered, routesOf("Agree")[0]) },
+	} {
+		n := &noisyOutcome{
+			quiet: phaseOf(100 * time.Millisecond), loud: phaseOf(200 * time.Millisecond), noise: newNoiseCounts(),
+			health: []*replicaHealth{{idle: 30, peak: 30 + 2*maxBufferedMiB}}, leastLease: time.Second,
+		}
+		n.noise.note(&flooder{person: &person{}, name: noToken}, noisyCall{route: allRoutes[0]}, "INVALID_TOKEN")
+		n.noise.seen = counts{sawCount: 1, sawTool: 1, sawPhotoTurn: 1}
+		eve := &flooder{person: &person{token: "hers"}}
+		for i, r := range allRoutes {
+			n.noise.note(eve, noisyCall{route: r}, tooManyAtOnce)
+			if i < len(wantedEndings) {
+				n.noise.note(eve, noisyCall{route: r}, wantedEndings[i])
+			}
+		}
+		change(n)
+
+		r := &report{outcome: &outcome{options: options{timed: true}, noisyOutcome: n}}
+		r.checkNoise()
+		r.checkHealth()
+		r.checkApps()
+		if got := strings.Join(r.breaches, "\n"); (got == "") != (breach == "") || !strings.Contains(got, breach) {
+			t.Errorf("got the breaches %q, want %q", got, breach)
+		}
 	}
 }

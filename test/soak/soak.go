@@ -33,6 +33,8 @@ type outcome struct {
 	usedByAll, figuresOfAll use
 	// capRaises counts the times that the cap was used up.
 	capRaises int64
+	// noisyOutcome is nil in the other forms.
+	*noisyOutcome
 }
 
 type use struct{ tokens, cost int64 }
@@ -67,6 +69,14 @@ func soak(ctx context.Context, o options) (_ *outcome, err error) {
 	}
 	result.took = time.Since(began)
 
+	err = result.readStipend(ctx, d, began)
+	provider.Close()
+	result.questions, result.capRaises = ledger.questions, ledger.cap.raises()
+	return result, err
+}
+
+// readStipend stops the replicas, and reads what they have counted and logged.
+func (o *outcome) readStipend(ctx context.Context, d *deployment, began time.Time) error {
 	// Holds get time to end or lapse. Any that stay are for the report to name.
 	draining, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
@@ -75,12 +85,10 @@ func soak(ctx context.Context, o options) (_ *outcome, err error) {
 	})
 	// Stopped replicas have nothing in flight. A new one reports the figures.
 	if err := d.replaceAll(ctx); err != nil {
-		return nil, err
+		return err
 	}
-	provider.Close()
-	result.questions, result.loggedErrors = ledger.questions, d.loggedErrors()
-	result.capRaises = ledger.cap.raises()
-	return result, errors.Join(result.readFigures(ctx, d, began), result.readHolds(ctx, d), result.readUseOfAll(ctx, d))
+	o.loggedErrors = d.loggedErrors()
+	return errors.Join(o.readFigures(ctx, d, began), o.readHolds(ctx, d), o.readUseOfAll(ctx, d))
 }
 
 func (o *outcome) readFigures(ctx context.Context, d *deployment, began time.Time) error {
