@@ -10,13 +10,12 @@ import (
 	"google.golang.org/protobuf/proto"
 )
 
-// connectHandler frames a method as Connect and gRPC-Web do. The request's context has its httpExchange.
-func connectHandler(m *method, maxBody int) http.Handler {
+// connectHandler frames a method as Connect and gRPC-Web do. The request's context has its httpExchange, and its body is bounded.
+func connectHandler(m *method) http.Handler {
 	options := []connect.HandlerOption{
 		connect.WithCodec(connectCodec("proto")), connect.WithCodec(connectCodec("json")), connect.WithCodec(connectCodec("json; charset=utf-8")),
 		// Deltas are too small to gain by it, and a request's size would say nothing.
 		connect.WithCompression("gzip", nil, nil),
-		connect.WithReadMaxBytes(maxBody),
 	}
 	if m.stream != nil {
 		return connect.NewServerStreamHandler[rawRequest, anyReply](m.path, nil, append(options, connect.WithInterceptors(streamHandler{}))...)

@@ -45,7 +45,7 @@ func (s *Server) addHTTP(m *method) {
 	// JSON carries images as base64.
 	maxRequest := gate.RuleOf(m.name).MaxRequest
 	maxBody := int64(maxRequest/3*4 + min(maxRequest, 1<<20))
-	framed := connectHandler(m, int(maxBody))
+	framed := connectHandler(m)
 	s.mux.HandleFunc(m.path, func(w http.ResponseWriter, r *http.Request) {
 		if s.answerOrigin(w, r) {
 			return
@@ -118,8 +118,6 @@ func (x *httpExchange) receive(call *gate.Call, request proto.Message) error {
 		return x.refused
 	case refusal.ReasonOf(err) != "":
 		return err
-	case connect.CodeOf(err) == connect.CodeResourceExhausted:
-		return call.TooLarge()
 	}
 	return badFraming()
 }

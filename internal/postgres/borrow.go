@@ -1,6 +1,7 @@
 package postgres
 
 import (
+	"cmp"
 	"context"
 	"sync"
 	"time"
@@ -90,9 +91,7 @@ func (l *lender) borrow(ctx context.Context) (loan, error) {
 			}}, nil
 		}
 		<-q.slots
-		if ctx.Err() == nil {
-			err = classify(work, err)
-		}
+		err = cmp.Or(context.Cause(ctx), classify(work, err))
 	case <-ctx.Done():
 		err = context.Cause(ctx)
 	case <-work.Done():

@@ -2,6 +2,7 @@ package api_test
 
 import (
 	"bufio"
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -101,6 +102,20 @@ func TestAnOversizedRequestIsRefusedUnreadOnEveryCall(t *testing.T) {
 		must(t, err)
 		equal(t, resp.Header.Get("Stipend-Reason"), "TOO_LARGE")
 		must(t, errors.Join(conn.Close(), resp.Body.Close()))
+	}
+}
+
+func TestAnOversizedBodyWithoutALengthIsRefusedWithItsReason(t *testing.T) {
+	w := newWorld(t, conversationsOn)
+	for method, kinds := range map[string][]string{
+		pb.Assistant_Agree_FullMethodName:           {"application/proto", "application/grpc-web"},
+		pb.Conversations_WatchEvents_FullMethodName: {"application/json", "application/connect+proto", "application/grpc-web"},
+	} {
+		for _, kind := range kinds {
+			body := io.MultiReader(bytes.NewReader([]byte{0, 3, 0, 0, 0}), bytes.NewReader(make([]byte, 1<<20/3*4+1<<20)))
+			p := w.as("ada").fetch(http.MethodPost, method, body, "Content-Type", kind)
+			equal(t, strings.Contains(p.header.Get("Stipend-Reason")+p.body, "TOO_LARGE"), true)
+		}
 	}
 }
 
