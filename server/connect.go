@@ -3,6 +3,7 @@ package server
 import (
 	"bytes"
 	"context"
+	"io"
 	"net/http"
 
 	"connectrpc.com/connect"
@@ -10,7 +11,9 @@ import (
 	"google.golang.org/protobuf/proto"
 )
 
-// connectHandler frames a method as Connect and gRPC-Web do. The request's context has its httpExchange, and its body is bounded.
+type exchangeKey struct{}
+
+// connectHandler frames a method's replies as Connect and gRPC-Web do.
 func connectHandler(m *method) http.Handler {
 	options := []connect.HandlerOption{
 		connect.WithCodec(connectCodec("proto")), connect.WithCodec(connectCodec("json")), connect.WithCodec(connectCodec("json; charset=utf-8")),
@@ -18,42 +21,31 @@ func connectHandler(m *method) http.Handler {
 		connect.WithCompression("gzip", nil, nil),
 	}
 	if m.stream != nil {
-		return connect.NewServerStreamHandler[rawRequest, anyReply](m.path, nil, append(options, connect.WithInterceptors(streamHandler{}))...)
+		return connect.NewServerStreamHandlerSimple(m.path, func(ctx context.Context, _ *struct{}, stream *connect.ServerStream[anyReply]) error {
+			x := ctx.Value(exchangeKey{}).(*httpExchange)
+			x.write = func(message proto.Message) error { return stream.Send(&anyReply{message}) }
+			_, err := x.handle(ctx)
+			return err
+		}, options...)
 	}
-	return connect.NewUnaryHandlerSimple(m.path, func(ctx context.Context, body *rawRequest) (*anyReply, error) {
-		x := ctx.Value(exchangeKey{}).(*httpExchange)
-		x.read = func() (*rawRequest, error) { return body, nil }
-		reply, err := x.handle(ctx)
+	return connect.NewUnaryHandlerSimple(m.path, func(ctx context.Context, _ *struct{}) (*anyReply, error) {
+		reply, err := ctx.Value(exchangeKey{}).(*httpExchange).handle(ctx)
 		return &anyReply{reply}, err
 	}, options...)
 }
 
-// streamHandler handles a stream as an interceptor, which alone gets it before its request is read.
-type streamHandler struct{}
-
-func (streamHandler) WrapUnary(next connect.UnaryFunc) connect.UnaryFunc { return next }
-
-func (streamHandler) WrapStreamingClient(next connect.StreamingClientFunc) connect.StreamingClientFunc {
-	return next
-}
-
-func (streamHandler) WrapStreamingHandler(connect.StreamingHandlerFunc) connect.StreamingHandlerFunc {
-	return func(ctx context.Context, conn connect.StreamingHandlerConn) error {
-		x := ctx.Value(exchangeKey{}).(*httpExchange)
-		x.read = func() (*rawRequest, error) {
-			body := &rawRequest{}
-			return body, conn.Receive(body)
-		}
-		x.write = func(message proto.Message) error { return conn.Send(&anyReply{message}) }
-		_, err := x.handle(ctx)
-		return err
+// serveConnect gives connect-go an empty message in place of the body, which the exchange reads by itself.
+func (x *httpExchange) serveConnect(handler http.Handler, w http.ResponseWriter, r *http.Request) {
+	r = r.WithContext(context.WithValue(r.Context(), exchangeKey{}, x))
+	if r.Body = http.NoBody; x.format.enveloped {
+		r.Body = io.NopCloser(bytes.NewReader(make([]byte, 5)))
 	}
+	handler.ServeHTTP(w, r)
 }
 
 type anyReply struct{ message proto.Message }
 
-// connectCodec is one of Connect's codecs. It leaves a request's bytes as they
-// are, so that their faults become refusals like any other.
+// connectCodec is one of Connect's codecs, for replies.
 type connectCodec string
 
 func (c connectCodec) Name() string { return string(c) }
@@ -68,7 +60,4 @@ func (c connectCodec) Marshal(v any) ([]byte, error) {
 	return protojson.Marshal(v.(proto.Message))
 }
 
-func (c connectCodec) Unmarshal(data []byte, v any) error {
-	*v.(*rawRequest) = rawRequest{data: bytes.Clone(data), json: c != "proto"}
-	return nil
-}
+func (connectCodec) Unmarshal([]byte, any) error { return nil }

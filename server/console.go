@@ -40,7 +40,7 @@ func (x localExchange) receive(call *gate.Call, request proto.Message) error {
 	if err := call.ReserveRequest(len(data)); err != nil {
 		return err
 	}
-	return (&rawRequest{data: data}).decode(call, request)
+	return decode(call, data, false, request)
 }
 
 func (x localExchange) send(message proto.Message) error { return x.reply(message) }

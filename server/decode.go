@@ -24,22 +24,17 @@ const (
 	uninspected = 8 << 10
 )
 
-// A rawRequest is a request's message as it came.
-type rawRequest struct {
-	data []byte
-	json bool
-}
-
-// decode turns bytes that the call's share has counted into a message, and lets go of them.
-func (r *rawRequest) decode(call *gate.Call, message proto.Message) error {
+// decode turns bytes that the call's share has counted into a message.
+func decode(call *gate.Call, data []byte, json bool, message proto.Message) error {
 	defer call.Share.FreeCopies()
-	data := r.data
-	r.data = nil
-	if !r.json && len(data) > call.Rule.MaxRequest {
-		return call.TooLarge()
+	// Beside the bytes there is the message, and from JSON each string on its way there.
+	copies := len(data)
+	if json {
+		copies *= 2
 	}
+	defer call.Share.Borrow(copies)()
 	if len(data) > uninspected {
-		values, err := countValues(data, r.json, message)
+		values, err := countValues(data, json, message)
 		if err == nil {
 			err = call.Share.Reserve(values * bytesPerValue)
 		}
@@ -47,7 +42,7 @@ func (r *rawRequest) decode(call *gate.Call, message proto.Message) error {
 			return err
 		}
 	}
-	if !r.json {
+	if !json {
 		return decodeProto(data, message)
 	}
 	err := decodeJSON(data, message)
@@ -68,6 +63,10 @@ func countValues(data []byte, json bool, message proto.Message) (int, error) {
 		return 0, tooManyValues().At("request")
 	}
 	return in.values, nil
+}
+
+func oneRequestOnly() error {
+	return refusal.New(refusal.Malformed, "This call takes one request.").At("request")
 }
 
 func badFraming() error {

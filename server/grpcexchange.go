@@ -17,7 +17,6 @@ import (
 
 	"github.com/stipend/stipend/internal/capacity"
 	"github.com/stipend/stipend/internal/gate"
-	"github.com/stipend/stipend/internal/refusal"
 )
 
 // grpcCredit is well within the 64 KiB that grpc-go queues for a stream before a send blocks.
@@ -86,7 +85,7 @@ func (x *grpcExchange) receive(call *gate.Call, request proto.Message) error {
 // read reads a message, which with last must end the client's stream. The error is io.EOF where none comes.
 func (x *grpcExchange) read(call *gate.Call, request proto.Message, last bool) error {
 	stall := x.server.config.Stall
-	watchdog := time.AfterFunc(stall, func() { _ = x.raw.WriteStatus(status.New(codes.DeadlineExceeded, "The client stopped sending.")) })
+	watchdog := time.AfterFunc(stall, func() { _ = x.raw.WriteStatus(grpcStatus(gate.ErrUploadStalled)) })
 	defer watchdog.Stop()
 
 	var header [5]byte // a flag for compression, and the length
@@ -114,12 +113,12 @@ func (x *grpcExchange) read(call *gate.Call, request proto.Message, last bool) e
 	}
 	if last {
 		if err := x.raw.ReadMessageHeader(header[:]); err == nil {
-			return refusal.New(refusal.Malformed, "This call takes one request.").At("request")
+			return oneRequestOnly()
 		} else if !errors.Is(err, io.EOF) {
 			return grpcReadError(err)
 		}
 	}
-	return (&rawRequest{data: wire}).decode(call, request)
+	return decode(call, wire, false, request)
 }
 
 func grpcReadError(err error) error {

@@ -2,8 +2,6 @@ package server
 
 import (
 	"context"
-	"errors"
-	"io"
 	"log/slog"
 	"net"
 	"net/http"
@@ -15,7 +13,6 @@ import (
 
 	"github.com/stipend/stipend/internal/capacity"
 	"github.com/stipend/stipend/internal/gate"
-	"github.com/stipend/stipend/internal/refusal"
 )
 
 // The API over HTTP is the same methods behind other framing: Connect and
@@ -42,9 +39,6 @@ func (s *Server) newHTTPServer() *http.Server {
 
 // addHTTP serves a method over HTTP. The gate comes before any framing, and so before the body is read.
 func (s *Server) addHTTP(m *method) {
-	// JSON carries images as base64.
-	maxRequest := gate.RuleOf(m.name).MaxRequest
-	maxBody := int64(maxRequest/3*4 + min(maxRequest, 1<<20))
 	framed := connectHandler(m)
 	s.mux.HandleFunc(m.path, func(w http.ResponseWriter, r *http.Request) {
 		if s.answerOrigin(w, r) {
@@ -52,44 +46,34 @@ func (s *Server) addHTTP(m *method) {
 		}
 		client := clientOf(r)
 		call, err := s.gate.Enter(r.Context(), client.share, m.name, r.Header.Values("Authorization"))
-		if err == nil && r.ContentLength > maxBody {
+		if err == nil && r.ContentLength > int64(maxBody(call.Rule)) {
 			err = call.TooLarge()
-		}
-		if err == nil {
-			err = client.reserveBody(0)
 		}
 		if err != nil {
 			_ = connectErrors.Write(w, r, connectError(call.End(r.Context(), err)))
 			return
 		}
-		x := &httpExchange{server: s, method: m, call: call, client: client}
-		r = r.WithContext(context.WithValue(r.Context(), exchangeKey{}, x))
-		r.Body = &boundedBody{ReadCloser: r.Body, left: maxBody, x: x}
+		x := &httpExchange{server: s, method: m, call: call, client: client, format: formatOf(r, m)}
 		w.Header().Set("Cache-Control", "no-store")
 		w.Header().Set("X-Accel-Buffering", "no") // or nginx holds a stream back
-		if m.stream != nil && wantsEvents(r) {
+		if m.stream != nil && !x.format.enveloped {
 			x.serveEvents(w, r)
 		} else {
-			framed.ServeHTTP(w, r)
-		}
-		if !x.ended && x.refused != nil {
-			_ = call.End(r.Context(), x.refused) // Connect has answered by itself
+			x.serveConnect(framed, w, r)
 		}
 	})
 }
 
-type exchangeKey struct{}
-
-// An httpExchange is a call over HTTP. Its framing sets read and, for a stream, write.
+// An httpExchange is a call over HTTP.
 type httpExchange struct {
 	server *Server
 	method *method
 	call   *gate.Call
 	client *httpClient
-	read   func() (*rawRequest, error)
-	write  func(proto.Message) error
-	// refused is why the body was not read to its end.
-	refused *refusal.Error
+	format bodyFormat
+	// rewrite, if set, turns the body into the request's JSON. A stream's framing sets write.
+	rewrite func([]byte) ([]byte, error)
+	write   func(proto.Message) error
 
 	mu    sync.Mutex
 	ended bool
@@ -108,20 +92,6 @@ func (x *httpExchange) handle(ctx context.Context) (proto.Message, error) {
 	return reply, connectError(err)
 }
 
-func (x *httpExchange) receive(call *gate.Call, request proto.Message) error {
-	body, err := x.read()
-	_ = x.client.controller().SetReadDeadline(time.Time{})
-	switch {
-	case err == nil:
-		return body.decode(call, request)
-	case x.refused != nil:
-		return x.refused
-	case refusal.ReasonOf(err) != "":
-		return err
-	}
-	return badFraming()
-}
-
 func (x *httpExchange) send(message proto.Message) error {
 	x.mu.Lock()
 	defer x.mu.Unlock()
@@ -133,26 +103,3 @@ func (x *httpExchange) send(message proto.Message) error {
 
 // credit is none: over HTTP, any write can block.
 func (*httpExchange) credit() int { return 0 }
-
-// boundedBody refuses a body that has not said its length, once it grows past its limit or its share.
-type boundedBody struct {
-	io.ReadCloser
-	left int64
-	x    *httpExchange
-}
-
-func (b *boundedBody) Read(p []byte) (int, error) {
-	if b.x.refused != nil {
-		return 0, connectError(gate.Refuse(b.x.refused))
-	}
-	n, err := b.ReadCloser.Read(p)
-	b.x.refused, _ = errors.AsType[*refusal.Error](err)
-	if b.left -= int64(n); b.left < 0 {
-		b.x.refused = b.x.call.TooLarge()
-	}
-	if b.x.refused != nil {
-		// Connect answers a unary call by itself when its body cannot be read.
-		return n, connectError(gate.Refuse(b.x.refused))
-	}
-	return n, err
-}

@@ -1,7 +1,6 @@
 package server
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -12,24 +11,26 @@ import (
 	"github.com/stipend/stipend/internal/capacity"
 )
 
-// bodyCopies is how often a body is in memory beside itself while it is gathered and decoded.
-const bodyCopies = 2
+// drainTimeout is how long a reply waits for the rest of a body that no one has read.
+// Over HTTP/1, net/http reads that first, so that it can keep the connection.
+const drainTimeout = 250 * time.Millisecond
 
 type (
 	connKey   struct{}
 	clientKey struct{}
 )
 
-// An httpClient is the other end of a request on any route. It counts the body
-// and each write against the request's share, and gives up on a client that stalls.
+// An httpClient is the other end of a request on any route. It counts
+// each write against the request's share, and gives up on a client that stalls.
 type httpClient struct {
 	http.ResponseWriter
 	share   *capacity.Share
 	stall   time.Duration
 	request *http.Request
-	// body is the request's own, of which received bytes were read and reserved are counted.
-	body               io.ReadCloser
-	received, reserved int64
+	// body is the request's own, of which received bytes were read. Once drained, no more is waited for.
+	body     io.ReadCloser
+	received int64
+	drained  bool
 	// watchdog runs during each write.
 	watchdog *time.Timer
 
@@ -41,12 +42,12 @@ func clientOf(r *http.Request) *httpClient { return r.Context().Value(clientKey{
 
 // serveHTTP gives every request its share of the replica.
 func (s *Server) serveHTTP(w http.ResponseWriter, r *http.Request) {
-	c := &httpClient{ResponseWriter: w, stall: s.config.Stall, body: r.Body}
+	c := &httpClient{ResponseWriter: w, stall: s.config.Stall, body: r.Body, drained: r.ContentLength == 0}
 	c.share = s.capacity.Open(c, r.Context().Value(connKey{}).(*capacity.Conn))
 	defer c.share.Release()
 	defer c.end()
 	c.request = r.WithContext(context.WithValue(r.Context(), clientKey{}, c))
-	c.request.Body = countedBody{c}
+	c.request.Body = timedBody{c}
 	s.mux.ServeHTTP(c, c.request)
 	if r.ProtoMajor == 2 {
 		c.Flush() // or a stream could wait for its client after it has given back its share
@@ -57,6 +58,7 @@ func (c *httpClient) end() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if !c.ended {
+		c.drain()
 		_ = c.controller().SetWriteDeadline(time.Now().Add(c.stall))
 	}
 	c.ended = true
@@ -95,47 +97,42 @@ func (c *httpClient) FlushError() error {
 
 func (c *httpClient) Flush() { _ = c.FlushError() }
 
+func (c *httpClient) drain() {
+	if !c.drained && c.request.ProtoMajor == 1 {
+		_ = c.controller().SetReadDeadline(time.Now().Add(drainTimeout))
+	}
+	c.drained = true
+}
+
+// watch starts the watchdog of a write.
 func (c *httpClient) watch() *time.Timer {
-	if c.watchdog == nil {
-		c.watchdog = time.AfterFunc(c.stall, c.Abort)
+	c.drain()
+	// Any write may be the one in which net/http waits for the body.
+	if wait := drainTimeout + c.stall; c.watchdog == nil {
+		c.watchdog = time.AfterFunc(wait, c.Abort)
 	} else {
-		c.watchdog.Reset(c.stall)
+		c.watchdog.Reset(wait)
 	}
 	return c.watchdog
 }
 
-// reserveBody counts a body before it is read: whole if it has a length, and else up to size.
-func (c *httpClient) reserveBody(size int64) error {
-	more := max(size, c.request.ContentLength) - c.reserved
-	if more <= 0 {
-		return nil
-	}
-	c.reserved += more
-	if err := c.share.Reserve(int(more)); err != nil {
-		return err
-	}
-	return c.share.ReserveCopy(bodyCopies * int(more))
-}
+// A timedBody gives its client the stall for each uploadPiece.
+type timedBody struct{ *httpClient }
 
-type countedBody struct{ *httpClient }
+func (b timedBody) Close() error { return b.body.Close() }
 
-func (b countedBody) Close() error { return b.body.Close() }
-
-// Read fails with a refusal where the share has no room for the body.
-func (b countedBody) Read(p []byte) (int, error) {
-	if b.received == 0 && b.request.ContentLength != 0 {
-		if err := b.reserveBody(0); err != nil {
-			return 0, err
-		}
+func (b timedBody) Read(p []byte) (int, error) {
+	if b.received == 0 && !b.drained {
 		_ = b.controller().SetReadDeadline(time.Now().Add(b.stall))
 	}
 	n, err := b.body.Read(p)
 	before := b.received
 	switch b.received += int64(n); {
 	case errors.Is(err, io.EOF):
+		b.drained = true
 		_ = b.controller().SetReadDeadline(time.Time{})
 	case b.received/uploadPiece > before/uploadPiece:
 		_ = b.controller().SetReadDeadline(time.Now().Add(b.stall))
 	}
-	return n, cmp.Or(b.reserveBody(b.received), err)
+	return n, err
 }

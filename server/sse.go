@@ -5,11 +5,9 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
-	"io"
 	"net/http"
 	"slices"
 	"strconv"
-	"strings"
 
 	"google.golang.org/protobuf/encoding/protojson"
 	"google.golang.org/protobuf/proto"
@@ -41,12 +39,8 @@ func (x *httpExchange) serveEvents(w http.ResponseWriter, r *http.Request) {
 		}
 		return x.client.FlushError()
 	}
-	x.read = func() (*rawRequest, error) {
-		data, err := io.ReadAll(r.Body)
-		if watching && err == nil {
-			data, err = watchRequest(r, data)
-		}
-		return &rawRequest{data: data, json: true}, err
+	if watching {
+		x.rewrite = func(body []byte) ([]byte, error) { return watchRequest(r, body) }
 	}
 	var receipt []byte
 	x.write = func(m proto.Message) error {
@@ -122,10 +116,3 @@ type bodyWriter struct {
 
 func (b *bodyWriter) Header() http.Header { return b.header }
 func (b *bodyWriter) WriteHeader(int)     {}
-
-// wantsEvents tells server-sent events from Connect's and gRPC-Web's streams,
-// which have content types of their own.
-func wantsEvents(r *http.Request) bool {
-	kind := r.Header.Get("Content-Type")
-	return !strings.HasPrefix(kind, "application/connect") && !strings.HasPrefix(kind, "application/grpc")
-}

@@ -1,6 +1,7 @@
 package capacity
 
 import (
+	"context"
 	"time"
 
 	"github.com/stipend/stipend/internal/pace"
@@ -66,6 +67,28 @@ func (s *Share) FreeCopies() {
 	defer s.pool.mu.Unlock()
 	s.grow(-s.copies)
 	s.copies, s.account.copies = 0, s.account.copies-s.copies
+}
+
+// Borrow counts memory that work on the CPU alone takes for a moment, until it calls
+// done. It is never refused: large ones wait their turn for an eighth of the replica,
+// which also keeps them from taking all its cores.
+func (s *Share) Borrow(n int) (done func()) {
+	if n <= smallAccount {
+		return func() {}
+	}
+	p, size := s.pool, int64(n)
+	weight := min(size, p.limits.Bytes/8)
+	_ = p.borrowed.Acquire(context.Background(), weight) // only a context can fail it
+	count := func(n int64) {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		p.bytes, p.excess = p.bytes+n, p.excess+n
+	}
+	count(size)
+	return func() {
+		count(-size)
+		p.borrowed.Release(weight)
+	}
 }
 
 // SetAnswer sets the size of what a question has gathered. That is paid for, and never refused.

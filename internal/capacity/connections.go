@@ -7,7 +7,7 @@ import (
 )
 
 // connectionsPerCall, times a person's calls at once, is how many connections they may keep.
-const connectionsPerCall = 2
+const connectionsPerCall = 8
 
 // Conn is a client's connection. It is anonymous until it carries a valid token,
 // and from then on counts for that token's owner.
@@ -18,7 +18,7 @@ type Conn struct {
 	// The pool's lock guards these. Both elements are nil once it is closed.
 	account          *account
 	inAll, inAccount *list.Element
-	// calls counts the signed-in calls that it is carrying.
+	// calls counts those that it is carrying, refused ones too.
 	calls int
 }
 
@@ -82,7 +82,8 @@ func (l listener) Accept() (net.Conn, error) {
 		c.inAll, c.inAccount = p.connections.PushBack(c), p.nobody.connections.PushBack(c)
 		switch anonymous, full := int64(p.nobody.connections.Len()), int64(p.connections.Len()) > p.limits.Connections; {
 		case anonymous > p.limits.Anonymous, full && anonymous > p.limits.Connections/8+1:
-			surplus = removeOldestIdle(&p.nobody.connections)
+			surplus = p.nobody.connections.Front().Value.(*Conn)
+			surplus.remove()
 		case full:
 			surplus = removeOldestIdle(&p.connections) // the new one itself, if all others are busy
 		}
@@ -104,7 +105,7 @@ func (c *Conn) assign(a *account) *Conn {
 	}
 	// The oldest goes before this one joins, which has yet to carry its reply.
 	var surplus *Conn
-	if int64(a.connections.Len()) >= a.factor*connectionsPerCall*p.limits.CallsEach+p.limits.QuestionsEach {
+	if int64(a.connections.Len()) >= a.factor*connectionsPerCall*p.limits.CallsEach {
 		surplus = removeOldestIdle(&a.connections)
 	}
 	p.nobody.connections.Remove(c.inAccount)

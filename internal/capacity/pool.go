@@ -15,6 +15,8 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/stipend/stipend/internal/pace"
 	"github.com/stipend/stipend/internal/refusal"
 )
@@ -77,12 +79,13 @@ type Owner struct {
 
 // Pool is one replica's capacity.
 type Pool struct {
-	limits Limits
+	limits   Limits
+	borrowed *semaphore.Weighted
 
 	mu sync.Mutex
 	// streams and calls count the shares that have an owner.
 	streams, calls int64
-	// bytes is the size of all shares. Of that, excess was let in past the limit, as one request's.
+	// bytes is the size of all shares. Of that, excess is past the limit: borrowed, or one lone request's.
 	bytes, excess int64
 	accounts      map[Owner]*account
 	// sweepAt is the number of accounts at which idle ones are dropped.
@@ -110,7 +113,11 @@ type account struct {
 
 // NewPool returns an empty pool.
 func NewPool(limits Limits) *Pool {
-	return &Pool{limits: limits.withDefaults(), accounts: map[Owner]*account{}, closing: make(chan struct{}), idle: make(chan struct{})}
+	limits = limits.withDefaults()
+	return &Pool{
+		limits: limits, borrowed: semaphore.NewWeighted(limits.Bytes / 8),
+		accounts: map[Owner]*account{}, closing: make(chan struct{}), idle: make(chan struct{}),
+	}
 }
 
 // accountOf returns an owner's account. One that holds nothing is kept for as

@@ -41,6 +41,7 @@ func (p *Pool) Open(client Client, conn *Conn) *Share {
 	}
 	var oldest *Share
 	p.mu.Lock()
+	conn.calls++
 	if s.queued = p.anonymous.PushBack(s); int64(p.anonymous.Len()) > p.limits.Anonymous {
 		oldest = p.anonymous.Front().Value.(*Share)
 		oldest.dequeue()
@@ -120,9 +121,6 @@ func (s *Share) count(n int64) {
 	if a == &p.nobody {
 		return
 	}
-	if s.conn != nil {
-		s.conn.calls += int(n)
-	}
 	if !s.stream {
 		p.calls, a.calls = p.calls+n, a.calls+n
 	} else if p.streams, a.streams = p.streams+n, a.streams+n; p.streams == 0 && p.Closed() {
@@ -146,7 +144,9 @@ func (s *Share) Release() {
 	if s.keepers--; s.keepers > 0 {
 		return
 	}
-	s.count(-1)
+	if s.count(-1); s.conn != nil {
+		s.conn.calls--
+	}
 	s.account.copies -= s.copies
 	s.grow(s.unsent - s.bytes)
 	if s.copies, s.answer = 0, 0; s.unsent > 0 {

@@ -19,7 +19,6 @@ import (
 	pb "github.com/stipend/stipend/gen/stipend/v1"
 	"github.com/stipend/stipend/internal/capacity"
 	"github.com/stipend/stipend/internal/gate"
-	"github.com/stipend/stipend/internal/refusal"
 )
 
 //go:embed templates static
@@ -81,19 +80,19 @@ func New(config Config) http.Handler {
 	for pattern, handle := range map[string]handler{
 		"GET /console/":                         notFound,
 		"GET /console/{$}":                      c.overview,
-		"POST /console/pause":                   action(c.pause),
+		"POST /console/pause":                   c.action(c.pause),
 		"GET /console/people":                   c.people,
 		"GET /console/people/{account}":         c.onePerson,
 		"GET /console/figures.csv":              c.figuresCSV,
-		"POST /console/grant":                   action(c.grant),
-		"POST /console/people/{account}/change": action(c.change),
-		"POST /console/people/{account}/revoke": action(c.revoke),
-		"POST /console/people/{account}/delete": action(c.deletePerson),
+		"POST /console/grant":                   c.action(c.grant),
+		"POST /console/people/{account}/change": c.action(c.change),
+		"POST /console/people/{account}/revoke": c.action(c.revoke),
+		"POST /console/people/{account}/delete": c.action(c.deletePerson),
 		"GET /console/chat":                     c.chat,
-		"POST /console/chat/agree":              action(c.agree),
-		"POST /console/chat/reply":              action(c.reply),
-		"POST /console/chat/stop":               action(c.stop),
-		"POST /console/chat/delete":             action(c.deleteConversation),
+		"POST /console/chat/agree":              c.action(c.agree),
+		"POST /console/chat/reply":              c.action(c.reply),
+		"POST /console/chat/stop":               c.action(c.stop),
+		"POST /console/chat/delete":             c.action(c.deleteConversation),
 		"POST /console/chat/ask":                c.stream(c.ask),
 		"POST /console/chat/send":               c.stream(c.send),
 		"POST /console/chat/watch":              c.stream(c.watch),
@@ -123,9 +122,9 @@ type outcome struct {
 }
 
 // action serves a posted form.
-func action(act func(*http.Request) (outcome, error)) handler {
+func (c *console) action(act func(*http.Request) (outcome, error)) handler {
 	return func(w http.ResponseWriter, r *http.Request) error {
-		if err := readForm(w, r, maxForm); err != nil {
+		if err := c.readForm(w, r, maxForm); err != nil {
 			return err
 		}
 		done, err := act(r)
@@ -136,11 +135,18 @@ func action(act func(*http.Request) (outcome, error)) handler {
 	}
 }
 
-func readForm(w http.ResponseWriter, r *http.Request, limit int64) error {
-	r.Body = http.MaxBytesReader(w, r.Body, limit)
-	if r.ContentLength <= limit {
-		if err := r.ParseForm(); err == nil || refusal.ReasonOf(err) != "" {
+func (c *console) readForm(w http.ResponseWriter, r *http.Request, limit int64) error {
+	size := r.ContentLength
+	if size < 0 {
+		size = limit
+	}
+	if size <= limit {
+		// The form is in memory as it came, and parsed.
+		if err := c.ShareOf(r).Reserve(2 * int(size)); err != nil {
 			return err
+		}
+		if r.Body = http.MaxBytesReader(w, r.Body, limit); r.ParseForm() == nil {
+			return nil
 		}
 	}
 	return mistake("The form is too large, or came cut short.")

@@ -53,7 +53,7 @@ type feed struct {
 // which the script sees from a turn that has not ended.
 func (c *console) stream(serve func(*feed, *http.Request) error) handler {
 	return func(w http.ResponseWriter, r *http.Request) error {
-		if err := readForm(w, r, maxChatForm); err != nil {
+		if err := c.readForm(w, r, maxChatForm); err != nil {
 			return err
 		}
 		w.Header().Set("Content-Type", "application/x-ndjson")

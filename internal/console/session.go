@@ -60,7 +60,7 @@ func (c *console) signInPage(w http.ResponseWriter, r *http.Request) {
 }
 
 func (c *console) signIn(w http.ResponseWriter, r *http.Request) {
-	err := readForm(w, r, 64<<10)
+	err := c.readForm(w, r, 64<<10)
 	token := strings.TrimSpace(r.PostForm.Get("token"))
 	token = strings.TrimPrefix(token[strings.LastIndex(token, "#")+1:], "Bearer ") // the whole link will do too
 	if err == nil {

@@ -137,16 +137,13 @@ func (c *Call) CheckToken(ctx context.Context) error {
 	return err
 }
 
-// ReserveRequest counts a request and its decoded form before either is in memory.
+// ReserveRequest counts a request before it is in memory.
 // It refuses one that is too large for the call, or for the caller's share now.
 func (c *Call) ReserveRequest(size int) error {
 	if size > c.Rule.MaxRequest {
 		return c.TooLarge()
 	}
-	if err := c.Share.Reserve(size); err != nil {
-		return err
-	}
-	return c.Share.ReserveCopy(size)
+	return c.Share.Reserve(size)
 }
 
 // TooLarge returns the refusal of a request that is past the call's size limit.

@@ -73,6 +73,9 @@ var statuses = map[refusal.Reason]Status{
 // ErrClientGone is a front's error for a client that can no longer be read or written.
 var ErrClientGone = errors.New("the client has gone")
 
+// ErrUploadStalled is a front's error for a request that has stopped coming.
+var ErrUploadStalled error = &Failure{Status: timedOut, Message: "The request stopped coming. Send it again."}
+
 // Failure is all that a client may learn of an error.
 type Failure struct {
 	Status

@@ -22,6 +22,7 @@ import (
 	healthpb "google.golang.org/grpc/health/grpc_health_v1"
 	reflectionpb "google.golang.org/grpc/reflection/grpc_reflection_v1"
 	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/encoding/protojson"
 	"google.golang.org/protobuf/types/known/wrapperspb"
 
 	pb "github.com/stipend/stipend/gen/stipend/v1"
@@ -128,12 +129,29 @@ func TestARequestCountsWhileItIsRead(t *testing.T) {
 		noisy.rawPost(pb.Assistant_Ask_FullMethodName, 40<<20, "{")
 	}
 	eventually(t, "most are refused unread", func() bool {
-		return strings.Contains(w.metrics(), `{method="Ask",outcome="REPLICA_BUSY"} 7`)
+		return strings.Contains(w.metrics(), `{method="Ask",outcome="TOO_MANY_AT_ONCE"} 5`)
 	})
-	equal(t, w.number(buffered) <= 256<<20, true)
+	equal(t, w.number(buffered) <= 160<<20, true)
 	ben.answered(history("claude", user(image("image/png", make([]byte, 7<<20)))))
 	must(t, first.Close())
 	eventually(t, "it counts no more", func() bool { return w.number(buffered) <= 128<<20 })
+}
+
+func TestAPersonMayAskFourOfTheLargestQuestionsAtOnceAsJSON(t *testing.T) {
+	w := newWorld(t)
+	ada := w.person("ada", noLimits(), "claude")
+	defer w.pauses(1, 1)()
+	body, err := protojson.Marshal(history("claude", user(slices.Repeat([]*pb.Part{image("image/png", make([]byte, 5<<20))}, 4)...)))
+	must(t, err)
+	var conns []net.Conn
+	for range 4 {
+		conns = append(conns, ada.rawPost(pb.Assistant_Ask_FullMethodName, len(body), string(body[:1])))
+	}
+	eventually(t, "all four count", func() bool { return w.number(buffered) >= 4*len(body) })
+	for _, conn := range conns {
+		must(t, errOf(conn.Write(body[1:])))
+	}
+	eventually(t, "all four are asked", func() bool { return len(w.sent()) == 4 })
 }
 
 func TestARequestThatStopsComingTimesOut(t *testing.T) {
@@ -143,7 +161,13 @@ func TestARequestThatStopsComingTimesOut(t *testing.T) {
 	must(t, err)
 	equal(t, status.Code(stream.RecvMsg(&pb.Heartbeat{})), codes.DeadlineExceeded)
 	for _, method := range []string{pb.Assistant_Ask_FullMethodName, pb.Assistant_Agree_FullMethodName} {
-		must(t, errOf(io.ReadAll(ada.rawPost(method, 1<<20, "{"))))
+		for _, length := range []int{2000, 1 << 20} {
+			for sender, says := range map[*caller]string{ada: "The request stopped coming", w.bearing("stale"): "INVALID_TOKEN"} {
+				reply, err := io.ReadAll(sender.rawPost(method, length, "{"))
+				must(t, err)
+				equal(t, strings.Contains(string(reply), says), true)
+			}
+		}
 	}
 	eventually(t, "nothing is left", func() bool { return w.number(buffered)+w.number("stipend_open_questions") == 0 })
 }

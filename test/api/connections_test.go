@@ -79,8 +79,8 @@ func TestAPersonKeepsOnlySoManyIdleConnections(t *testing.T) {
 	for range 30 {
 		ada.on(w.newLine().replica).offered()
 	}
-	// Ada has 2 for each call and one for each question. The others are Ben's, the operator's and this one.
-	eventually(t, "the oldest are closed", func() bool { return w.number(connections) == 2*2+4+3 })
+	// Ada has 8 for each call. The others are Ben's, the operator's and this one.
+	eventually(t, "the oldest are closed", func() bool { return w.number(connections) == 8*2+3 })
 	release()
 	must(t, answer.rest().err)
 	ben.on(bens.replica).offered()
