@@ -22,7 +22,7 @@ func (r *report) checkNoise() {
 	}
 	r.addLine("Refused for load", "%v", r.noise.refused)
 	r.addLine("Brought about", "%v", r.noise.seen)
-	r.addLine("Cores busy in the noise", "%.2f by the soak and %.2f by the replicas, of %d; PostgreSQL is not counted", r.cores[0], r.cores[1], runtime.NumCPU())
+	r.addLine("Cores busy in the noise", "%.2f by the soak and %.2f by the replicas, of %d; PostgreSQL and the floods' sender are not counted", r.cores[0], r.cores[1], runtime.NumCPU())
 	if err := r.noise.missing(); err != nil {
 		r.breach("%v", err)
 	}
@@ -73,8 +73,8 @@ func (r *report) checkApps() {
 			r.breach("fewer than %d questions were answered %s", least, name)
 		}
 	}
-	if r.operator != nil {
-		r.breach("the operator could not raise a limit: %v", r.operator)
+	if r.noiseErr != nil {
+		r.breach("during the noise: %v", r.noiseErr)
 	}
 	compare := func(label string, quiet, loud []time.Duration) (ratio float64) {
 		ratio = float64(percentile(loud, 99)) / float64(percentile(quiet, 99))

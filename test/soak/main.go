@@ -58,7 +58,12 @@ func main() {
 	flag.BoolVar(&o.timed, "timed", true, "with -noisy: check the p99 time to first text, which takes phases of about a minute")
 	flag.StringVar(&o.cgroup, "cgroup", "", "with -noisy: the `folder` of a version 2 cgroup, in which each replica gets its memory limit")
 	timeout := flag.Duration("timeout", 30*time.Minute, "when to give up")
+	sender := flag.Bool("send-floods", false, "be the process that -noisy starts to send its floods")
 	flag.Parse()
+	if *sender {
+		exitOn(sendFloods(os.Stdin, os.Stdout))
+		return
+	}
 	if o.noisy {
 		o.people, o.replicas = cmp.Or(o.people, 48), cmp.Or(o.replicas, 2)
 	}
@@ -69,6 +74,10 @@ func main() {
 	err := run(ctx, o, os.Stdout)
 	cancel()
 	stop()
+	exitOn(err)
+}
+
+func exitOn(err error) {
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "soak:", err)
 		os.Exit(1)

@@ -51,13 +51,13 @@ func noisySettings(settings map[string]string, dir, providerURL string) error {
 type noisyOutcome struct {
 	// quiet and loud are the well-behaved people's phases, without the noise and with it.
 	quiet, loud *phase
-	// operator is how the operator's calls failed during the noise, or nil.
-	operator error
+	// noiseErr is how the floods' sender or the operator's calls failed, or nil.
+	noiseErr error
 	noise    *noiseCounts
 	health   []*replicaHealth
 	// leastLease is the least time that any hold or turn was seen to have left.
 	leastLease time.Duration
-	// cores are those that the soak itself and the replicas kept busy during the noise.
+	// cores are those that the soak, without its floods, and the replicas kept busy during the noise.
 	cores [2]float64
 }
 
@@ -97,8 +97,11 @@ func soakNoisily(ctx context.Context, o options) (_ *outcome, err error) {
 	pause(running, o.phase)
 	n.quiet = stop()
 
+	stopNoise, err := noise.start(running, o.seed, n.noise)
+	if err != nil {
+		return nil, errors.Join(err, stopWatching())
+	}
 	stop = startApps(running, apps, o.seed)
-	stopNoise := noise.start(running, o.seed)
 	before := cpuSeconds(running, d)
 	pause(running, o.phase)
 	for i, after := range cpuSeconds(running, d) {
@@ -109,7 +112,7 @@ func soakNoisily(ctx context.Context, o options) (_ *outcome, err error) {
 	defer cancel()
 	_ = rig.Until(reaching, n.noise.missing)
 	n.loud = stop()
-	n.operator = stopNoise()
+	n.noiseErr = stopNoise()
 	result.took = time.Since(began)
 
 	n.awaitCalm(running)

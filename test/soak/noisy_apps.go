@@ -136,7 +136,7 @@ func (a *app) askOne(ctx context.Context, r *rand.Rand) (kind string, firstText 
 		a.conversation = created.GetConversation().GetId()
 	}
 
-	assistant, message := pick(r, noisyAssistants).id, userMessage(want.prompt(a.person, 40+r.IntN(1200)), photos, appPhotoBytes)
+	assistant, message := pick(r, noisyAssistants).id, userMessage(want.prompt(a.id, 40+r.IntN(1200)), photos, appPhotoBytes)
 	began, size := time.Now(), 0
 	onText := func(text string) {
 		if size == 0 {

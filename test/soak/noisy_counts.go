@@ -34,12 +34,12 @@ type noiseCounts struct {
 	// endings are by nuisance, and refused has the refusals for load by front.
 	endings            map[string]counts
 	all, refused, seen counts
-	// answered has the routes on which a person's call got an answer.
-	answered map[route]bool
+	// answered has each method and front on which a person's call got an answer.
+	answered map[[2]string]bool
 }
 
 func newNoiseCounts() *noiseCounts {
-	return &noiseCounts{endings: map[string]counts{}, all: counts{}, refused: counts{}, seen: counts{}, answered: map[route]bool{}}
+	return &noiseCounts{endings: map[string]counts{}, all: counts{}, refused: counts{}, seen: counts{}, answered: map[[2]string]bool{}}
 }
 
 func (n *noiseCounts) add(what string) {
@@ -48,27 +48,21 @@ func (n *noiseCounts) add(what string) {
 	n.seen[what]++
 }
 
-func (n *noiseCounts) has(ending string) bool {
+func (n *noiseCounts) note(nuisance string, r floodResult) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	return n.all[ending] > 0
-}
-
-func (n *noiseCounts) note(f *flooder, c noisyCall, ending string) {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	if n.endings[f.name] == nil {
-		n.endings[f.name] = counts{}
+	if n.endings[nuisance] == nil {
+		n.endings[nuisance] = counts{}
 	}
-	n.endings[f.name][ending]++
-	n.all[ending]++
-	if ending != endedCut && f.token != "" {
-		n.answered[c.route] = true
+	n.endings[nuisance][r.Ending]++
+	n.all[r.Ending]++
+	if r.Ending != endedCut && nuisance != noToken {
+		n.answered[[2]string{r.Method, r.Front}] = true
 	}
-	if strings.HasPrefix(ending, tooManyAtOnce) {
-		n.refused[c.front.name]++
+	if strings.HasPrefix(r.Ending, tooManyAtOnce) {
+		n.refused[r.Front]++
 	}
-	if ending == endedServed && c.content == photoTurn {
+	if r.Ending == endedServed && r.PhotoTurn {
 		n.seen[sawPhotoTurn]++
 	}
 }
@@ -83,7 +77,7 @@ func (n *noiseCounts) missing() error {
 		missing = append(missing, "INVALID_TOKEN")
 	}
 	for _, r := range allRoutes {
-		if !n.answered[r] {
+		if !n.answered[[2]string{r.name(), r.front.name}] {
 			missing = append(missing, fmt.Sprintf("answer to %s over %s", r.name(), r.front.name))
 		}
 		if n.refused[r.front.name] == 0 {

@@ -4,6 +4,7 @@ package main
 
 import (
 	"math/rand/v2"
+	"slices"
 	"time"
 
 	"github.com/stipend/stipend/internal/gate"
@@ -115,6 +116,13 @@ var nuisances = []nuisance{
 	}},
 	{"counting", []standing{smallBudget}, []flood{{tick, 4, repeating("Ask", noisyCall{content: content{text: 200 << 10}})}}},
 	{"tools", []standing{smallBudget}, []flood{{tick, 2, repeating("Ask", noisyCall{content: content{mode: "notes", reply: shortReply.noting(32 << 10)}})}}},
+}
+
+func floodsOf(name string) []flood {
+	if name == noToken {
+		return tokenless
+	}
+	return nuisances[slices.IndexFunc(nuisances, func(n nuisance) bool { return n.name == name })].floods
 }
 
 const noToken = "no token"

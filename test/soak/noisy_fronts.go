@@ -59,11 +59,6 @@ func newTransports() transports {
 	}
 }
 
-func (t transports) close() {
-	t.http1.CloseIdleConnections()
-	t.http2.CloseIdleConnections()
-}
-
 func dial(ctx context.Context, network, addr string) (net.Conn, error) {
 	conn, err := new(net.Dialer).DialContext(ctx, network, addr)
 	if tcp, ok := conn.(*net.TCPConn); ok {
@@ -84,9 +79,9 @@ const (
 func (f *flooder) send(ctx context.Context, c noisyCall, http2 bool) (ending string) {
 	ctx, cancel := context.WithTimeout(ctx, cmp.Or(c.lasts, patience))
 	defer cancel()
-	addr, transport := f.replica.HTTPAddr, f.transports.http1
+	addr, transport := f.HTTPAddr, f.transports.http1
 	if c.front == grpcFront {
-		addr, http2 = f.replica.GRPCAddr, true
+		addr, http2 = f.GRPCAddr, true
 	}
 	if http2 {
 		transport = f.transports.http2
@@ -115,8 +110,8 @@ func (f *flooder) send(ctx context.Context, c noisyCall, http2 bool) (ending str
 		req.ContentLength = int64(size)
 	}
 	req.Header.Set("Content-Type", c.front.contentType)
-	if f.token != "" {
-		req.Header.Set("Authorization", "Bearer "+f.token)
+	if f.Token != "" {
+		req.Header.Set("Authorization", "Bearer "+f.Token)
 	}
 	resp, err := transport.RoundTrip(req)
 	if err != nil {

@@ -49,8 +49,8 @@ const (
 )
 
 // prompt returns a person's text of about that size, with a token to every four bytes.
-func (r reply) prompt(p *person, size int) string {
-	return fmt.Sprintf(promptFormat, p.id, size/4, r.pieces, r.bytesEach, r.pace.Milliseconds(), r.note) + prose(size)
+func (r reply) prompt(person int, size int) string {
+	return fmt.Sprintf(promptFormat, person, size/4, r.pieces, r.bytesEach, r.pace.Milliseconds(), r.note) + prose(size)
 }
 
 // A noisyProvider enters each model call in its ledger as it arrives. It never fails.

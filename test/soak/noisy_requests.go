@@ -99,9 +99,9 @@ func (c noisyCall) to(r route) noisyCall {
 // request fills in a method's fields by their names.
 func (f *flooder) request(c noisyCall) proto.Message {
 	text, message := protoreflect.ValueOfString, protoreflect.ValueOfMessage(
-		userMessage(c.content.reply.prompt(f.person, max(c.content.text, 40)), c.content.photos, c.content.photoBytes).ProtoReflect())
+		userMessage(c.content.reply.prompt(f.Person, max(c.content.text, 40)), c.content.photos, c.content.photoBytes).ProtoReflect())
 	values := map[protoreflect.Name]protoreflect.Value{
-		"conversation_id": text(f.conversation), "assistant": text(counting.id), "mode": text(c.content.mode), "host": text("127.0.0.1"),
+		"conversation_id": text(f.Conversation), "assistant": text(counting.id), "mode": text(c.content.mode), "host": text("127.0.0.1"),
 		"title": text("Noise"), "system": text(prose(c.content.system)), "message": message, "messages": message,
 		"permission_id": text(uuid.NewString()), "decision": protoreflect.ValueOfEnum(pb.Decision_DECISION_ALLOW.Number()),
 		"while_thinking": protoreflect.ValueOfBool(!c.unread), "file_containing_symbol": text(pb.Assistant_ServiceDesc.ServiceName),
@@ -163,7 +163,9 @@ func (f *flooder) encodeAhead() {
 	r := rand.New(rand.NewPCG(0, 0))
 	for _, flood := range f.floods {
 		for n := range len(allRoutes) {
-			f.body(flood.call(n, r))
+			if c := flood.call(n, r); c.method != nil {
+				f.body(c)
+			}
 		}
 	}
 }
