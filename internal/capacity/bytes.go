@@ -131,7 +131,7 @@ func (s *Share) Sent(n int) {
 }
 
 // take adds bytes if the replica has them to give. No owner gets more than would
-// then be left, so each further one who takes all they can leaves some for the next.
+// then be left for large calls, so each further one who takes all they can leaves some for the next.
 func (s *Share) take(size int64) error {
 	p, a := s.pool, s.account
 	if s.keepers == 0 {
@@ -146,7 +146,8 @@ func (s *Share) take(size int64) error {
 		}
 	case a == &p.nobody && own > p.limits.Bytes/16:
 		return busy()
-	case used <= large && own <= p.limits.Bytes-used:
+	case own <= large-used && (own <= p.limits.Bytes/32 || used <= large-p.limits.Bytes/8):
+		// The eighth before the last is kept for those who hold little, such as a photo.
 	case p.bytes-s.bytes <= p.limits.Bytes/16:
 		// Nearly alone, a request may pass the limit, or it could never be served.
 		past := max(used-large, 0)

@@ -97,6 +97,20 @@ func TestThoseWhoTakeAllTheyCanLeaveEnoughForSmallQuestions(t *testing.T) {
 	}
 }
 
+func TestSixWhoTakeAllTheyCanLeaveEnoughForAPhoto(t *testing.T) {
+	p := NewPool(Limits{Bytes: 256 << 20, CallsEach: 256})
+	for i := range 6 {
+		for range 256 {
+			s, _ := claimed(p, fmt.Sprint("greedy-", i))
+			_ = s.Reserve(1 << 20)
+		}
+	}
+	s, err := claimed(p, "ada")
+	if err != nil || s.Reserve(4<<20) != nil {
+		t.Fatalf("a photo was refused beside %d bytes: %v", p.Bytes(), err)
+	}
+}
+
 func TestARateAllowsItsBurstThenItsPaceAndForgetsThoseWhoAreQuiet(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		p := NewPool(Limits{CallRate: 5})
