@@ -9,10 +9,17 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/stipend/stipend/internal/pace"
 )
 
 // personTimeout is how long one query or transaction for a person may wait and run.
 const personTimeout = 10 * time.Second
+
+// A person who borrows faster than lightUse is a heavy user, until at most heavyFor after they have slowed down.
+var lightUse = pace.Rate{PerSecond: 10, Burst: 5 * time.Second}
+
+const heavyFor = 5 * time.Second
 
 type borrowerKey struct{}
 
@@ -40,9 +47,16 @@ func ForOperator(ctx context.Context) context.Context {
 type lender struct {
 	*pgxpool.Pool
 	size int32
+	// heavy has the slots that all heavy users share, so that the others never queue behind a flood.
+	heavy chan struct{}
+	use   *pace.Table
 
 	mu     sync.Mutex
 	queues map[borrower]*queue
+}
+
+func newLender(pool *pgxpool.Pool, size int32) *lender {
+	return &lender{Pool: pool, size: size, heavy: make(chan struct{}, max(size/2, 1)), use: pace.NewTable(lightUse), queues: map[borrower]*queue{}}
 }
 
 // A queue is the connections that one borrower has, and the work that has or waits for one.
@@ -72,33 +86,50 @@ func (l *lender) borrow(ctx context.Context) (loan, error) {
 		work, cancel = WithTimeout(context.WithoutCancel(ctx), personTimeout)
 	}
 	q := l.join(who)
+	wanted, taken := []chan struct{}{q.slots}, 0
+	if !who.operator && l.isHeavy(who.subject) {
+		wanted = append(wanted, l.heavy)
+	}
 	leave := func() {
+		for _, slots := range wanted[:taken] {
+			<-slots
+		}
 		cancel()
 		l.leave(who, q)
 	}
 	var err error
-	select {
-	case q.slots <- struct{}{}:
-		var conn *pgxpool.Conn
-		if err = context.Cause(ctx); err == nil {
-			conn, err = l.Acquire(work)
+	for err == nil && taken < len(wanted) {
+		select {
+		case wanted[taken] <- struct{}{}:
+			taken++
+			err = context.Cause(ctx)
+		case <-ctx.Done():
+			err = context.Cause(ctx)
+		case <-work.Done():
+			err = context.Cause(work)
 		}
-		if err == nil {
+	}
+	if err == nil {
+		var conn *pgxpool.Conn
+		if conn, err = l.Acquire(work); err == nil {
 			return loan{conn, work, func() {
 				conn.Release()
-				<-q.slots
 				leave()
 			}}, nil
 		}
-		<-q.slots
 		err = cmp.Or(context.Cause(ctx), classify(work, err))
-	case <-ctx.Done():
-		err = context.Cause(ctx)
-	case <-work.Done():
-		err = context.Cause(work)
 	}
 	leave()
 	return loan{}, err
+}
+
+// isHeavy counts a loan to a person.
+func (l *lender) isHeavy(subject string) bool {
+	debt := l.use.Wait(subject)
+	if debt < heavyFor {
+		l.use.Take(subject)
+	}
+	return debt > 0
 }
 
 func (l *lender) join(who borrower) *queue {

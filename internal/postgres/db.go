@@ -93,7 +93,7 @@ func Open(url string, log *slog.Logger) (*DB, error) {
 			return nil, err
 		}
 		db := shared
-		db.pool = &lender{Pool: pool, size: size, queues: map[borrower]*queue{}}
+		db.pool = newLender(pool, size)
 		db.Queries = queries.New(db.pool)
 		dbs = append(dbs, &db)
 	}

@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"net"
 	"os"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -52,6 +53,33 @@ func TestAnIdleConnectionThatWentSilentIsPassedOver(t *testing.T) {
 	ctx, cancel := context.WithTimeout(t.Context(), 4*probeTimeout)
 	defer cancel()
 	must(t, db.pool.Ping(ctx))
+}
+
+func TestThoseWhoQueryHeavilyLeaveHalfOfTheCommonConnections(t *testing.T) {
+	pool := open(t, pgtest.URL(t)).pool
+	flooders := strings.Fields("a b c d e f")
+	for _, subject := range flooders {
+		for range 200 {
+			pool.isHeavy(subject)
+		}
+	}
+	// keep takes a connection until the test ends, if one comes soon.
+	keep := func(subject string) {
+		ctx, cancel := context.WithTimeout(ForPerson(t.Context(), subject), 200*time.Millisecond)
+		defer cancel()
+		if loan, err := pool.borrow(ctx); err == nil {
+			t.Cleanup(loan.end)
+		}
+	}
+	var flooding sync.WaitGroup
+	for _, subject := range slices.Repeat(flooders, 2) {
+		flooding.Go(func() { keep(subject) })
+	}
+	flooding.Wait()
+	keep("ada")
+	if got, want := pool.Stat().AcquiredConns(), pool.size/2+1; got != want {
+		t.Fatalf("%d connections are taken, want %d", got, want)
+	}
 }
 
 func TestWorkMayPassLaterWhereANewConnectionIsRefused(t *testing.T) {
