@@ -90,19 +90,18 @@ func TestTheNoisyChecksFindWhatIsWrongAndOnlyThat(t *testing.T) {
 		"2.01 times as long":  func(n *noisyOutcome) { n.loud = phaseOf(201 * time.Millisecond) },
 		"fewer than 1000":     func(n *noisyOutcome) { n.loud.firstText["question"] = n.loud.firstText["question"][1:] },
 		"no TOO_LARGE":        func(n *noisyOutcome) { n.noise.endings[noToken]["TOO_LARGE"]++ },
-		"no answer to Agree":  func(n *noisyOutcome) { delete(n.noise.answered, routesOf("Agree")[0]) },
+		"no answer to Agree":  func(n *noisyOutcome) { delete(n.noise.answered, [2]string{"Agree", grpcFront.name}) },
 	} {
 		n := &noisyOutcome{
 			quiet: phaseOf(100 * time.Millisecond), loud: phaseOf(200 * time.Millisecond), noise: newNoiseCounts(),
 			health: []*replicaHealth{{idle: 30, peak: 30 + 2*maxBufferedMiB}}, leastLease: time.Second,
 		}
-		n.noise.note(&flooder{person: &person{}, name: noToken}, noisyCall{route: allRoutes[0]}, "INVALID_TOKEN")
+		n.noise.note(noToken, floodResult{Ending: "INVALID_TOKEN"})
 		n.noise.seen = counts{sawCount: 1, sawTool: 1, sawPhotoTurn: 1}
-		eve := &flooder{person: &person{token: "hers"}}
 		for i, r := range allRoutes {
-			n.noise.note(eve, noisyCall{route: r}, tooManyAtOnce)
+			n.noise.note(hoarding, floodResult{Method: r.name(), Front: r.front.name, Ending: tooManyAtOnce})
 			if i < len(wantedEndings) {
-				n.noise.note(eve, noisyCall{route: r}, wantedEndings[i])
+				n.noise.note(hoarding, floodResult{Method: r.name(), Front: r.front.name, Ending: wantedEndings[i]})
 			}
 		}
 		change(n)
