@@ -82,7 +82,7 @@ func (s *Share) Borrow(n int) (done func()) {
 	count := func(n int64) {
 		p.mu.Lock()
 		defer p.mu.Unlock()
-		p.bytes, p.excess = p.bytes+n, p.excess+n
+		p.lent += n
 	}
 	count(size)
 	return func() {

@@ -85,9 +85,11 @@ type Pool struct {
 	mu sync.Mutex
 	// streams and calls count the shares that have an owner.
 	streams, calls int64
-	// bytes is the size of all shares. Of that, excess is past the limit: borrowed, or one lone request's.
+	// bytes is the size of all shares. Of that, excess is past the limit, and one lone request's.
 	bytes, excess int64
-	accounts      map[Owner]*account
+	// lent is what is borrowed. It has a bound of its own, and refuses no one.
+	lent     int64
+	accounts map[Owner]*account
 	// sweepAt is the number of accounts at which idle ones are dropped.
 	sweepAt int
 	// anonymous has the shares without an owner, oldest first, and nobody is their account.
@@ -148,11 +150,11 @@ func (p *Pool) Streams() int64 {
 	return p.streams
 }
 
-// Bytes returns the size of all shares.
+// Bytes returns the size of all shares, and of what is borrowed.
 func (p *Pool) Bytes() int64 {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return p.bytes
+	return p.bytes + p.lent
 }
 
 // Close takes no more streams, and returns a channel that is closed once none is open.
