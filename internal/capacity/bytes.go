@@ -14,6 +14,9 @@ const (
 	smallAccount = 256 << 10
 	// Less than unmetered passes also when the owner's bytes a second are used up.
 	unmetered = 64 << 10
+	// A person is sure of one part in sureBytes of their bytes a second, and of half their burst.
+	// Past that they are a heavy sender, and all of those together get one person's rate.
+	sureBytes = 8
 	// workRate is how many bytes a second of work counts as: about what ordinary gzip unpacks in that time.
 	workRate = 100 << 20
 )
@@ -26,7 +29,7 @@ func (s *Share) Reserve(n int) error {
 	defer p.mu.Unlock()
 	a, size := s.account, int64(n)
 	if a != &p.nobody {
-		if wait := a.byteRate.Wait(s.byteRate(), now); wait > 0 && s.bytes+size >= unmetered {
+		if wait := s.byteWait(now); wait > 0 && s.bytes+size >= unmetered {
 			return tooFast(wait)
 		}
 		// A person's only request may pass their limit, or it could never be served.
@@ -49,7 +52,7 @@ func (s *Share) Spend(work time.Duration) error {
 	s.pool.mu.Lock()
 	defer s.pool.mu.Unlock()
 	s.meter(int64(work.Seconds()*workRate), now)
-	if wait := s.account.byteRate.Wait(s.byteRate(), now); wait > 0 {
+	if wait := s.byteWait(now); wait > 0 {
 		return tooFast(wait)
 	}
 	return nil
@@ -190,8 +193,28 @@ func (s *Share) byteRate() pace.Rate {
 	return pace.Rate{PerSecond: float64(s.account.factor * s.pool.limits.ByteRate), Burst: byteBurstSeconds * time.Second}
 }
 
+func (s *Share) sureRate() pace.Rate {
+	own := s.byteRate()
+	return pace.Rate{PerSecond: own.PerSecond / sureBytes, Burst: own.Burst / 2 * sureBytes}
+}
+
+// byteWait returns how long it is until the owner may move more bytes, or 0.
+func (s *Share) byteWait(now time.Time) time.Duration {
+	a, rate := s.account, s.byteRate()
+	return max(a.byteRate.Wait(rate, now), min(a.sureRate.Wait(s.sureRate(), now), s.pool.heavyRate.Wait(rate, now)))
+}
+
 func (s *Share) meter(size int64, now time.Time) {
-	if s.account != &s.pool.nobody {
-		s.account.byteRate.Take(s.byteRate(), size, now)
+	a := s.account
+	if a == &s.pool.nobody {
+		return
+	}
+	a.byteRate.Take(s.byteRate(), size, now)
+	switch {
+	case a.owner.Operator:
+	case a.sureRate.Wait(s.sureRate(), now) > 0:
+		s.pool.heavyRate.Take(s.byteRate(), size, now)
+	default:
+		a.sureRate.Take(s.sureRate(), size, now)
 	}
 }

@@ -2,6 +2,7 @@ package capacity
 
 import (
 	"fmt"
+	"slices"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -136,4 +137,41 @@ func TestARateAllowsItsBurstThenItsPaceAndForgetsThoseWhoAreQuiet(t *testing.T) 
 			t.Errorf("%d accounts are kept", len(p.accounts))
 		}
 	})
+}
+
+func TestHeavySendersShareOneRateAndEachIsSureOfAnEighth(t *testing.T) {
+	// mibPerSecond is what each of some senders gets once their bursts are spent.
+	mibPerSecond := func(senders ...string) (each []int) {
+		synctest.Test(t, func(t *testing.T) {
+			p, sent := NewPool(Limits{}), make([]int, len(senders))
+			for tick := range 2000 {
+				for i, subject := range senders {
+					s, _ := claimed(p, subject)
+					if s.Reserve(2<<20) == nil && tick >= 1000 {
+						sent[i] += 2
+					}
+					s.Release()
+				}
+				time.Sleep(100 * time.Millisecond)
+			}
+			for _, mib := range sent {
+				each = append(each, (mib+50)/100)
+			}
+			s, _ := claimed(p, "newcomer")
+			if err := s.Reserve(30 << 20); err != nil {
+				t.Errorf("beside %d heavy senders, a large request gets %v", len(senders), err)
+			}
+		})
+		return each
+	}
+	if alone := mibPerSecond("ada"); alone[0] != 8 {
+		t.Errorf("a lone sender gets %d MiB a second, want 8", alone[0])
+	}
+	each, sum := mibPerSecond("a", "b", "c", "d", "e", "f"), 0
+	for _, rate := range each {
+		sum += rate
+	}
+	if slices.Min(each) < 1 || sum > 6+8+1 {
+		t.Errorf("six senders get %v MiB a second, want 1 each and 8 among them", each)
+	}
 }

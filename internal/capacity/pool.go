@@ -90,6 +90,8 @@ type Pool struct {
 	// lent is what is borrowed. It has a bound of its own, and refuses no one.
 	lent     int64
 	accounts map[Owner]*account
+	// heavyRate has the bytes that people move beyond what they are sure of.
+	heavyRate pace.Bucket
 	// sweepAt is the number of accounts at which idle ones are dropped.
 	sweepAt int
 	// anonymous has the shares without an owner, oldest first, and nobody is their account.
@@ -108,9 +110,9 @@ type account struct {
 	// unread counts the calls that have ended, and whose replies their client has not taken.
 	streams, calls, unread int64
 	// bytes includes copies, which are held only while something is decoded.
-	bytes, copies      int64
-	callRate, byteRate pace.Bucket
-	connections        list.List
+	bytes, copies                int64
+	callRate, byteRate, sureRate pace.Bucket
+	connections                  list.List
 }
 
 // NewPool returns an empty pool.
@@ -131,7 +133,7 @@ func (p *Pool) accountOf(owner Owner, now time.Time) *account {
 	}
 	if len(p.accounts) >= p.sweepAt {
 		maps.DeleteFunc(p.accounts, func(_ Owner, a *account) bool {
-			return a.streams+a.calls+a.unread == 0 && a.connections.Len() == 0 && a.callRate.Full(now) && a.byteRate.Full(now)
+			return a.streams+a.calls+a.unread == 0 && a.connections.Len() == 0 && a.callRate.Full(now) && a.byteRate.Full(now) && a.sureRate.Full(now)
 		})
 		p.sweepAt = 2*len(p.accounts) + 1024
 	}

@@ -21,6 +21,9 @@ var lightUse = pace.Rate{PerSecond: 10, Burst: 5 * time.Second}
 
 const heavyFor = 5 * time.Second
 
+// lightBacklog is how much work a light user can have at once. A flood passes it at its start, long before its rate shows.
+const lightBacklog = 6
+
 type borrowerKey struct{}
 
 // A borrower is whose part of the common connections some work takes.
@@ -56,7 +59,7 @@ type lender struct {
 }
 
 func newLender(pool *pgxpool.Pool, size int32) *lender {
-	return &lender{Pool: pool, size: size, heavy: make(chan struct{}, max(size/2, 1)), use: pace.NewTable(lightUse), queues: map[borrower]*queue{}}
+	return &lender{Pool: pool, size: size, heavy: make(chan struct{}, max(size/4, 1)), use: pace.NewTable(lightUse), queues: map[borrower]*queue{}}
 }
 
 // A queue is the connections that one borrower has, and the work that has or waits for one.
@@ -85,9 +88,9 @@ func (l *lender) borrow(ctx context.Context) (loan, error) {
 	if !who.operator {
 		work, cancel = WithTimeout(context.WithoutCancel(ctx), personTimeout)
 	}
-	q := l.join(who)
+	q, backlog := l.join(who)
 	wanted, taken := []chan struct{}{q.slots}, 0
-	if !who.operator && l.isHeavy(who.subject) {
+	if !who.operator && (l.isHeavy(who.subject) || backlog > lightBacklog) {
 		wanted = append(wanted, l.heavy)
 	}
 	leave := func() {
@@ -132,7 +135,7 @@ func (l *lender) isHeavy(subject string) bool {
 	return debt > 0
 }
 
-func (l *lender) join(who borrower) *queue {
+func (l *lender) join(who borrower) (_ *queue, backlog int) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	q := l.queues[who]
@@ -145,7 +148,7 @@ func (l *lender) join(who borrower) *queue {
 		l.queues[who] = q
 	}
 	q.users++
-	return q
+	return q, q.users
 }
 
 func (l *lender) leave(who borrower, q *queue) {

@@ -55,7 +55,7 @@ func TestAnIdleConnectionThatWentSilentIsPassedOver(t *testing.T) {
 	must(t, db.pool.Ping(ctx))
 }
 
-func TestThoseWhoQueryHeavilyLeaveHalfOfTheCommonConnections(t *testing.T) {
+func TestThoseWhoQueryHeavilyLeaveThreeQuartersOfTheCommonConnections(t *testing.T) {
 	pool := open(t, pgtest.URL(t)).pool
 	flooders := strings.Fields("a b c d e f")
 	for _, subject := range flooders {
@@ -77,8 +77,22 @@ func TestThoseWhoQueryHeavilyLeaveHalfOfTheCommonConnections(t *testing.T) {
 	}
 	flooding.Wait()
 	keep("ada")
-	if got, want := pool.Stat().AcquiredConns(), pool.size/2+1; got != want {
+	if got, want := pool.Stat().AcquiredConns(), pool.size/4+1; got != want {
 		t.Fatalf("%d connections are taken, want %d", got, want)
+	}
+}
+
+func TestAFloodIsHeavyFromItsStart(t *testing.T) {
+	pool := open(t, pgtest.URL(t)).pool
+	ada := ForPerson(t.Context(), "ada")
+	for backlog := 1; backlog <= lightBacklog+1; backlog++ {
+		loan, err := pool.borrow(ada)
+		must(t, err)
+		if heavy := len(pool.heavy) == 1; heavy != (backlog > lightBacklog) {
+			t.Errorf("with %d queries at once, heavy is %t", backlog, heavy)
+		}
+		loan.end()
+		pool.join(borrower{subject: "ada"})
 	}
 }
 
