@@ -3,7 +3,19 @@ sql:
   - engine: postgresql
     schema: internal/postgres/migrations
     # Each package keeps its SQL beside it; the Go for all of it goes to one place.
-    queries: [assistants, budget, figures, internal/conversations, internal/credit, internal/people, internal/plans, internal/postgres]
+    queries:
+      - assistants
+      - budget
+      - figures
+      - internal/alerts
+      - internal/conversations
+      - internal/credit
+      - internal/export
+      - internal/people
+      - internal/plans
+      - internal/postgres
+      - internal/questions
+      - internal/refused
     gen:
       go:
         package: queries

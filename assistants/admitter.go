@@ -36,6 +36,8 @@ type Request struct {
 	// MaxOutput and Effort are the person's picks, where set.
 	MaxOutput *int64
 	Effort    llm.Effort
+	// Label names the app's feature. RequestID, where set, makes a repeat a refusal.
+	Label, RequestID string
 	// Account is set for a question that continues earlier work. If that person
 	// was deleted meanwhile, it must not make them known again.
 	Account uuid.UUID
@@ -74,7 +76,7 @@ func (d *admitter) Cut() { d.cut() }
 // its input has reached the provider. The caller must Run or Cancel the question.
 //
 // Refusals come in this order: block, grant, agreement, the request's content, the
-// plan's modes, pause, questions at once, budget.
+// plan's modes, pause, questions at once, budget. That of a repeat follows the block.
 func (d *admitter) Admit(ctx context.Context, caller people.Name, r Request) (*Question, error) {
 	asked, c := time.Now(), d.assistants.catalogue()
 	a, q, hold, err := d.admit(ctx, c, caller, r)
@@ -86,7 +88,7 @@ func (d *admitter) Admit(ctx context.Context, caller people.Name, r Request) (*Q
 		d.count(cmp.Or(a, c.find(r.Assistant)), err)
 		return nil, err
 	}
-	q.MaxOutput, q.Pseudonym = hold.Ceiling, d.pseudonym(hold.Account)
+	q.MaxOutput, q.Pseudonym = hold.Ceiling, d.Pseudonym(hold.Account)
 	return &Question{
 		ID: hold.ID, Account: hold.Account, Assistant: a, Effort: q.Effort, Ceiling: hold.Ceiling,
 		admitter: d, prepared: q, hold: hold, asked: asked,
@@ -100,6 +102,12 @@ const maxPicks = 10
 // allowed and well formed. The ledger verifies the guess under the person's lock.
 // The assistant is returned also beside a refusal, if the request got that far.
 func (d *admitter) admit(ctx context.Context, c *catalogue, caller people.Name, r Request) (*Assistant, llm.Question, *budget.Hold, error) {
+	if err := budget.CheckLabel(r.Label); err != nil {
+		return nil, llm.Question{}, nil, err
+	}
+	if fault := people.CheckText(r.RequestID); fault != nil {
+		return nil, llm.Question{}, nil, fault.At("request_id")
+	}
 	a := c.find(r.Assistant)
 	if r.Assistant == "" && len(c.list) > 0 {
 		a = cmp.Or(c.find(d.defaults.get(caller.Subject)), c.list[0])
@@ -139,6 +147,7 @@ func (d *admitter) hold(ctx context.Context, c *catalogue, caller people.Name, a
 		Subject: caller.Subject, Assistant: a.ID, Host: a.Host(), Prices: a.Prices, Ceiling: q.MaxOutput,
 		Input: a.client.Bound(q), LikelyInput: a.client.Estimate(q), LeastInput: a.leastInput, CanCount: a.client.CanCount(),
 		LeastCeiling: a.client.MinOutput(), Mode: r.Mode, OwnSystem: r.OwnSystem, Token: caller.Claims,
+		Model: a.Endpoint.Model, Label: r.Label, AskedBy: caller.By, RequestID: r.RequestID,
 	}
 	if r.Assistant == "" {
 		claim.Preferred = c.ids[:c.position(a.ID)]
@@ -150,8 +159,8 @@ func (d *admitter) hold(ctx context.Context, c *catalogue, caller people.Name, a
 	return d.countAndAdmit(ctx, claim, a, q)
 }
 
-// pseudonym is all that a provider learns of who is asking.
-func (d *admitter) pseudonym(account uuid.UUID) string {
+// Pseudonym is all that a provider learns of who is asking.
+func (d *admitter) Pseudonym(account uuid.UUID) string {
 	mac := hmac.New(sha256.New, *d.pseudonymKey.Load())
 	mac.Write([]byte(account.String()))
 	return hex.EncodeToString(mac.Sum(nil)[:16])

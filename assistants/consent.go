@@ -63,5 +63,22 @@ func (c *consent) Withdraw(ctx context.Context, caller people.Name, host string)
 	if err != nil {
 		return err
 	}
-	return c.db.Withdraw(ctx, person.Account, strings.ToLower(host))
+	return c.db.Batch(ctx, func(q *queries.Queries) error {
+		if _, err := q.LockAccounts(ctx, []uuid.UUID{person.Account}); err != nil {
+			return err
+		}
+		return endAgreements(ctx, q, queries.EndAgreementsParams{Account: person.Account, Host: strings.ToLower(host), Now: c.now()})
+	})
+}
+
+// maxPastAgreements bounds what one person can store by agreeing and withdrawing.
+const maxPastAgreements = 1000
+
+// endAgreements moves agreements to their person's history. It needs the person's lock.
+func endAgreements(ctx context.Context, q *queries.Queries, p queries.EndAgreementsParams) error {
+	if err := q.SkipV1Triggers(ctx); err != nil {
+		return err
+	}
+	p.Kept = maxPastAgreements
+	return q.EndAgreements(ctx, p)
 }

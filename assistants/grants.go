@@ -117,7 +117,7 @@ func (g *grants) revoke(ctx context.Context, q *queries.Queries, account []uuid.
 		err = refusal.New(refusal.NotFound, "This person has no grant or plan to revoke.").At("%s", who.Field())
 	}
 	if err == nil {
-		err = q.WithdrawAll(ctx, account[0])
+		err = endAgreements(ctx, q, queries.EndAgreementsParams{Account: account[0], Revoked: true, Now: g.now()})
 	}
 	if err == nil {
 		err = q.SetBudgets(ctx, queries.SetBudgetsParams{Accounts: account})

@@ -51,7 +51,7 @@ func (q *Question) Run(sink stream.Sink) (*Answer, error) {
 	defer func() {
 		if hold := q.hold; hold != nil { // a panic must not leave a hold that is renewed for ever
 			q.hold = nil
-			hold.Settle(hold.Estimated())
+			hold.SettleAs(hold.Estimated(), budget.Ending{Failure: refusal.Interrupted})
 		}
 	}()
 	answer, err := route.Ask(q.admitter.running, q.Assistant.client, &q.prepared, &observer{next: sink, question: q})
@@ -63,14 +63,15 @@ func (q *Question) settle(answer *llm.Answer, err error) (*Answer, error) {
 	a, hold := q.Assistant, q.hold
 	budgetsCeiling := hold.Lowered && q.prepared.MaxOutput == hold.Ceiling
 	q.hold, q.prepared = nil, llm.Question{}
-	u, receipt := &answer.Usage, hold.Settle(answer.Usage)
+	if failure, ok := errors.AsType[*llm.Failure](err); ok {
+		err = q.refusalOf(failure, answer.Evidence)
+	}
+	u := &answer.Usage
+	receipt := hold.SettleAs(*u, budget.Ending{Failure: refusal.ReasonOf(err), ProviderRequestID: answer.Evidence.RequestID})
 	a.metrics.Settled(metrics.Settlement{
 		Input: u.Input, Output: u.Output, Cached: u.Cached, CacheWrite: u.CacheWrite, Reasoning: u.Reasoning,
 		CostMicros: receipt.CostMicros, Estimated: u.Estimated, Overrun: receipt.Overrun,
 	})
-	if failure, ok := errors.AsType[*llm.Failure](err); ok {
-		err = q.refusalOf(failure, answer.Evidence)
-	}
 	q.admitter.count(a, err)
 	return &Answer{
 		Answer: *answer, Receipt: receipt, QuestionID: q.ID, Assistant: a, Account: q.Account,

@@ -6,6 +6,7 @@ import (
 
 	"github.com/stipend/stipend/internal/people"
 	"github.com/stipend/stipend/internal/postgres"
+	"github.com/stipend/stipend/internal/refusal"
 )
 
 // Claim is a question's request for a hold.
@@ -17,6 +18,10 @@ type Claim struct {
 	// Mode, which may be empty, and a system prompt of their own must be allowed by the person's plan.
 	Mode      string
 	OwnSystem bool
+	// Model, Label and AskedBy, a backend's subject, are for the log.
+	Model, Label, AskedBy string
+	// RequestID, where set, must be that of no other question of theirs that is in flight or cost something.
+	RequestID string
 	// Token is what their token says of their plan and group, or nil.
 	Token  *people.Claims
 	Prices *Prices
@@ -71,12 +76,16 @@ func (l *Ledger) Admit(ctx context.Context, c Claim) (*Hold, error) {
 }
 
 func (l *Ledger) admit(ctx context.Context, c *Claim) (*Hold, error) {
+	var abandoned *Hold
 	for retried := false; ; retried = true {
 		if !l.config.DB.Up() {
 			return nil, postgres.ErrAway
 		}
-		e := &entry{subject: c.Subject, claim: c, ctx: ctx}
+		e := &entry{subject: c.Subject, claim: c, ctx: ctx, key: keyOf("question", c.Subject, c.RequestID)}
 		err := l.batcher.do(e)
+		if r, ok := errors.AsType[*refusal.Error](e.refused); ok && abandoned != nil && r.Facts["question_id"] == abandoned.ID.String() {
+			return nil, postgres.ErrAway // it repeats only the try before, which never went out
+		}
 		if err == nil {
 			if e.hold != nil {
 				l.track(e.hold)
@@ -85,7 +94,8 @@ func (l *Ledger) admit(ctx context.Context, c *Claim) (*Hold, error) {
 		}
 		if e.hold != nil {
 			// The hold may have been stored, and only the acknowledgement lost.
-			e.hold.abandon()
+			abandoned = e.hold
+			abandoned.abandon()
 		}
 		if retried || postgres.Locked(err) || ctx.Err() != nil {
 			return nil, err

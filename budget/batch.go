@@ -9,6 +9,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/stipend/stipend/figures"
+	"github.com/stipend/stipend/internal/alerts"
 	"github.com/stipend/stipend/internal/postgres"
 	"github.com/stipend/stipend/internal/postgres/queries"
 )
@@ -21,7 +22,7 @@ var errUnexpectedCap = errors.New("a cap was set")
 // A batch is one transaction for several entries. Its first round trip locks
 // their people, settles, and reads balances. Admissions are then decided here,
 // and a last trip stores their holds and commits. Where a plan or a group has a shared
-// limit, a trip between locks and reads it. Settlements alone take one trip.
+// limit, a trip between locks and reads it. Settlements alone take one trip, unless alerts are on.
 type batch struct {
 	ledger                  *Ledger
 	db                      *postgres.DB
@@ -31,10 +32,14 @@ type batch struct {
 	admissions, settlements []*entry
 	// capped says that the batch expects a cap.
 	capped bool
+	// alerting says that its settlements can raise alerts.
+	alerting bool
 
 	// These are what the first trip returned.
 	locks    []queries.TryLockPeopleRow
 	settled  []queries.SettleHoldsRow
+	repeats  []queries.DropRepeatedRecordsRow
+	earlier  earlier
 	balances []queries.ReadBalancesRow
 	// use is read only if capped.
 	use queries.ReadInstanceUseRow
@@ -57,6 +62,7 @@ func (l *Ledger) runOn(ctx context.Context, db *postgres.DB, writer int64, entri
 			b.admissions = append(b.admissions, e)
 		} else {
 			b.settlements = append(b.settlements, e)
+			b.alerting = b.alerting || l.config.Alerts != nil && !e.settlement.rejected
 		}
 	}
 	ctx, cancel := postgres.WithTimeout(ctx, batchTimeout)
@@ -80,7 +86,7 @@ func (l *Ledger) runOn(ctx context.Context, db *postgres.DB, writer int64, entri
 
 func (b *batch) run(ctx context.Context) error {
 	db, read := b.db, b.firstTrip(ctx)
-	if len(b.admissions) == 0 {
+	if len(b.admissions) == 0 && !b.alerting {
 		err := db.Batch(ctx, read)
 		b.noteSettlements()
 		return err
@@ -91,34 +97,28 @@ func (b *batch) run(ctx context.Context) error {
 	}
 	defer tx.Close()
 	pools := newPools(b.calendar)
-	people := make(map[string]*lockedPerson, len(b.balances))
-	for i := range b.balances {
-		people[b.balances[i].Subject] = &lockedPerson{&b.balances[i], pools.balancesOf(&b.balances[i])}
-	}
+	people := pools.peopleOf(b.balances)
 	if len(people) > 0 {
 		if b.ledger.capped.Store(pools.capped()); pools.capped() && !b.capped {
 			return errUnexpectedCap
 		}
 	}
 	pools.countInstance(b.use)
-	b.noteSettlements()
+	if b.noteSettlements(); b.alerting {
+		pools.wantOf(b.settled, people)
+	}
 	allowed, newTokens := b.allowAdmissions(people, pools)
 	if pools.wanted() {
-		err := tx.Batch(func(q *queries.Queries) error {
-			if err := pools.lock(ctx, q); err != nil {
-				return err
-			}
-			return pools.read(ctx, q)
-		})
-		if err != nil {
+		if err := tx.Batch(func(q *queries.Queries) error { return pools.lockAndRead(ctx, q) }); err != nil {
 			return err
 		}
 	}
 	holds := b.decideAdmissions(allowed, people)
-	if len(holds.Ids)+len(b.settled)+len(newTokens) == 0 {
+	raised := b.newAlerts(allowed, people)
+	if len(holds.Ids)+len(b.settled)+len(newTokens)+len(raised) == 0 {
 		return nil // a rollback does not wait for the disk
 	}
-	return tx.Commit(func(q *queries.Queries) error {
+	err = tx.Commit(func(q *queries.Queries) error {
 		for _, e := range newTokens {
 			unknown, err := e.claim.Token.Store(ctx, q, people[e.subject].Account)
 			if err != nil {
@@ -126,28 +126,41 @@ func (b *batch) run(ctx context.Context) error {
 			}
 			b.ledger.config.Metrics.UnknownClaims(unknown)
 		}
-		if len(holds.Ids) == 0 {
-			return nil
+		if err := alerts.Raise(ctx, q, raised, b.now); err != nil || len(holds.Ids) == 0 {
+			return err
 		}
 		return q.InsertHolds(ctx, holds)
 	})
+	if err == nil {
+		b.ledger.config.Alerts.Add(raised)
+	}
+	return err
 }
 
 // firstTrip returns the queries that lock, settle and read.
 func (b *batch) firstTrip(ctx context.Context) func(*queries.Queries) error {
 	settle := settlements{Today: b.calendar.Today, Month: b.calendar.Month, Writer: b.writer}
-	read := queries.ReadBalancesParams{Now: b.now, Today: b.calendar.Today, Month: b.calendar.Month}
-	spending := false
+	read := queries.ReadBalancesParams{Now: b.now, Today: b.calendar.Today, Month: b.calendar.Month, Alerting: b.ledger.config.Alerts != nil}
+	// A settlement that runs apart may wait for a lock, and must not keep the cap's meanwhile.
+	lockCap := b.alerting && b.writer != 0
+	var askers []string
+	var keys []uuid.UUID
 	for _, e := range b.admissions {
-		read.Subjects, spending = append(read.Subjects, e.subject), spending || e.claim.Prices != nil
+		read.Subjects, lockCap = append(read.Subjects, e.subject), lockCap || e.claim.Prices != nil
+		if e.key != uuid.Nil {
+			askers, keys = append(askers, e.subject), append(keys, e.key)
+		}
 	}
 	subjects := slices.Clone(read.Subjects)
 	for _, e := range b.settlements {
-		settle.add(e.hold.ID, *e.counts)
+		settle.add(e.hold.ID, *e.settlement)
 		subjects = append(subjects, e.subject)
 	}
+	if b.alerting {
+		read.Subjects = subjects
+	}
 	return func(q *queries.Queries) (err error) {
-		if b.capped && spending {
+		if b.capped && lockCap {
 			err = q.LockCap(ctx)
 		}
 		if err == nil {
@@ -156,13 +169,19 @@ func (b *batch) firstTrip(ctx context.Context) func(*queries.Queries) error {
 		if err == nil {
 			b.locks, err = q.TryLockPeople(ctx, subjects)
 		}
+		if err == nil {
+			err = b.holdRecords(ctx, q)
+		}
 		if err == nil && len(b.settlements) > 0 {
 			b.settled, err = q.SettleHolds(ctx, queries.SettleHoldsParams(settle))
 		}
-		if err == nil && len(b.admissions) > 0 {
+		if err == nil && len(keys) > 0 {
+			b.earlier, err = q.FindRequests(ctx, askers, keys)
+		}
+		if err == nil && len(read.Subjects) > 0 {
 			b.balances, err = q.ReadBalances(ctx, read)
 		}
-		if err == nil && len(b.admissions) > 0 && b.capped {
+		if err == nil && len(read.Subjects) > 0 && b.capped {
 			b.use, err = q.ReadInstanceUse(ctx, read.Today, read.Month)
 		}
 		return err
@@ -179,6 +198,8 @@ func (b *batch) noteSettlements() {
 	for _, e := range b.settlements {
 		if i := slices.IndexFunc(b.settled, func(row queries.SettleHoldsRow) bool { return row.ID == e.hold.ID }); i >= 0 {
 			e.used = e.usedAfter(b.settled[i], b.calendar)
+		} else if e.first = b.firstOf(e); e.first != nil {
+			continue
 		} else if exists, locked := b.lockOf(e.subject); exists && !locked {
 			e.err = postgres.ErrLocked
 		}
@@ -187,7 +208,7 @@ func (b *batch) noteSettlements() {
 
 // allowAdmissions returns the admissions that come as far as the budget, and wants their
 // pools. It also returns those whose tokens have claims to store.
-func (b *batch) allowAdmissions(people map[string]*lockedPerson, pools *pools) (allowed, newTokens []*entry) {
+func (b *batch) allowAdmissions(people lockedPeople, pools *pools) (allowed, newTokens []*entry) {
 	for _, e := range b.admissions {
 		person := people[e.subject]
 		if _, locked := b.lockOf(e.subject); person != nil && !locked {
@@ -203,7 +224,7 @@ func (b *batch) allowAdmissions(people map[string]*lockedPerson, pools *pools) (
 		}
 		if differ {
 			e.refused = errNewClaims
-		} else if e.refused = person.allow(e.claim, &b.ledger.config); e.refused == nil {
+		} else if e.refused = person.allow(e.claim, b.earlier.check(e), &b.ledger.config); e.refused == nil {
 			if allowed = append(allowed, e); e.claim.Input+e.claim.Ceiling > 0 {
 				pools.want(person.balances)
 			}
@@ -213,24 +234,31 @@ func (b *batch) allowAdmissions(people map[string]*lockedPerson, pools *pools) (
 }
 
 // decideAdmissions decides in order of arrival, and returns the holds to store.
-func (b *batch) decideAdmissions(allowed []*entry, people map[string]*lockedPerson) queries.InsertHoldsParams {
+func (b *batch) decideAdmissions(allowed []*entry, people lockedPeople) queries.InsertHoldsParams {
 	l := b.ledger
 	p := queries.InsertHoldsParams{Now: b.now, Today: b.calendar.Today, Writer: b.writer, LeaseSeconds: l.config.Lease.Seconds()}
 	for _, e := range allowed {
 		person := people[e.subject]
+		if e.refused = b.earlier.check(e); e.refused != nil {
+			continue
+		}
 		claim, ceiling, refused := person.decide(*e.claim, &l.config)
 		if e.refused = refused; refused != nil {
 			continue
 		}
 		h := l.newHold(&claim, ceiling, person.Account, b.calendar.Today)
 		e.hold = h
-		person.add(h)
+		if person.add(h); e.key != uuid.Nil {
+			b.earlier = append(b.earlier, queries.FindRequestsRow{Key: e.key, ID: h.ID, InFlight: true})
+		}
 		estimate := h.Estimated()
 		p.Ids, p.Accounts, p.Assistants = append(p.Ids, h.ID), append(p.Accounts, h.Account), append(p.Assistants, h.assistant)
 		p.Tokens, p.CostMicros = append(p.Tokens, h.reserved.Tokens), append(p.CostMicros, h.reserved.CostMicros)
 		p.Plans, p.Groups = append(p.Plans, person.PlanID), append(p.Groups, person.GroupID)
 		p.EstimatedInputTokens = append(p.EstimatedInputTokens, estimate.Input)
 		p.EstimatedCostMicros = append(p.EstimatedCostMicros, h.prices.cost(estimate))
+		p.Models, p.Hosts, p.Labels = append(p.Models, claim.Model), append(p.Hosts, claim.Host), append(p.Labels, claim.Label)
+		p.Prices, p.AskedBy, p.RequestKeys = append(p.Prices, h.prices.logged(estimate.Input)), append(p.AskedBy, claim.AskedBy), append(p.RequestKeys, e.key)
 	}
 	return p
 }
@@ -243,27 +271,12 @@ func (e *entry) usedAfter(before queries.SettleHoldsRow, cal figures.Calendar) *
 	}
 	add := func(use *figures.Use, credit *int64, since time.Time) {
 		if !e.hold.day.Before(since) {
-			use.CostMicros += e.counts.CostMicros
-			use.Tokens += e.counts.InputTokens + e.counts.OutputTokens
+			use.CostMicros += e.settlement.CostMicros
+			use.Tokens += e.settlement.InputTokens + e.settlement.OutputTokens
 			*credit += before.CreditMicros
 		}
 	}
 	add(&used.Today, &used.TodayCredit, cal.Today)
 	add(&used.Month, &used.MonthCredit, cal.Month)
 	return used
-}
-
-// settlements are what one statement settles. The day and month only say which use it returns.
-type settlements queries.SettleHoldsParams
-
-func (s *settlements) add(id uuid.UUID, c figures.Counts) {
-	s.Ids = append(s.Ids, id)
-	s.Requests = append(s.Requests, c.Requests)
-	s.EstimatedRequests = append(s.EstimatedRequests, c.EstimatedRequests)
-	s.InputTokens = append(s.InputTokens, c.InputTokens)
-	s.OutputTokens = append(s.OutputTokens, c.OutputTokens)
-	s.CachedTokens = append(s.CachedTokens, c.CachedTokens)
-	s.CacheWriteTokens = append(s.CacheWriteTokens, c.CacheWriteTokens)
-	s.ReasoningTokens = append(s.ReasoningTokens, c.ReasoningTokens)
-	s.CostMicros = append(s.CostMicros, c.CostMicros)
 }

@@ -15,7 +15,9 @@ SELECT set_config('plan_cache_mode', 'force_generic_plan', true), set_config('en
        -- The locks span a round trip, and a frozen replica must not keep them.
        set_config('idle_in_transaction_session_timeout', '1s', true),
        -- For any row that a session outside Stipend has locked.
-       set_config('lock_timeout', '250ms', true);
+       set_config('lock_timeout', '250ms', true),
+       -- As in SkipV1Triggers.
+       set_config('stipend.after_v1', 'on', true);
 
 -- name: TryLockPeople :many
 -- Locks those of the people who are free, and waits for no one. It has a row for
@@ -24,16 +26,21 @@ SELECT p.subject, EXISTS (SELECT FROM people l WHERE l.subject = p.subject FOR N
 FROM people p WHERE p.subject = ANY(@subjects::text[]);
 
 -- name: SettleHolds :many
--- Turns holds into figures, and returns each with its person's use before this
--- statement. A hold that is gone counts nothing, so a repeat is harmless. One
+-- Turns holds into figures and rows of the log, and returns each with its person's use
+-- before this statement. A hold that is gone counts nothing, so a repeat is harmless. One
 -- whose person another transaction has locked stays. No person may be in it twice.
 WITH gone AS (
     DELETE FROM holds h WHERE h.id = ANY(@ids::uuid[])
       AND (h.account IS NULL OR EXISTS (SELECT FROM people p WHERE p.account = h.account FOR NO KEY UPDATE SKIP LOCKED))
     RETURNING h.id, h.account, h.day, h.assistant, h.plan_id, h.group_id, h.admitted_at, h.tokens AS held_tokens, h.cost_micros AS held_micros,
-              array_position(@ids::uuid[], h.id) AS n
+              h.model, h.host, h.label, h.prices, h.request_key, h.asked_by, array_position(@ids::uuid[], h.id) AS n
 ), settled AS MATERIALIZED (
-    SELECT id, account, day, assistant, plan_id, group_id, admitted_at, held_tokens, held_micros,
+    SELECT id, account, day, assistant, plan_id, group_id, admitted_at, held_tokens, held_micros, model, host, request_key, asked_by,
+           CASE WHEN label <> '' AND (SELECT cardinality(m.labels) >= @most_labels::integer AND label <> ALL(m.labels) FROM monthly_use m
+                                      WHERE m.account = gone.account AND m.month = date_trunc('month', day::timestamp)::date)
+                THEN '(other)' ELSE label END AS label,
+           coalesce(nullif((@prices::text[])[n], ''), prices) AS prices, (@outcomes::text[])[n] AS outcome,
+           (@rejected::boolean[])[n] AS rejected, (@provider_request_ids::text[])[n] AS provider_request_id,
            CASE WHEN admitted_at IS NOT NULL AND EXISTS (SELECT FROM credits c WHERE c.account = gone.account OFFSET 0)
                 THEN charge_credit(id, account, day, plan_id, admitted_at, (@cost_micros::bigint[])[n]) ELSE 0 END AS credit_micros,
            (@requests::bigint[])[n] AS requests, (@estimated_requests::bigint[])[n] AS estimated_requests,
@@ -41,12 +48,31 @@ WITH gone AS (
            (@cached_tokens::bigint[])[n] AS cached_tokens, (@cache_write_tokens::bigint[])[n] AS cache_write_tokens,
            (@reasoning_tokens::bigint[])[n] AS reasoning_tokens, (@cost_micros::bigint[])[n] AS cost_micros
     FROM gone
+), counted AS NOT MATERIALIZED (
+    SELECT * FROM settled WHERE (requests, estimated_requests, input_tokens, output_tokens, cost_micros) <> (0, 0, 0, 0, 0)
+), logged AS (
+    -- The row is there already where a true count replaces a lapsed hold's estimate.
+    INSERT INTO questions AS q (account, day, id, asked_at, assistant, model, host, label, plan_id, group_id, prices, asked_by, request_key,
+                                outcome, rejected, provider_request_id, requests, estimated_requests, input_tokens, output_tokens,
+                                cached_tokens, cache_write_tokens, reasoning_tokens, cost_micros, credit_micros)
+    SELECT account, day, id, coalesce(admitted_at, moment_in(day)), assistant, model, host, label, coalesce(plan_id, ''), coalesce(group_id, ''),
+           prices, asked_by, CASE WHEN NOT rejected THEN request_key END,
+           outcome, rejected, provider_request_id, requests, estimated_requests, input_tokens, output_tokens,
+           cached_tokens, cache_write_tokens, reasoning_tokens, cost_micros, credit_micros
+    FROM counted WHERE account IS NOT NULL
+    ON CONFLICT (account, day, id) DO UPDATE
+    SET outcome = excluded.outcome, rejected = excluded.rejected, provider_request_id = excluded.provider_request_id,
+        prices = excluded.prices, request_key = CASE WHEN NOT excluded.rejected THEN q.request_key END,
+        requests = q.requests + excluded.requests, estimated_requests = q.estimated_requests + excluded.estimated_requests,
+        input_tokens = q.input_tokens + excluded.input_tokens, output_tokens = q.output_tokens + excluded.output_tokens,
+        cached_tokens = excluded.cached_tokens, cache_write_tokens = excluded.cache_write_tokens, reasoning_tokens = excluded.reasoning_tokens,
+        cost_micros = q.cost_micros + excluded.cost_micros, credit_micros = q.credit_micros + excluded.credit_micros
 ), by_day AS (
     INSERT INTO figures AS f (account, day, assistant, requests, estimated_requests, input_tokens, output_tokens,
                               cached_tokens, cache_write_tokens, reasoning_tokens, cost_micros)
     SELECT account, day, assistant, requests, estimated_requests, input_tokens, output_tokens,
            cached_tokens, cache_write_tokens, reasoning_tokens, cost_micros
-    FROM settled WHERE account IS NOT NULL AND (requests, estimated_requests, input_tokens, output_tokens, cost_micros) <> (0, 0, 0, 0, 0)
+    FROM counted WHERE account IS NOT NULL
     ON CONFLICT (account, day, assistant) DO UPDATE
     SET requests = f.requests + excluded.requests,
         estimated_requests = f.estimated_requests + excluded.estimated_requests,
@@ -57,11 +83,12 @@ WITH gone AS (
         reasoning_tokens = f.reasoning_tokens + excluded.reasoning_tokens,
         cost_micros = f.cost_micros + excluded.cost_micros
 ), by_month AS (
-    INSERT INTO monthly_use AS m (account, month, tokens, cost_micros)
-    SELECT account, date_trunc('month', day::timestamp)::date, input_tokens + output_tokens, cost_micros
+    INSERT INTO monthly_use AS m (account, month, tokens, cost_micros, labels)
+    SELECT account, date_trunc('month', day::timestamp)::date, input_tokens + output_tokens, cost_micros, array_remove(ARRAY[label], '')
     FROM settled WHERE account IS NOT NULL
     ON CONFLICT (account, month) DO UPDATE
-    SET tokens = m.tokens + excluded.tokens, cost_micros = m.cost_micros + excluded.cost_micros
+    SET tokens = m.tokens + excluded.tokens, cost_micros = m.cost_micros + excluded.cost_micros,
+        labels = CASE WHEN m.labels @> excluded.labels THEN m.labels ELSE m.labels || excluded.labels END
 ), by_all AS (
     INSERT INTO instance_use AS u (day, assistant, writer, requests, tokens, cost_micros, held_micros)
     SELECT day, assistant, @writer::bigint, sum(requests), sum(input_tokens + output_tokens), sum(cost_micros),
@@ -78,7 +105,12 @@ WITH gone AS (
     SET tokens = u.tokens + excluded.tokens, cost_micros = u.cost_micros + excluded.cost_micros,
         held_tokens = u.held_tokens + excluded.held_tokens, held_micros = u.held_micros + excluded.held_micros
 )
-SELECT s.id, s.credit_micros::bigint AS credit_micros, today.cost_micros AS day_cost, today.tokens AS day_tokens,
+SELECT s.id, s.account, s.credit_micros::bigint AS credit_micros,
+       (CASE WHEN s.account IS NULL
+             THEN add_deleted_use(s.day, s.assistant, @writer::bigint, s.estimated_requests, s.requests * s.rejected::integer, s.input_tokens,
+                                  s.output_tokens, s.cached_tokens, s.cache_write_tokens, s.reasoning_tokens, 0)
+             ELSE false END)::boolean AS of_deleted,
+       today.cost_micros AS day_cost, today.tokens AS day_tokens,
        coalesce(m.cost_micros, 0)::bigint AS month_cost, coalesce(m.tokens, 0)::bigint AS month_tokens, paid.day_credit, paid.month_credit
 FROM settled s
 LEFT JOIN LATERAL (SELECT * FROM monthly_use u WHERE u.account = s.account AND u.month = @month::date OFFSET 0) m ON true
@@ -107,6 +139,7 @@ SELECT p.subject, p.account, p.welcomed, p.claimed_plans, p.claimed_groups, p.cl
        gr.daily_cost_micros AS group_daily_cost_micros, gr.monthly_cost_micros AS group_monthly_cost_micros,
        gr.daily_tokens AS group_daily_tokens, gr.monthly_tokens AS group_monthly_tokens,
        (SELECT least(coalesce(sum(c.cost_micros - c.spent_micros), 0), 1e18) FROM live_credits(p.account, @now::timestamptz) c)::bigint AS credit,
+       (CASE WHEN @alerting::boolean THEN (SELECT count(*) FROM credits c WHERE c.account = p.account) ELSE 0 END)::bigint AS credits_ever,
        paid.day_credit, paid.month_credit,
        (ARRAY(SELECT g.assistant FROM grants g WHERE g.account = p.account) || pl.assistants)::text[] AS granted,
        ARRAY(SELECT a.host FROM agreements a WHERE a.account = p.account)::text[] AS agreed,
@@ -137,6 +170,18 @@ LATERAL (
 ) held,
 (SELECT * FROM instance WHERE single OFFSET 0) i
 WHERE p.subject = ANY(@subjects::text[]);
+
+-- name: FindRequests :many
+-- Returns the questions that have these keys, and are in flight or cost something.
+SELECT wanted.key::uuid AS key, found.id, found.in_flight::boolean AS in_flight
+FROM (SELECT unnest(@subjects::text[]) AS subject, unnest(@keys::uuid[]) AS key) wanted,
+LATERAL (SELECT p.account FROM people p WHERE p.subject = wanted.subject OFFSET 0) person,
+LATERAL (
+    SELECT h.id, true AS in_flight FROM holds h WHERE h.account = person.account AND h.request_key = wanted.key
+    UNION ALL
+    SELECT q.id, false FROM questions q WHERE q.account = person.account AND q.request_key = wanted.key
+    LIMIT 1
+) found;
 
 -- name: ReadInstanceUse :one
 -- Returns what a cap is measured against. Only the holds of v1 replicas are in no running sum.
@@ -171,12 +216,15 @@ FROM unnest(@pools::text[]) wanted (pool), LATERAL (
 -- name: InsertHolds :exec
 WITH stored AS (
     INSERT INTO holds (id, account, day, assistant, tokens, cost_micros,
-                       estimated_input_tokens, estimated_output_tokens, estimated_cost_micros, lease_until, plan_id, group_id, admitted_at)
+                       estimated_input_tokens, estimated_output_tokens, estimated_cost_micros, lease_until, plan_id, group_id, admitted_at,
+                       model, host, label, prices, asked_by, request_key)
     SELECT unnest(@ids::uuid[]), unnest(@accounts::uuid[]), @today::date, unnest(@assistants::text[]),
            unnest(@tokens::bigint[]), unnest(@cost_micros::bigint[]),
            unnest(@estimated_input_tokens::bigint[]), 0, unnest(@estimated_cost_micros::bigint[]),
            clock_timestamp() + make_interval(secs => @lease_seconds::float8),
-           nullif(unnest(@plans::text[]), ''), nullif(unnest(@groups::text[]), ''), @now::timestamptz
+           nullif(unnest(@plans::text[]), ''), nullif(unnest(@groups::text[]), ''), @now::timestamptz,
+           unnest(@models::text[]), unnest(@hosts::text[]), unnest(@labels::text[]), unnest(@prices::text[]), unnest(@asked_by::text[]),
+           nullif(unnest(@request_keys::uuid[]), '00000000-0000-0000-0000-000000000000')
     RETURNING day, assistant, tokens, cost_micros, plan_id, group_id
 ), by_pool AS (
     INSERT INTO pool_use AS u (kind, pool, monthly, start, writer, held_tokens, held_micros)

@@ -7,8 +7,11 @@ import (
 	"sync"
 	"time"
 
+	"github.com/google/uuid"
+
 	"github.com/stipend/stipend/figures"
 	"github.com/stipend/stipend/internal/postgres"
+	"github.com/stipend/stipend/internal/postgres/queries"
 )
 
 const (
@@ -32,9 +35,14 @@ type entry struct {
 	claim   *Claim
 	hold    *Hold
 	refused error
-	// A settlement has a hold and counts, and gets used unless the hold was gone.
-	counts *figures.Counts
-	used   *figures.Used
+	// A settlement has a hold, and gets used unless that was gone.
+	settlement *settlement
+	used       *figures.Used
+	// The settlement of a record makes its own hold, or gets the first record with its key.
+	record *Record
+	first  *queries.DropRepeatedRecordsRow
+	// key stands for the app's id of a question or a record, or is uuid.Nil.
+	key uuid.UUID
 
 	// err says that the batch failed, or found the person locked.
 	err  error

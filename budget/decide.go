@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/google/uuid"
+
 	"github.com/stipend/stipend/internal/people"
 	"github.com/stipend/stipend/internal/postgres/queries"
 	"github.com/stipend/stipend/internal/refusal"
@@ -19,9 +21,22 @@ type lockedPerson struct {
 	balances balances
 }
 
-// allow makes the checks of an admission that come before the budget, in their
-// order. It may be called on nil, for a person who is not known.
-func (s *lockedPerson) allow(c *Claim, config *Config) error {
+// lockedPeople are by subject.
+type lockedPeople map[string]*lockedPerson
+
+// byAccount returns nil for someone who is not among them, or was deleted.
+func (all lockedPeople) byAccount(account *uuid.UUID) *lockedPerson {
+	for _, person := range all {
+		if account != nil && person.Account == *account {
+			return person
+		}
+	}
+	return nil
+}
+
+// allow makes the checks of an admission that come before the budget, in their order. The
+// refusal of a repeat is nil for a new question. It may be called on nil, for a person who is not known.
+func (s *lockedPerson) allow(c *Claim, repeat error, config *Config) error {
 	granted := func(id string) bool { return slices.Contains(s.Granted, id) }
 	switch {
 	case s == nil:
@@ -30,6 +45,8 @@ func (s *lockedPerson) allow(c *Claim, config *Config) error {
 		return fmt.Errorf("ASSISTANT_CURRENCY is %s, but another replica has changed the database's to %s", config.Currency, s.Currency)
 	case s.Blocked:
 		return refusal.PersonBlocked()
+	case repeat != nil:
+		return repeat
 	case !granted(c.Assistant) || slices.ContainsFunc(c.Preferred, granted) || !slices.Contains(s.Agreed, c.Host):
 		if !s.Welcomed {
 			return ErrNotAllowed // the default grant may still come

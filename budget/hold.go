@@ -1,6 +1,7 @@
 package budget
 
 import (
+	"cmp"
 	"sync/atomic"
 	"time"
 
@@ -69,13 +70,18 @@ type Receipt struct {
 	Used *figures.Used
 }
 
-// Settle turns the hold into figures. It returns when they are committed, or
-// after a short wait if the database is away; it then keeps trying by itself.
-func (h *Hold) Settle(u llm.Usage) Receipt {
-	counts := figures.Counts{
+// Settle is SettleAs for a whole answer.
+func (h *Hold) Settle(u llm.Usage) Receipt { return h.SettleAs(u, Ending{}) }
+
+// SettleAs turns the hold into figures and a row of the log. It returns when they are
+// committed, or after a short wait if the database is away; it then keeps trying by itself.
+func (h *Hold) SettleAs(u llm.Usage, end Ending) Receipt {
+	counts := settlement{outcome: cmp.Or(string(end.Failure), answered), providerRequestID: end.ProviderRequestID, prices: h.prices.logged(u.Input)}
+	counts.Counts = figures.Counts{
 		Requests: 1, InputTokens: u.Input, OutputTokens: u.Output, CostMicros: h.prices.cost(u),
 		CachedTokens: orZero(u.Cached), CacheWriteTokens: orZero(u.CacheWrite), ReasoningTokens: orZero(u.Reasoning),
 	}
+	counts.rejected = end.Failure != "" && u.Input+u.Output+counts.CostMicros == 0
 	if u.Estimated {
 		counts.EstimatedRequests = 1
 	}
@@ -88,9 +94,9 @@ func (h *Hold) Settle(u llm.Usage) Receipt {
 }
 
 // Release gives back the hold of a question that never went out.
-func (h *Hold) Release() { h.settle(figures.Counts{}) }
+func (h *Hold) Release() { h.settle(release) }
 
-func (h *Hold) settle(counts figures.Counts) *figures.Used {
+func (h *Hold) settle(counts settlement) *figures.Used {
 	l := h.ledger
 	if used, _ := h.settleOnce(counts); used != nil {
 		l.untrack(h)
@@ -110,8 +116,8 @@ func (h *Hold) settle(counts figures.Counts) *figures.Used {
 }
 
 // settleOnce returns the person's use after the settlement, or nil if it failed or the hold was gone.
-func (h *Hold) settleOnce(counts figures.Counts) (*figures.Used, error) {
-	e := &entry{subject: h.subject, hold: h, counts: &counts}
+func (h *Hold) settleOnce(counts settlement) (*figures.Used, error) {
+	e := &entry{subject: h.subject, hold: h, settlement: &counts}
 	if h.blocked.Load() {
 		h.ledger.runApart(e)
 	} else {
@@ -122,7 +128,7 @@ func (h *Hold) settleOnce(counts figures.Counts) (*figures.Used, error) {
 
 // settleLate settles a hold that may have lapsed, or be settled already by a
 // try whose acknowledgement was lost. It retries through any outage.
-func (h *Hold) settleLate(counts figures.Counts) *figures.Used {
+func (h *Hold) settleLate(counts settlement) *figures.Used {
 	l := h.ledger
 	for {
 		used, err := h.settleOnce(counts)
@@ -145,18 +151,18 @@ func (h *Hold) settleLate(counts figures.Counts) *figures.Used {
 func (h *Hold) abandon() {
 	l := h.ledger
 	// The first release comes before the caller's next try, so that the hold does not block that.
-	if used, _ := h.settleOnce(figures.Counts{}); used != nil {
+	if used, _ := h.settleOnce(release); used != nil {
 		return
 	}
 	l.pending.Go(func() {
-		if h.settleLate(figures.Counts{}) != nil {
+		if h.settleLate(release) != nil {
 			return
 		}
 		// An admission stuck in the network could still commit: look again after the
 		// time in which it would have lapsed.
 		l.workers.Go(func() {
 			if wait.For(l.open, l.config.Lease) {
-				h.settleLate(figures.Counts{})
+				h.settleLate(release)
 			}
 		})
 	})

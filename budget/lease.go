@@ -10,6 +10,7 @@ import (
 	"github.com/stipend/stipend/figures"
 	"github.com/stipend/stipend/internal/postgres"
 	"github.com/stipend/stipend/internal/postgres/queries"
+	"github.com/stipend/stipend/internal/refusal"
 )
 
 const lapseBatchSize = 500
@@ -66,7 +67,7 @@ func (l *Ledger) lapse(ctx context.Context) error {
 			subjects = append(subjects, h.Subject)
 		}
 		var lapsed settlements
-		err = settleAlone(ctx, db, subjects, &lapsed, func(q *queries.Queries, busy []string) error {
+		err = l.settleAlone(ctx, db, subjects, &lapsed, func(q *queries.Queries, busy []string) error {
 			var ids []uuid.UUID
 			for _, h := range expired {
 				if !slices.Contains(busy, h.Subject) {
@@ -76,10 +77,10 @@ func (l *Ledger) lapse(ctx context.Context) error {
 			holds, err := q.LapseHolds(ctx, ids)
 			for _, h := range holds {
 				requests := min(h.Tokens, 1)
-				lapsed.add(h.ID, figures.Counts{
+				lapsed.add(h.ID, settlement{outcome: string(refusal.Interrupted), Counts: figures.Counts{
 					Requests: requests, EstimatedRequests: requests,
 					InputTokens: h.EstimatedInputTokens, OutputTokens: h.EstimatedOutputTokens, CostMicros: h.EstimatedCostMicros,
-				})
+				}})
 			}
 			return err
 		})
@@ -95,12 +96,12 @@ func (l *Ledger) lapse(ctx context.Context) error {
 
 // replaceEstimate puts a true count in the place of a lapsed hold's estimate. It
 // does nothing for a hold that was settled already, or never stored.
-func (l *Ledger) replaceEstimate(h *Hold, counts figures.Counts) error {
+func (l *Ledger) replaceEstimate(h *Hold, counts settlement) error {
 	ctx, cancel := postgres.WithTimeout(l.open, batchTimeout)
 	defer cancel()
 	return l.config.DB.WhileUp(ctx, func(ctx context.Context) error {
 		var difference settlements
-		return settleAlone(ctx, l.config.DB.Ledger, []string{h.subject}, &difference, func(q *queries.Queries, busy []string) error {
+		return l.settleAlone(ctx, l.config.DB.Ledger, []string{h.subject}, &difference, func(q *queries.Queries, busy []string) error {
 			if len(busy) > 0 {
 				return postgres.ErrLocked
 			}
@@ -120,8 +121,15 @@ func (l *Ledger) replaceEstimate(h *Hold, counts figures.Counts) error {
 
 // settleAlone settles outside the batches, for the rare cases in which what to
 // count must first be read. It locks the people who are free, and fill adds to s for all but the busy ones.
-func settleAlone(ctx context.Context, db *postgres.DB, subjects []string, s *settlements, fill func(q *queries.Queries, busy []string) error) error {
+func (l *Ledger) settleAlone(ctx context.Context, db *postgres.DB, subjects []string, s *settlements, fill func(q *queries.Queries, busy []string) error) error {
 	return db.Tx(ctx, func(q *queries.Queries) error {
+		alerting, err := l.config.Alerts != nil, q.SkipV1Triggers(ctx)
+		if err == nil && alerting {
+			err = q.LockCap(ctx)
+		}
+		if err != nil {
+			return err
+		}
 		locks, err := q.TryLockPeople(ctx, subjects)
 		if err != nil {
 			return err
@@ -135,7 +143,10 @@ func settleAlone(ctx context.Context, db *postgres.DB, subjects []string, s *set
 		if err := fill(q, busy); err != nil || len(s.Ids) == 0 {
 			return err
 		}
-		_, err = q.SettleHolds(ctx, queries.SettleHoldsParams(*s))
-		return err
+		settled, err := q.SettleHolds(ctx, queries.SettleHoldsParams(*s))
+		if err != nil || !alerting {
+			return err
+		}
+		return l.alertAlone(ctx, q, subjects, settled)
 	})
 }

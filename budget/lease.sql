@@ -44,6 +44,9 @@ RETURNING id, estimated_input_tokens, estimated_output_tokens, estimated_cost_mi
 DELETE FROM lapsed_holds
 WHERE id IN (SELECT l.id FROM lapsed_holds l WHERE l.lapsed_at < now() - interval '7 days' FOR UPDATE SKIP LOCKED);
 
+-- name: HoldsOf :many
+SELECT id, assistant, label, admitted_at, tokens, cost_micros FROM holds WHERE account = @account::uuid ORDER BY id;
+
 -- name: HeldBy :one
 SELECT coalesce(sum(cost_micros), 0)::bigint AS cost_micros, coalesce(sum(tokens), 0)::bigint AS tokens
 FROM holds WHERE account = @account::uuid;

@@ -2,8 +2,8 @@
 //
 // Before a question goes out, the most that it can cost is stored as a hold,
 // under its person's row lock and only if use and holds together stay within
-// every limit. Afterwards one transaction turns the hold into figures. Usage is
-// counted only through its hold: so once, and never for a deleted person.
+// every limit. Afterwards one transaction turns the hold into figures and a
+// row of the question log. Usage is counted only through its hold: so once, and never for a deleted person.
 //
 // A hold has a lease, which its replica renews with a running estimate. If the
 // replica dies, another counts the estimate; if it was only cut off, its true
@@ -29,6 +29,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/stipend/stipend/figures"
+	"github.com/stipend/stipend/internal/alerts"
 	"github.com/stipend/stipend/internal/metrics"
 	"github.com/stipend/stipend/internal/postgres"
 )
@@ -42,6 +43,8 @@ type Config struct {
 	Currency string
 	// Lease is how long a hold outlives its replica.
 	Lease time.Duration
+	// Alerts is nil where none are to be raised.
+	Alerts *alerts.Raised
 	// Now says which day it is. Leases run on the database's clock.
 	Now     func() time.Time
 	Metrics *metrics.Metrics

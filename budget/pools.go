@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"slices"
-	"time"
 
 	"github.com/stipend/stipend/figures"
 	"github.com/stipend/stipend/internal/postgres/queries"
@@ -31,6 +30,15 @@ func (p *pools) of(o owner, l Limits) balances {
 		p.byOwner[o] = newBalances(o, l, p.calendar)
 	}
 	return p.byOwner[o]
+}
+
+// peopleOf returns the people of these rows, whose pools are then among p.
+func (p *pools) peopleOf(rows []queries.ReadBalancesRow) lockedPeople {
+	people := make(lockedPeople, len(rows))
+	for i := range rows {
+		people[rows[i].Subject] = &lockedPerson{&rows[i], p.balancesOf(&rows[i])}
+	}
+	return people
 }
 
 // balancesOf returns all that limits a person. The use of their pools is not in it yet.
@@ -74,16 +82,28 @@ func (p *pools) want(list balances) {
 	}
 }
 
+// wantOf is want for the people whose holds were settled.
+func (p *pools) wantOf(settled []queries.SettleHoldsRow, people lockedPeople) {
+	for _, row := range settled {
+		if person := people.byAccount(row.Account); person != nil {
+			p.want(person.balances)
+		}
+	}
+}
+
 func (p *pools) wanted() bool { return len(p.plans)+len(p.groups) > 0 }
 
 func (p *pools) capped() bool { return p.byOwner[owner{scope: instanceScope}] != nil }
 
-func (p *pools) lock(ctx context.Context, q *queries.Queries) (err error) {
+func (p *pools) lockAndRead(ctx context.Context, q *queries.Queries) (err error) {
 	if len(p.plans) > 0 {
 		err = q.LockPlans(ctx, p.plans)
 	}
 	if err == nil && len(p.groups) > 0 {
 		err = q.LockGroups(ctx, p.groups)
+	}
+	if err == nil {
+		err = p.read(ctx, q)
 	}
 	return err
 }
@@ -109,54 +129,4 @@ func (p *pools) read(ctx context.Context, q *queries.Queries) error {
 
 func (p *pools) countInstance(r queries.ReadInstanceUseRow) {
 	p.byOwner[owner{scope: instanceScope}].count(tallyOf(r.DayCost, 0, r.HeldDayCost, 0), tallyOf(r.MonthCost, 0, r.HeldMonthCost, 0))
-}
-
-// Balance is one limit that applies to a person.
-type Balance struct {
-	// Scope and Limit name it as a refusal's metadata do.
-	Scope, Limit string
-	// Amount is nil for a plan's shared budget and a cap, which are the operator's to know.
-	Amount *int64
-	// Left is the limit less what is used. Credit and holds are not in it.
-	Left   int64
-	Resets time.Time
-}
-
-// Balances returns every limit that applies to a person, and what is held for
-// their questions in flight. It takes no lock.
-func (l *Ledger) Balances(ctx context.Context, subject string) (_ []Balance, held figures.Use, err error) {
-	db, now := l.config.DB, l.config.Now()
-	p := newPools(figures.CalendarAt(now))
-	var rows []queries.ReadBalancesRow
-	err = db.Batch(ctx, func(q *queries.Queries) (err error) {
-		if err = q.BeginBatch(ctx); err == nil {
-			rows, err = q.ReadBalances(ctx, queries.ReadBalancesParams{Now: now, Today: p.calendar.Today, Month: p.calendar.Month, Subjects: []string{subject}})
-		}
-		return err
-	})
-	if err != nil || len(rows) == 0 {
-		return nil, held, err
-	}
-	all := p.balancesOf(&rows[0])
-	if p.want(all); p.wanted() || p.capped() {
-		err = db.Batch(ctx, func(q *queries.Queries) error {
-			if err := q.BeginBatch(ctx); err != nil {
-				return err
-			}
-			if err := p.read(ctx, q); err != nil || !p.capped() {
-				return err
-			}
-			use, err := q.ReadInstanceUse(ctx, p.calendar.Today, p.calendar.Month)
-			p.countInstance(use)
-			return err
-		})
-	}
-	list := make([]Balance, len(all))
-	for i, b := range all {
-		list[i] = Balance{Scope: string(b.scope), Limit: b.name(), Left: b.unused(), Resets: b.resets}
-		if b.scope == ownScope || b.scope == groupScope {
-			list[i].Amount = &b.limit
-		}
-	}
-	return list, figures.Use{CostMicros: rows[0].HeldCost, Tokens: rows[0].HeldTokens}, err
 }

@@ -101,6 +101,19 @@ func (p *Prices) cost(u llm.Usage) int64 {
 	return cost
 }
 
+// logged returns the rates of a question with that much input as the log has them, or "" without prices.
+func (p *Prices) logged(input int64) string {
+	if p == nil {
+		return ""
+	}
+	r := p.ratesFor(input)
+	var decimals [4]string
+	for i, rate := range []*big.Rat{r.input, r.output, r.read, r.write} {
+		decimals[i] = strings.TrimSuffix(strings.TrimRight(rate.FloatString(14), "0"), ".")
+	}
+	return strings.Join(decimals[:], " ")
+}
+
 // maxCost returns the most that a question within these bounds can cost.
 func (p *Prices) maxCost(input, output int64) int64 {
 	if p == nil {

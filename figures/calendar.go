@@ -26,8 +26,8 @@ func CalendarAt(moment time.Time) Calendar {
 
 const monthLayout = "2006-01"
 
-// parseMonth reads a month, or any date in it. Empty text is the month of now.
-func parseMonth(text string, now time.Time) (Calendar, error) {
+// ParseMonth reads a month, or any date in it. Empty text is the month of now.
+func ParseMonth(text string, now time.Time) (Calendar, error) {
 	if text == "" {
 		return CalendarAt(now), nil
 	}

@@ -89,7 +89,16 @@ func (b *Book) UsedByAll(ctx context.Context) (Used, error) {
 
 // Own returns one person's figures by month and assistant, newest first.
 func (b *Book) Own(ctx context.Context, account uuid.UUID) ([]Row, error) {
-	found, err := b.db.OwnFigures(ctx, account)
+	return b.own(ctx, account, "YYYY-MM")
+}
+
+// OwnDays is Own by day.
+func (b *Book) OwnDays(ctx context.Context, account uuid.UUID) ([]Row, error) {
+	return b.own(ctx, account, "YYYY-MM-DD")
+}
+
+func (b *Book) own(ctx context.Context, account uuid.UUID, periodFormat string) ([]Row, error) {
+	found, err := b.db.OwnFigures(ctx, periodFormat, account)
 	rows := make([]Row, len(found))
 	for i, r := range found {
 		rows[i] = Row{Account: account, Assistant: r.Assistant, Period: r.Period, Counts: Counts{
@@ -133,7 +142,7 @@ func (b *Book) List(ctx context.Context, q Query, page paging.Request) (Report, 
 	if fault := people.CheckText(q.Assistant); fault != nil {
 		return Report{}, fault.At("assistant")
 	}
-	cal, err := parseMonth(q.Month, b.now())
+	cal, err := ParseMonth(q.Month, b.now())
 	if err != nil {
 		return Report{}, err
 	}
@@ -143,7 +152,7 @@ func (b *Book) List(ctx context.Context, q Query, page paging.Request) (Report, 
 		return Report{}, err
 	}
 	if page.Token != "" {
-		if cal, err = parseMonth(at.Month, b.now()); err != nil {
+		if cal, err = ParseMonth(at.Month, b.now()); err != nil {
 			return Report{}, err
 		}
 	} else {

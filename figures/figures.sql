@@ -11,7 +11,7 @@ FROM monthly_use m, LATERAL (
 WHERE m.account = ANY(@accounts::uuid[]) AND m.month = @month::date;
 
 -- name: OwnFigures :many
-SELECT to_char(day, 'YYYY-MM')::text AS period, assistant,
+SELECT to_char(day, @period_format::text)::text AS period, assistant,
        sum(requests)::bigint AS requests, sum(estimated_requests)::bigint AS estimated_requests,
        sum(input_tokens)::bigint AS input_tokens, sum(output_tokens)::bigint AS output_tokens,
        sum(cached_tokens)::bigint AS cached_tokens, sum(cache_write_tokens)::bigint AS cache_write_tokens,
@@ -78,8 +78,22 @@ DELETE FROM pool_use
 WHERE start < @before::date AND (kind, pool, monthly, start, writer) IN (
     SELECT u.kind, u.pool, u.monthly, u.start, u.writer FROM pool_use u WHERE u.start < @before::date LIMIT @most::bigint FOR UPDATE SKIP LOCKED);
 
+-- name: ForgetQuestions :execrows
+DELETE FROM questions
+WHERE (account, day, id) IN (
+    SELECT q.account, q.day, q.id FROM questions q WHERE q.day < @before::date ORDER BY q.day, q.id LIMIT @most::bigint FOR UPDATE SKIP LOCKED);
+
+-- name: ForgetRefusals :execrows
+DELETE FROM refusals
+WHERE day < @before::date AND (account, day, reason, scope, limit_name) IN (
+    SELECT r.account, r.day, r.reason, r.scope, r.limit_name FROM refusals r WHERE r.day < @before::date LIMIT @most::bigint FOR UPDATE SKIP LOCKED);
+
+-- name: ForgetAlerts :execrows
+DELETE FROM alerts WHERE key IN (SELECT a.key FROM alerts a WHERE a.raised_at < @before::timestamptz LIMIT @most::bigint FOR UPDATE SKIP LOCKED);
+
 -- name: ForgetInstanceUse :exec
-DELETE FROM instance_use WHERE day < @before::date;
+WITH deleted AS (DELETE FROM deleted_use WHERE deleted_use.day < @before::date)
+DELETE FROM instance_use WHERE instance_use.day < @before::date;
 
 -- name: InstanceUse :many
 SELECT day, assistant, sum(requests)::bigint AS requests, sum(tokens)::bigint AS tokens, sum(cost_micros)::bigint AS cost_micros

@@ -12,8 +12,8 @@ import (
 const (
 	// ranked is how many people each list of an Overview names.
 	ranked = 8
-	// near is the share of a limit from which a person is near it.
-	near = 0.8
+	// NearShare is the share of a limit from which its use is near it.
+	NearShare = 0.8
 )
 
 // Overview is this month at a glance.
@@ -48,7 +48,7 @@ func (b *Book) Overview(ctx context.Context, byTokens bool) (o Overview, err err
 	if o.UsedMost, err = b.db.UsedMost(ctx, queries.UsedMostParams{Month: cal.Month, ByTokens: byTokens, Most: ranked}); err != nil {
 		return o, err
 	}
-	nearest, err := b.db.NearLimit(ctx, queries.NearLimitParams{Now: now, Today: cal.Today, Month: cal.Month, Near: near, Most: ranked})
+	nearest, err := b.db.NearLimit(ctx, queries.NearLimitParams{Now: now, Today: cal.Today, Month: cal.Month, Near: NearShare, Most: ranked})
 	for _, n := range nearest {
 		o.NearLimit, o.NearLimitCount = append(o.NearLimit, n.Account), n.InAll
 	}

@@ -16,14 +16,16 @@ const (
 func KeptFrom(now time.Time) time.Time { return CalendarAt(now).Month.AddDate(0, 1-monthsKept, 0) }
 
 // Forget deletes the days before this UTC month and the two before it, and
-// returns how many rows went. It takes no lock that a question needs, and
+// returns how many rows of figures went. It takes no lock that a question needs, and
 // several may run at once.
 func (b *Book) Forget(ctx context.Context) (int64, error) {
 	before := KeptFrom(b.now())
 	forgotten, err := inBatches(ctx, before, b.db.ForgetFigures)
-	for _, sums := range []forgetter{b.db.ForgetMonthlyUse, b.db.ForgetCreditCharges, b.db.ForgetPoolUse} {
+	for _, forget := range []forgetter{
+		b.db.ForgetQuestions, b.db.ForgetMonthlyUse, b.db.ForgetCreditCharges, b.db.ForgetPoolUse, b.db.ForgetRefusals, b.db.ForgetAlerts,
+	} {
 		if err == nil {
-			_, err = inBatches(ctx, before, sums)
+			_, err = inBatches(ctx, before, forget)
 		}
 	}
 	if err == nil {

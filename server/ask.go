@@ -87,6 +87,7 @@ func endOf(run *agent.Run) *pb.AskResponse {
 func requestFrom(req *pb.AskRequest) assistants.Request {
 	r := assistants.Request{
 		Assistant: req.GetAssistant(), System: req.GetSystem(), Messages: wire.MessagesFrom(req.GetMessages()), Effort: llm.Effort(req.GetEffort()),
+		Label: req.GetLabel(), RequestID: req.GetRequestId(),
 	}
 	if req.MaxOutputTokens != nil {
 		r.MaxOutput = new(int64(req.GetMaxOutputTokens()))

@@ -17,7 +17,7 @@ func (s *Server) addConsole(byPath map[string]*method) {
 	call := func(ctx context.Context, path string, authorization []string, request proto.Message, reply func(proto.Message) error) error {
 		share := s.capacity.Open(nil, nil)
 		defer share.Release()
-		return s.serve(ctx, share, byPath[path], authorization, localExchange{request, reply})
+		return s.serve(ctx, share, byPath[path], gate.Credentials{Authorization: authorization}, localExchange{request, reply})
 	}
 	s.mux.Handle("/console/", console.New(console.Config{
 		Gate: s.gate, ShareOf: func(r *http.Request) *capacity.Share { return clientOf(r).share },

@@ -1,6 +1,7 @@
 package server
 
 import (
+	"context"
 	"math"
 	"slices"
 	"time"
@@ -53,12 +54,18 @@ func (s *Server) addGRPC(api service) {
 			Handler: func(_ any, stream grpc.ServerStream) error {
 				return s.serveGRPC(stream, func(x *grpcExchange) error {
 					ctx := stream.Context()
-					return s.serve(ctx, x.share, m, metadata.ValueFromIncomingContext(ctx, "authorization"), x)
+					return s.serve(ctx, x.share, m, credentialsOf(ctx), x)
 				})
 			},
 		})
 	}
 	s.grpc.RegisterService(desc, nil)
+}
+
+// credentialsOf also takes a subject as binary metadata, since text metadata is only ASCII.
+func credentialsOf(ctx context.Context) gate.Credentials {
+	values := func(name string) []string { return metadata.ValueFromIncomingContext(ctx, name) }
+	return gate.Credentials{Authorization: values("authorization"), OnBehalfOf: append(values(gate.OnBehalfOf), values(gate.OnBehalfOf+"-bin")...)}
 }
 
 // builtIn registers one of gRPC's own services, whose calls then take the gate's rule of that name.
@@ -83,7 +90,7 @@ func (b builtIn) RegisterService(original *grpc.ServiceDesc, impl any) {
 	for i, m := range desc.Streams {
 		desc.Streams[i].Handler = func(_ any, stream grpc.ServerStream) error {
 			return b.server.serveGRPC(stream, func(x *grpcExchange) error {
-				call, err := b.server.gate.Enter(stream.Context(), x.share, b.rule, nil)
+				call, err := b.server.gate.Enter(stream.Context(), x.share, b.rule, gate.Credentials{})
 				if err == nil && m.ClientStreams {
 					err = x.share.Reserve(reflectionBytes)
 				}

@@ -51,7 +51,9 @@ func (s *Server) addHTTP(m *method) {
 			defer text.close()
 			w = text
 		}
-		call, err := s.gate.Enter(r.Context(), client.share, m.name, r.Header.Values("Authorization"))
+		call, err := s.gate.Enter(r.Context(), client.share, m.name, gate.Credentials{
+			Authorization: r.Header.Values("Authorization"), OnBehalfOf: r.Header.Values(gate.OnBehalfOf),
+		})
 		if err == nil && r.ContentLength > int64(maxBody(call.Rule)) {
 			err = call.TooLarge()
 		}

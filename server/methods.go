@@ -44,13 +44,14 @@ func (s *Server) services() []service {
 	return []service{
 		newService(&pb.Assistant_ServiceDesc,
 			unary(s.getBasics), unary(s.listOffered), unary(s.agree), unary(s.withdraw), unary(s.listOwnFigures), unary(s.listModes),
-			streaming(s.ask)),
+			streaming(s.ask), streaming(s.exportOwnData)),
 		newService(&pb.AssistantOperator_ServiceDesc,
 			unary(s.getSetUp), unary(s.addPeople), unary(s.listPeople), unary(s.deletePerson), unary(s.grant), unary(s.change), unary(s.revoke),
 			unary(s.listFigures), unary(s.forgetOldFigures), unary(s.getPolicy), unary(s.setPolicy), unary(s.getOverview),
 			unary(s.setPlan), unary(s.listPlans), unary(s.deletePlan), unary(s.assignPlan),
 			unary(s.setGroup), unary(s.listGroups), unary(s.deleteGroup), unary(s.assignGroup),
-			unary(s.addCredit), unary(s.revokeCredit), unary(s.listCredits), unary(s.blockPerson), unary(s.unblockPerson)),
+			unary(s.addCredit), unary(s.revokeCredit), unary(s.listCredits), unary(s.blockPerson), unary(s.unblockPerson),
+			unary(s.getPerson), streaming(s.exportPerson), unary(s.listQuestions), unary(s.listSpend), unary(s.recordUse)),
 		newService(&pb.Conversations_ServiceDesc,
 			unary(s.createConversation), unary(s.getConversation), unary(s.listConversations), unary(s.renameConversation),
 			unary(s.archiveConversation), unary(s.deleteConversation), unary(s.sendTurn), unary(s.listEvents), unary(s.reply), unary(s.stopTurn),
@@ -122,8 +123,8 @@ func (s *Server) handle(ctx context.Context, call *gate.Call, m *method, x excha
 }
 
 // serve takes a call through the gate and its handler, for a front that reads nothing unasked.
-func (s *Server) serve(ctx context.Context, share *capacity.Share, m *method, authorization []string, x exchange) error {
-	call, err := s.gate.Enter(ctx, share, m.name, authorization)
+func (s *Server) serve(ctx context.Context, share *capacity.Share, m *method, from gate.Credentials, x exchange) error {
+	call, err := s.gate.Enter(ctx, share, m.name, from)
 	if err != nil {
 		return call.End(ctx, err)
 	}

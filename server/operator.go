@@ -130,24 +130,31 @@ func (s *Server) unblockPerson(ctx context.Context, _ *gate.Call, req *pb.Unbloc
 }
 
 func (s *Server) listFigures(ctx context.Context, _ *gate.Call, req *pb.ListFiguresRequest) (*pb.ListFiguresResponse, error) {
-	query := figures.Query{Month: req.GetMonth(), ByDay: req.GetByDay(), Assistant: req.GetAssistant()}
-	if req.GetAccount() != "" || req.GetSubject() != "" {
-		who, err := people.One(req.GetAccount(), req.GetSubject())
-		if err != nil {
-			return nil, err
-		}
-		account, err := who.Account(ctx, s.config.DB)
-		if refusal.ReasonOf(err) == refusal.NotFound {
-			account = uuid.New() // someone unknown has no figures
-		} else if err != nil {
-			return nil, err
-		}
-		query.Account = &account
+	account, err := s.accountFilter(ctx, req.GetAccount(), req.GetSubject())
+	if err != nil {
+		return nil, err
 	}
+	query := figures.Query{Month: req.GetMonth(), ByDay: req.GetByDay(), Assistant: req.GetAssistant(), Account: account}
 	report, err := s.config.Figures.List(ctx, query, paging.Request{Size: int(req.GetPageSize()), Token: req.GetPageToken()})
 	return &pb.ListFiguresResponse{
 		Figures: each(report.Rows, figuresOf), Total: figuresOf(report.Total), NextPageToken: report.NextToken, Currency: s.config.Currency,
 	}, err
+}
+
+// accountFilter returns the account that narrows a list, or nil for everyone. Someone unknown has an empty list.
+func (s *Server) accountFilter(ctx context.Context, account, subject string) (*uuid.UUID, error) {
+	if account == "" && subject == "" {
+		return nil, nil
+	}
+	who, err := people.One(account, subject)
+	if err != nil {
+		return nil, err
+	}
+	found, err := who.Account(ctx, s.config.DB)
+	if refusal.ReasonOf(err) == refusal.NotFound {
+		return new(uuid.New()), nil
+	}
+	return &found, err
 }
 
 func (s *Server) forgetOldFigures(ctx context.Context, _ *gate.Call, _ *pb.ForgetOldFiguresRequest) (*pb.ForgetOldFiguresResponse, error) {

@@ -31,16 +31,26 @@ func (s *Server) listOffered(ctx context.Context, call *gate.Call, _ *pb.ListOff
 	return &pb.ListOfferedResponse{
 		Account: own.Account.String(), Currency: s.config.Currency, OwnKeys: s.config.OwnKeys, StoresConversations: s.config.StoreConversations,
 		Assistants: each(own.Offered(), offerOf),
-		Agreements: each(own.Agreements, func(a assistants.Agreement) *pb.Agreement {
-			return &pb.Agreement{Host: a.Host, AgreedAt: timestampOf(a.AgreedAt)}
-		}),
-		Budget: limitsOf(own.Binding), UsedToday: today, UsedThisMonth: month, Held: wire.UseOf(held),
+		Agreements: each(own.Agreements, agreementOf),
+		Budget:     limitsOf(own.Binding), UsedToday: today, UsedThisMonth: month, Held: wire.UseOf(held),
 		Plan: own.Plan.ID, PlanName: own.Plan.Name, PlanUntil: timestampOf(own.Plan.Until), ModesOnly: own.Modes.Only,
 		Group: own.Group.ID, GroupName: own.Group.Name, CreditMicros: own.CreditMicros,
 		Balances: each(balances, func(b budget.Balance) *pb.Balance {
-			return &pb.Balance{Scope: b.Scope, Limit: b.Limit, Amount: b.Amount, Left: b.Left, ResetsAt: timestampOf(b.Resets)}
+			own := balanceOf(b)
+			if own.Used, own.Held = 0, 0; b.Private {
+				own.Amount = nil
+			}
+			return own
 		}),
 	}, err
+}
+
+func agreementOf(a assistants.Agreement) *pb.Agreement {
+	return &pb.Agreement{Host: a.Host, AgreedAt: timestampOf(a.AgreedAt)}
+}
+
+func balanceOf(b budget.Balance) *pb.Balance {
+	return &pb.Balance{Scope: b.Scope, Limit: b.Limit, Amount: &b.Amount, Used: b.Used, Held: b.Held, Left: b.Left, ResetsAt: timestampOf(b.Resets)}
 }
 
 func offerOf(g assistants.Grant) *pb.Offer {

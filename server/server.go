@@ -34,6 +34,8 @@ import (
 	"github.com/stipend/stipend/internal/metrics"
 	"github.com/stipend/stipend/internal/plans"
 	"github.com/stipend/stipend/internal/postgres"
+	"github.com/stipend/stipend/internal/questions"
+	"github.com/stipend/stipend/internal/refused"
 )
 
 // Config is what a Server needs.
@@ -45,6 +47,8 @@ type Config struct {
 	Figures       *figures.Book
 	Plans         *plans.Service
 	Credit        *credit.Book
+	Questions     *questions.Log
+	Refused       *refused.Book
 	DB            *postgres.DB
 	Verifier      *auth.Verifier
 	Metrics       *metrics.Metrics
@@ -63,6 +67,8 @@ type Options struct {
 	StoreConversations bool
 	// The scopes that calls need. An empty PersonScope lets any valid token in.
 	OperatorScope, RetentionScope, PersonScope string
+	// The scopes of the roles. No one has a role whose scope is empty.
+	SupportScope, BillingScope, BackendScope string
 	// Heartbeat is the longest silence on a stream.
 	Heartbeat time.Duration
 	// Stall is the longest wait for a client that has stopped reading or sending.
@@ -110,6 +116,8 @@ func New(config Config) *Server {
 	})}
 	s.gate = gate.New(gate.Config{
 		Verifier: config.Verifier, OperatorScope: config.OperatorScope, RetentionScope: config.RetentionScope, PersonScope: config.PersonScope,
+		RoleScopes: map[gate.Role]string{gate.Support: config.SupportScope, gate.Billing: config.BillingScope, gate.Backend: config.BackendScope},
+		AccountOf:  s.accountOf, Refused: config.Refused.Note,
 		StoreConversations: config.StoreConversations, Metrics: config.Metrics, Log: config.Log,
 	})
 	s.grpc, s.http = s.newGRPCServer(), s.newHTTPServer()

@@ -100,8 +100,11 @@ func eventHead(m proto.Message) string {
 	return "event: " + eventName(m.ProtoReflect())
 }
 
-// eventName returns the name of the field that is set in a message's oneof.
+// eventName returns the name of the field that is set in a message's oneof, or of its only field.
 func eventName(m protoreflect.Message) string {
+	if m.Descriptor().Oneofs().Len() == 0 {
+		return string(m.Descriptor().Fields().Get(0).Name())
+	}
 	if field := m.WhichOneof(m.Descriptor().Oneofs().Get(0)); field != nil {
 		return string(field.Name())
 	}

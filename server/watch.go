@@ -4,6 +4,8 @@ import (
 	"context"
 	"time"
 
+	"google.golang.org/protobuf/proto"
+
 	pb "github.com/stipend/stipend/gen/stipend/v1"
 	"github.com/stipend/stipend/internal/gate"
 	"github.com/stipend/stipend/internal/refusal"
@@ -24,7 +26,7 @@ func (s *Server) watchEvents(ctx context.Context, call *gate.Call, req *pb.Watch
 			err = s.deliver(x, watchHeartbeat)
 		}
 		if err == nil {
-			err = s.deliver(x, each(page.Events, func(e *pb.Event) *pb.WatchEventsResponse {
+			err = s.deliver(x, each(page.Events, func(e *pb.Event) proto.Message {
 				return &pb.WatchEventsResponse{Item: &pb.WatchEventsResponse_Event{Event: e}}
 			})...)
 			call.Share.Free(page.Bytes)
@@ -65,7 +67,7 @@ func (s *Server) awaitChange(ctx context.Context, call *gate.Call, x exchange, c
 
 // deliver sends, and gives up on a client that has stopped reading. The handler
 // must then return, which also ends the send.
-func (s *Server) deliver(x exchange, items ...*pb.WatchEventsResponse) error {
+func (s *Server) deliver(x exchange, items ...proto.Message) error {
 	sent := make(chan error, 1)
 	go func() {
 		var err error

@@ -11,14 +11,17 @@ import (
 	"unicode/utf8"
 
 	"github.com/spf13/cobra"
+	"google.golang.org/grpc/metadata"
 
 	pb "github.com/stipend/stipend/gen/stipend/v1"
 	"github.com/stipend/stipend/internal/cli"
+	"github.com/stipend/stipend/internal/gate"
 	"github.com/stipend/stipend/internal/llm"
 )
 
 type askFlags struct {
 	subject, assistant, mode, system, effort string
+	label, requestID, onBehalfOf             string
 	images                                   []string
 	maxOutput                                int32
 	agree, reasoning, json                   bool
@@ -48,6 +51,9 @@ func (a *app) askCommand() *cobra.Command {
 	f.addShared(cmd)
 	flags.StringArrayVar(&f.images, "image", nil, "attach an image `file`; may be repeated")
 	flags.Int32Var(&f.maxOutput, "max-output-tokens", 0, "lower the output ceiling")
+	flags.StringVar(&f.label, "label", "", "the `name` of the app's feature, for the question log")
+	flags.StringVar(&f.requestID, "request-id", "", "your `id` for the question; a repeat is neither sent nor charged")
+	flags.StringVar(&f.onBehalfOf, "on-behalf-of", "", "ask for this `subject`, with a backend's token in STIPEND_TOKEN")
 	flags.BoolVar(&f.json, "json", false, "print each event as a line of JSON")
 	return cmd
 }
@@ -112,7 +118,9 @@ func (f askFlags) request(words []string, stdin io.Reader) (*pb.AskRequest, erro
 		}
 		turn.Parts = append(turn.Parts, &pb.Part{Kind: &pb.Part_Image{Image: &pb.InlineImage{MediaType: http.DetectContentType(data), Data: data}}})
 	}
-	return &pb.AskRequest{Assistant: f.assistant, Mode: f.mode, System: f.system, Effort: effort, Messages: []*pb.Message{turn}}, nil
+	return &pb.AskRequest{
+		Assistant: f.assistant, Mode: f.mode, System: f.system, Effort: effort, Messages: []*pb.Message{turn}, Label: f.label, RequestId: f.requestID,
+	}, nil
 }
 
 func (a *app) ask(ctx context.Context, f askFlags, req *pb.AskRequest) error {
@@ -121,6 +129,9 @@ func (a *app) ask(ctx context.Context, f askFlags, req *pb.AskRequest) error {
 		return err
 	}
 	defer c.Close()
+	if f.onBehalfOf != "" {
+		ctx = metadata.AppendToOutgoingContext(ctx, gate.OnBehalfOf+"-bin", f.onBehalfOf)
+	}
 	currency, err := f.prepare(ctx, c)
 	if err != nil {
 		return err

@@ -28,12 +28,8 @@ func (a *app) planAssignCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		// This also refuses an empty id, which would end the assignment.
 		found, err := o.listPlans(args[0])
-		if err != nil {
-			return err
-		}
-		if err := needAll("plan", args[:1], found.GetPlans()); err != nil {
+		if err := needAssignable("plan", args[0], found.GetPlans(), err); err != nil {
 			return err
 		}
 		return o.assign(args[1:], func(subjects []string) error {
@@ -41,6 +37,18 @@ func (a *app) planAssignCommand() *cobra.Command {
 			return err
 		}, func(p *pb.Person) { o.warnOfOwnLimits(p, found.GetPlans()[0]) })
 	})
+}
+
+// needAssignable refuses an id that is not among those listed, such as an empty one, which
+// would end the assignment. A token that can't list them leaves other ids to the service.
+func needAssignable[T identified](kind, id string, listed []T, listErr error) error {
+	switch {
+	case listErr != nil && !lacksScope(listErr):
+		return listErr
+	case listErr != nil && id != "":
+		return nil
+	}
+	return needAll(kind, []string{id}, listed)
 }
 
 // warnOfOwnLimits says which of a plan's limits do not bind a member, and how to make them.
@@ -98,12 +106,8 @@ func (a *app) groupAssignCommand() *cobra.Command {
 		Args:              cobra.MinimumNArgs(2),
 		ValidArgsFunction: a.completing(suggestGroups, suggestPeople),
 	}, func(o operator, args []string) error {
-		// This also refuses an empty id, which would end the assignment.
 		found, err := o.listGroups(args[0])
-		if err != nil {
-			return err
-		}
-		if err := needAll("group", args[:1], found.GetGroups()); err != nil {
+		if err := needAssignable("group", args[0], found.GetGroups(), err); err != nil {
 			return err
 		}
 		return o.assign(args[1:], func(subjects []string) error {
@@ -136,6 +140,12 @@ func (a *app) groupUnassignCommand() *cobra.Command {
 // assign finds people and makes one change for all. It then lets remark see each, and prints them.
 func (o operator) assign(names []string, change func(subjects []string) error, remark func(*pb.Person)) error {
 	persons, err := o.findAll(names)
+	if lacksScope(err) { // the billing scope reads no people
+		if err := change(names); err != nil {
+			return err
+		}
+		return o.print(&pb.ListPeopleResponse{}, [][]string{{"Done. This token can't look people up, so the names were taken as subjects."}})
+	}
 	if err != nil {
 		return err
 	}

@@ -40,7 +40,7 @@ func (a *app) peopleUnblockCommand() *cobra.Command {
 			return err
 		}
 		if !done.GetWasBlocked() {
-			o.say("A block on someone who was deleted is lifted by their subject, which the audit log has.")
+			o.say("A block on someone who was deleted is lifted by their subject, which your identity provider has.")
 			return o.print(done, [][]string{{"There was no block on " + shown + "."}})
 		}
 		return o.print(done, [][]string{{"Unblocked " + shown + "."}})

@@ -40,32 +40,41 @@ func (a *app) creditAddCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		setUp, err := o.setUp()
+		micros, err := o.readAmount(args[1])
 		if err != nil {
 			return err
 		}
-		micros, err := amount.Parser{Currency: setUp.GetCurrency()}.Money(args[1])
-		if err != nil {
-			return fmt.Errorf("the amount %q won't do: %w", args[1], err)
-		} else if micros == nil || *micros == 0 {
-			return fmt.Errorf("the amount %q won't do: write one above 0, such as 2.50", args[1])
-		}
-		p, err := o.find(args[0])
+		p, err := o.findOrTake(args[0])
 		if err != nil {
 			return err
 		}
-		added, err := o.AddCredit(o.ctx, &pb.AddCreditRequest{Subject: p.GetSubject(), Id: *id, CostMicros: *micros, ExpiresAt: expires, Reason: *reason})
+		added, err := o.AddCredit(o.ctx, &pb.AddCreditRequest{Subject: p.GetSubject(), Id: *id, CostMicros: micros, ExpiresAt: expires, Reason: *reason})
 		if err != nil {
 			return err
 		}
 		if added.GetRepeated() {
 			o.say("%q has had the credit %q since %s, so nothing was added or changed.", p.GetHandle(), *id, formatTime(added.GetCredit().GetAddedAt()))
 		}
-		if budget := p.GetEffectiveBudget(); budget == nil || budget.DailyCostMicros == nil && budget.MonthlyCostMicros == nil {
+		if budget := p.GetEffectiveBudget(); budget != nil && budget.DailyCostMicros == nil && budget.MonthlyCostMicros == nil {
 			o.say("%q has no money limit, and credit is spent only beyond one.", p.GetHandle())
 		}
 		return o.printCredits(added, p, added.GetCredit())
 	})
+}
+
+// readAmount reads money above 0. With a role's token, which can't read the currency, it takes only a bare number.
+func (o operator) readAmount(text string) (int64, error) {
+	setUp, err := o.setUp()
+	if err != nil && !lacksScope(err) {
+		return 0, err
+	}
+	micros, err := amount.Parser{Currency: setUp.GetCurrency()}.Money(text)
+	if err != nil {
+		return 0, fmt.Errorf("the amount %q won't do: %w", text, err)
+	} else if micros == nil || *micros == 0 {
+		return 0, fmt.Errorf("the amount %q won't do: write one above 0, such as 2.50", text)
+	}
+	return *micros, nil
 }
 
 func (a *app) creditRevokeCommand() *cobra.Command {
@@ -82,7 +91,7 @@ func (a *app) creditRevokeCommand() *cobra.Command {
 		if *id == "" {
 			return errors.New(needID + "`stipend credit list PERSON` shows them")
 		}
-		p, err := o.find(args[0])
+		p, err := o.findOrTake(args[0])
 		if err != nil {
 			return err
 		}

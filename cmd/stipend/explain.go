@@ -15,7 +15,7 @@ import (
 // advice says what to do about a refusal, where the service's message cannot.
 var advice = map[refusal.Reason]string{
 	refusal.InvalidToken: "Set STIPEND_TOKEN to a fresh token, or give this command the service's settings with --env-file.",
-	refusal.MissingScope: "`stipend token --operator` mints an operator's token.",
+	refusal.MissingScope: "`stipend token --operator` mints an operator's token, and `stipend token --help` lists the other roles.",
 	refusal.NotGranted:   "An operator grants with `stipend grant PERSON --assistant ID --daily-cost 1`, or with `stipend plan assign PLAN PERSON`.",
 	refusal.NotAgreed:    "Pass --agree to agree.",
 	refusal.Blocked:      "An operator ends a block with `stipend people unblock PERSON`.",
@@ -26,6 +26,8 @@ func adviceOn(reason refusal.Reason, facts map[string]string) string {
 	switch reason {
 	case refusal.NotInPlan:
 		return fmt.Sprintf("Pass a --mode that the plan %s allows, and no --system if it allows only modes. An operator sees its modes with `stipend plan list`.", facts["plan"])
+	case refusal.AlreadyAsked:
+		return fmt.Sprintf("It is the question %s, which is %s.", facts["question_id"], map[string]string{"in_flight": "in flight", "ended": "over"}[facts["state"]])
 	case refusal.LimitReached, refusal.QuestionOverBudget:
 		return whoseLimit(facts)
 	default:

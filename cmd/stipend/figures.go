@@ -2,46 +2,79 @@ package main
 
 import (
 	"errors"
+	"strings"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	pb "github.com/stipend/stipend/gen/stipend/v1"
 	"github.com/stipend/stipend/internal/amount"
 	"github.com/stipend/stipend/internal/cli"
+	"github.com/stipend/stipend/internal/questions"
 	"github.com/stipend/stipend/internal/sheet"
 )
 
-func (a *app) figuresCommand() *cobra.Command {
-	cmd := &cobra.Command{
-		Use:     "figures",
-		Short:   "Show a month's use by person and assistant",
-		Example: "  stipend figures\n  stipend figures --person ada --by-day\n  stipend figures --month 2026-10 --csv > october.csv",
-		Args:    cobra.NoArgs,
-	}
-	req, flags := &pb.ListFiguresRequest{PageSize: pageSize}, cmd.Flags()
-	flags.StringVar(&req.Month, "month", "", "the UTC `month`, such as 2026-10 (default: this one)")
-	flags.BoolVar(&req.ByDay, "by-day", false, "one row for each day")
-	flags.StringVarP(&req.Assistant, "assistant", "a", "", "only the assistant with this `id`")
-	person := flags.String("person", "", "only the person with this `name`: a handle, subject or account")
-	asCSV := flags.Bool("csv", false, "print the rows as CSV")
+// reportFlags are those that the reports on a month share.
+type reportFlags struct {
+	flags  *pflag.FlagSet
+	person *string
+	asCSV  *bool
+}
+
+func (a *app) addReportFlags(cmd *cobra.Command, month, assistant *string) reportFlags {
+	flags := cmd.Flags()
+	flags.StringVar(month, "month", "", "the UTC `month`, such as 2026-10 (default: this one)")
+	flags.StringVarP(assistant, "assistant", "a", "", "only the assistant with this `id`")
+	r := reportFlags{flags, flags.String("person", "", "only the person with this `name`: a handle, subject or account"), flags.Bool("csv", false, "print the rows as CSV")}
 	a.completeFlag(cmd, "assistant", suggestAssistants)
 	a.completeFlag(cmd, "person", suggestPeople)
-	return a.operatorCommand(cmd, func(o operator, _ []string) error {
-		if *asCSV && o.json {
-			return errors.New("pick one of --csv and --json")
+	return r
+}
+
+// read checks the flags, and returns the account of --person, or "".
+func (r reportFlags) read(o operator) (account string, err error) {
+	if *r.asCSV && o.json {
+		return "", errors.New("pick one of --csv and --json")
+	}
+	if !r.flags.Changed("person") {
+		return "", nil
+	}
+	p, err := o.find(*r.person)
+	return p.GetAccount(), err
+}
+
+func (a *app) figuresCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "figures",
+		Short: "Show a month's use by person and assistant, or by model, label, plan and the like",
+		Long:  "With --by, deleted people's spend is a row of its own, and the total is the one that the monthly cap is measured against.",
+		Example: "  stipend figures\n  stipend figures --person ada --by-day\n  stipend figures --month 2026-10 --csv > october.csv\n" +
+			"  stipend figures --by model,label",
+		Args: cobra.NoArgs,
+	}
+	req, flags := &pb.ListFiguresRequest{PageSize: pageSize}, cmd.Flags()
+	report := a.addReportFlags(cmd, &req.Month, &req.Assistant)
+	flags.BoolVar(&req.ByDay, "by-day", false, "one row for each day")
+	by := flags.StringSlice("by", nil, "sum by these `names`: any of "+strings.Join(questions.Dimensions, ", "))
+	return a.operatorCommand(cmd, func(o operator, _ []string) (err error) {
+		if req.Account, err = report.read(o); err != nil {
+			return err
 		}
-		if flags.Changed("person") {
-			p, err := o.find(*person)
-			if err != nil {
+		if flags.Changed("by") {
+			if req.GetByDay() {
+				*by = append([]string{"day"}, *by...)
+			}
+			spend := &pb.ListSpendRequest{Month: req.GetMonth(), Assistant: req.GetAssistant(), Account: req.GetAccount(), PageSize: pageSize}
+			if spend.By, err = readDimensions(*by); err != nil {
 				return err
 			}
-			req.Account = p.GetAccount()
+			return o.printSpend(spend, *report.asCSV)
 		}
-		if *asCSV {
+		if *report.asCSV {
 			return o.eachFiguresPage(req, sheet.NewFiguresWriter(o.stdout).Write)
 		}
 		all := &pb.ListFiguresResponse{}
-		err := o.eachFiguresPage(req, func(page *pb.ListFiguresResponse) error {
+		err = o.eachFiguresPage(req, func(page *pb.ListFiguresResponse) error {
 			all.Figures, all.Total, all.Currency = append(all.Figures, page.GetFigures()...), page.GetTotal(), page.GetCurrency()
 			return nil
 		})

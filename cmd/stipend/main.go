@@ -54,8 +54,8 @@ func run(ctx context.Context, args, environ []string, stdin io.Reader, stdout, s
 		{"Running it:", []*cobra.Command{a.demoCommand(), a.serveCommand(), a.checkCommand(), a.tokenCommand(), a.versionCommand()}},
 		{"As an operator:", []*cobra.Command{
 			a.setupCommand(), a.peopleCommand(), a.grantCommand(), a.changeCommand(), a.revokeCommand(),
-			a.planCommand(), a.groupCommand(), a.creditCommand(),
-			a.policyCommand(), a.overviewCommand(), a.figuresCommand(), a.forgetCommand(), a.consoleCommand(),
+			a.planCommand(), a.groupCommand(), a.creditCommand(), a.recordCommand(),
+			a.policyCommand(), a.overviewCommand(), a.figuresCommand(), a.questionsCommand(), a.forgetCommand(), a.consoleCommand(),
 		}},
 		{"As a person:", []*cobra.Command{a.askCommand(), a.chatCommand()}},
 	} {

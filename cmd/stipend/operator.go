@@ -17,6 +17,7 @@ import (
 	"github.com/stipend/stipend/internal/cli"
 	"github.com/stipend/stipend/internal/inert"
 	"github.com/stipend/stipend/internal/people"
+	"github.com/stipend/stipend/internal/refusal"
 )
 
 // pageSize is the largest page that the service returns.
@@ -126,6 +127,18 @@ func (o operator) find(name string) (*pb.Person, error) {
 	}
 	return nil, fmt.Errorf("%q could be %d people. Name one by account:%s", name, len(found), choices.String())
 }
+
+// findOrTake is find for a command that the billing scope may run. That reads no people, so its names are subjects.
+func (o operator) findOrTake(name string) (*pb.Person, error) {
+	p, err := o.find(name)
+	if lacksScope(err) {
+		o.say("This token can't look people up, so %q is taken as a subject.", name)
+		return &pb.Person{Subject: name, Handle: name}, nil
+	}
+	return p, err
+}
+
+func lacksScope(err error) bool { return err != nil && cli.ReasonOf(err) == refusal.MissingScope }
 
 // unknownPerson is the error for a name that no one has.
 type unknownPerson string

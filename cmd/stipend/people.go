@@ -13,8 +13,9 @@ import (
 )
 
 func (a *app) peopleCommand() *cobra.Command {
-	return parentCommand("people", "Add, list, block and delete people",
-		a.peopleAddCommand(), a.peopleListCommand(), a.peopleBlockCommand(), a.peopleUnblockCommand(), a.peopleDeleteCommand())
+	return parentCommand("people", "Add, list, show, block, export and delete people",
+		a.peopleAddCommand(), a.peopleListCommand(), a.peopleShowCommand(), a.peopleBlockCommand(), a.peopleUnblockCommand(),
+		a.peopleExportCommand(), a.peopleDeleteCommand())
 }
 
 func (a *app) peopleAddCommand() *cobra.Command {
@@ -77,7 +78,7 @@ func (a *app) peopleDeleteCommand() *cobra.Command {
 		if p.GetCreditMicros() > 0 {
 			o.say("%q has %s of credit left, which is deleted with them.", p.GetHandle(), amount.Money(p.GetCreditMicros()))
 		}
-		if !*yes && !o.confirm(fmt.Sprintf("Delete %q (subject %q), with their grants, agreements, figures and conversations?", p.GetHandle(), p.GetSubject())) {
+		if !*yes && !o.confirm(fmt.Sprintf("Delete %q (subject %q), with their grants, agreements, figures, logged questions and conversations?", p.GetHandle(), p.GetSubject())) {
 			return errors.New("nothing was deleted; answer yes, or pass --yes")
 		}
 		done, err := o.DeletePerson(o.ctx, &pb.DeletePersonRequest{Account: p.GetAccount()})

@@ -15,9 +15,22 @@ import (
 	"github.com/stipend/stipend/internal/settings"
 )
 
+// roles each have a flag, whose name is also the default subject.
+var roles = []struct {
+	name, usage string
+	job         bool
+	scope       func(settings.Local) string
+}{
+	{"operator", "give it the operator's scope", false, func(l settings.Local) string { return l.OperatorScope }},
+	{"retention", "give it the scope that may only call ForgetOldFigures", true, func(l settings.Local) string { return l.RetentionScope }},
+	{"support", "give it the scope that reads people, questions and figures, and adds credit", false, func(l settings.Local) string { return l.SupportScope }},
+	{"billing", "give it the scope that assigns plans and groups, adds and revokes credit, and records use", true, func(l settings.Local) string { return l.BillingScope }},
+	{"backend", "give it the scope that asks on people's behalf", true, func(l settings.Local) string { return l.BackendScope }},
+}
+
 func (a *app) tokenCommand() *cobra.Command {
 	var claims auth.Claims
-	var operator, retention bool
+	given := map[string]*bool{}
 	var ttl string
 	var others []string
 	cmd := &cobra.Command{
@@ -26,6 +39,7 @@ func (a *app) tokenCommand() *cobra.Command {
 		Example: "  stipend token ada                  # a person\n" +
 			"  stipend token ada --claim app_metadata.plan=pro\n" +
 			"  stipend token --operator\n" +
+			"  stipend token --backend nightly-digest --ttl 90d\n" +
 			"  stipend token --retention --ttl 365d",
 		Args: cobra.MaximumNArgs(1),
 		RunE: func(_ *cobra.Command, args []string) error {
@@ -42,16 +56,19 @@ func (a *app) tokenCommand() *cobra.Command {
 			if len(args) == 1 {
 				claims.Subject = args[0]
 			}
-			if operator {
-				claims.Subject, claims.Scopes = cmp.Or(claims.Subject, "operator"), append(claims.Scopes, s.OperatorScope)
+			// A job's token is no person's.
+			asks := true
+			for _, role := range roles {
+				if *given[role.name] {
+					claims.Subject, claims.Scopes = cmp.Or(claims.Subject, role.name), append(claims.Scopes, role.scope(s.Local))
+					asks = asks && !role.job
+				}
 			}
-			if retention {
-				claims.Subject, claims.Scopes = cmp.Or(claims.Subject, "retention"), append(claims.Scopes, s.RetentionScope)
-			} else if s.PersonScope != "" {
+			if asks && s.PersonScope != "" {
 				claims.Scopes = append(claims.Scopes, s.PersonScope)
 			}
 			if claims.Subject == "" {
-				return errors.New("name the person's subject, as in `stipend token ada`, or pass --operator or --retention")
+				return errors.New("name the person's subject, as in `stipend token ada`, or pass --operator, --support, --billing, --backend or --retention")
 			}
 			token, err := mint(s.Local, claims, true)
 			if err == nil {
@@ -61,8 +78,9 @@ func (a *app) tokenCommand() *cobra.Command {
 		},
 	}
 	flags := cmd.Flags()
-	flags.BoolVar(&operator, "operator", false, "give it the operator's scope")
-	flags.BoolVar(&retention, "retention", false, "give it the scope that may only call ForgetOldFigures")
+	for _, role := range roles {
+		given[role.name] = flags.Bool(role.name, false, role.usage)
+	}
 	flags.StringSliceVar(&claims.Scopes, "scope", nil, "give it another `scope`")
 	flags.StringVar(&claims.Username, "handle", "", "the person's `name` for operators")
 	flags.StringArrayVar(&others, "claim", nil, "add a claim as `name=value`, named as in STIPEND_AUTH_PLAN_CLAIM; may be repeated")

@@ -124,6 +124,7 @@ func (r *Run) AskModel(sink stream.Sink) {
 // addTurn adds a model's whole answer, and notes what it leaves to do.
 func (r *Run) addTurn(answer *assistants.Answer) {
 	r.task.Request.Assistant, r.task.Request.Account = answer.Assistant.ID, answer.Account
+	r.task.Request.RequestID = "" // the first model call stands for the run
 	r.Added = append(r.Added, llm.Message{Role: llm.Assistant, Parts: answer.Parts})
 	if r.last = r.task.Mode == nil || answer.Stop != llm.StopToolCalls; !r.last {
 		r.findOpenCalls()

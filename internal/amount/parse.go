@@ -64,7 +64,7 @@ func (p Parser) Money(text string) (*int64, error) {
 		return nil, err
 	}
 	if unit != "" && unit != p.Currency && !slices.Contains(symbols[unit], p.Currency) {
-		return nil, fmt.Errorf("amounts are in %s; write a plain one, such as 2.50", p.Currency)
+		return nil, fmt.Errorf("amounts are in %s; write a plain one, such as 2.50", cmp.Or(p.Currency, "the instance's currency"))
 	}
 	millionths := value.Mul(value, big.NewRat(1e6, 1))
 	// Spreadsheets write 0.3 as 0.30000000000000004.

@@ -46,7 +46,7 @@ func (c *console) forOperators(handle handler) http.Handler {
 // asOperator takes a request through the gate, and serves it if the token is an operator's.
 func (c *console) asOperator(r *http.Request, token string, serve func(*Operator) error) error {
 	authorization := []string{"Bearer " + token}
-	call, err := c.Gate.Enter(r.Context(), c.ShareOf(r), gate.Console, authorization)
+	call, err := c.Gate.Enter(r.Context(), c.ShareOf(r), gate.Console, gate.Credentials{Authorization: authorization})
 	if err = call.End(r.Context(), err); err != nil {
 		return err
 	}

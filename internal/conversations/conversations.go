@@ -34,6 +34,8 @@ type Config struct {
 	DB         *postgres.DB
 	Assistants *assistants.Service
 	Agent      *agent.Agent
+	// Refused is told what ended a turn after its call had returned. That may be nil.
+	Refused func(subject string, err error)
 	// MaxCount and MaxBytes limit a person's conversations, and the size of each.
 	MaxCount, MaxBytes int64
 	// MaxStored limits the size of all of them together.

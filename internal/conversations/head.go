@@ -57,6 +57,14 @@ func (s *Service) conversationOf(ctx context.Context, row head, share *capacity.
 	return all[0], nil
 }
 
+// plainConversation returns a conversation without its permission.
+func plainConversation(row head) *pb.Conversation {
+	return &pb.Conversation{
+		Id: row.ID.String(), Title: row.Title, Assistant: row.Assistant, Mode: row.Mode, State: states[row.State], Archived: row.Archived,
+		CreatedAt: timestamppb.New(row.CreatedAt), TouchedAt: timestamppb.New(row.TouchedAt), LastEvent: row.LastEvent,
+	}
+}
+
 // conversationsOf completes heads with their permissions, and leaves out those that are deleted meanwhile.
 func (s *Service) conversationsOf(ctx context.Context, rows []head, share *capacity.Share) (all []*pb.Conversation, err error) {
 	large, err := s.largePermissions(ctx, rows, share)
@@ -64,11 +72,8 @@ func (s *Service) conversationsOf(ctx context.Context, rows []head, share *capac
 		return nil, err
 	}
 	for _, row := range rows {
-		c := &pb.Conversation{
-			Id: row.ID.String(), Title: row.Title, Assistant: row.Assistant, Mode: row.Mode, State: states[row.State], Archived: row.Archived,
-			CreatedAt: timestamppb.New(row.CreatedAt), TouchedAt: timestamppb.New(row.TouchedAt), LastEvent: row.LastEvent, Permission: large[row.ID],
-		}
-		if row.Permission != nil {
+		c := plainConversation(row)
+		if c.Permission = large[row.ID]; row.Permission != nil {
 			c.Permission = &pb.Permission{}
 			if err := proto.Unmarshal(row.Permission, c.Permission); err != nil {
 				return nil, err

@@ -78,7 +78,9 @@ func (s *Service) newRunner(ctx context.Context, caller people.Name, o outline, 
 	permissions.Always = append(permissions.Always, prompt.AllowedTools...)
 	r.run, err = s.Agent.Start(agent.Task{
 		Caller: caller, Mode: mode, Permissions: permissions, Share: share, SoFar: wire.ResultFrom(soFar),
-		Request: assistants.Request{Account: o.Account, Assistant: last.Assistant, System: string(prompt.System), Messages: history, Effort: llm.Effort(last.Effort)},
+		Request: assistants.Request{
+			Account: o.Account, Assistant: last.Assistant, System: string(prompt.System), Messages: history, Effort: llm.Effort(last.Effort), Label: last.Label,
+		},
 	})
 	return r, err
 }
@@ -167,6 +169,7 @@ func (r *runner) end(result agent.Result, cause error) {
 	if errors.Is(cause, errLost) {
 		return
 	}
+	r.service.Refused(r.conversation.subject, cause)
 	finished := wire.FinishedOf(result)
 	_, err := r.write(func(c *change) {
 		if cause != nil {

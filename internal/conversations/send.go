@@ -85,13 +85,13 @@ func (s *Service) start(ctx context.Context, caller people.Name, o outline, req 
 	}
 	turn := queries.AddTurnParams{
 		Conversation: o.ID, FirstEvent: o.LastEvent + 1, ID: uuid.New(), RequestID: cmp.Or(req.GetRequestId(), uuid.NewString()),
-		Assistant: cmp.Or(req.GetAssistant(), o.Assistant), Effort: int32(req.GetEffort()),
+		Assistant: cmp.Or(req.GetAssistant(), o.Assistant), Effort: int32(req.GetEffort()), Label: req.GetLabel(),
 	}
 	if turn.Message, err = proto.Marshal(message); err != nil {
 		return nil, err
 	}
 	r, err := s.newRunner(ctx, caller, o, share, &agent.Permissions{},
-		queries.TurnsOfRow{FirstEvent: turn.FirstEvent, ID: turn.ID, Assistant: turn.Assistant, Effort: turn.Effort, Message: turn.Message})
+		queries.TurnsOfRow{FirstEvent: turn.FirstEvent, ID: turn.ID, Assistant: turn.Assistant, Effort: turn.Effort, Label: turn.Label, Message: turn.Message})
 	if err != nil {
 		return nil, err
 	}

@@ -54,8 +54,8 @@ FROM change JOIN conversations c ON c.id = change.id;
 
 -- name: AddTurn :exec
 WITH switched AS (UPDATE conversations c SET assistant = @assistant WHERE c.id = @conversation AND c.assistant <> @assistant)
-INSERT INTO conversation_turns (conversation, first_event, id, request_id, assistant, effort, message)
-VALUES (@conversation, @first_event, @id, @request_id, @assistant, @effort, @message);
+INSERT INTO conversation_turns (conversation, first_event, id, request_id, assistant, effort, message, label)
+VALUES (@conversation, @first_event, @id, @request_id, @assistant, @effort, @message, @label);
 
 -- name: AllowTools :exec
 UPDATE conversations SET allowed_tools = @allowed_tools WHERE id = @id;
@@ -79,7 +79,7 @@ SELECT '', length(c.system) FROM conversations c WHERE c.id = @conversation;
 
 -- name: TurnsOf :many
 -- It has none if the conversation has moved on. Turns with a failure to skip come without their text.
-SELECT t.first_event, t.id, t.assistant, t.effort, t.failure,
+SELECT t.first_event, t.id, t.assistant, t.effort, t.label, t.failure,
        (CASE WHEN t.failure <> ALL(@skipped::text[]) THEN t.message END)::bytea AS message,
        (CASE WHEN t.failure <> ALL(@skipped::text[]) THEN t.result END)::bytea AS result,
        (SELECT string_agg(p.data, ''::bytea ORDER BY p.message, p.part) FROM result_parts p

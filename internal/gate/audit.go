@@ -9,10 +9,12 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/google/uuid"
 	"google.golang.org/protobuf/encoding/protojson"
 	"google.golang.org/protobuf/reflect/protoreflect"
 
 	"github.com/stipend/stipend/internal/pace"
+	"github.com/stipend/stipend/internal/postgres"
 	"github.com/stipend/stipend/internal/refusal"
 )
 
@@ -28,14 +30,15 @@ const outcomeUnknown = "UNKNOWN"
 // An auditLog writes a line for each change that an operator tries, and for each
 // operator's call that is denied, whatever the log's level.
 type auditLog struct {
-	handler slog.Handler
-	refused *pace.Table
+	handler   slog.Handler
+	accountOf func(context.Context, string) (uuid.UUID, error)
+	refused   *pace.Table
 	// skipped counts the calls that got no line since the last such line.
 	skipped atomic.Int64
 }
 
-func newAuditLog(log *slog.Logger) *auditLog {
-	return &auditLog{handler: log.Handler(), refused: pace.NewTable(refusedLines)}
+func newAuditLog(config Config) *auditLog {
+	return &auditLog{handler: config.Log.Handler(), accountOf: config.AccountOf, refused: pace.NewTable(refusedLines)}
 }
 
 func (a *auditLog) allow(subject string) bool {
@@ -65,11 +68,14 @@ func (a *auditLog) record(ctx context.Context, c *Call, failure *Failure) {
 			outcome = outcomeUnknown
 		}
 	}
-	line.Add("operator", c.Person.Subject, "call", c.Name, "outcome", outcome)
-	if failure == nil || outcome == outcomeUnknown {
+	line.AddAttrs(a.callerOf(ctx, c))
+	line.Add("call", c.Name, "outcome", outcome)
+	// An export that failed may have given most of its data.
+	if failure == nil || outcome == outcomeUnknown || c.Rule.Stream && len(c.named) > 0 {
 		request := c.Request.ProtoReflect()
 		text, _ := protojson.MarshalOptions{UseProtoNames: true}.Marshal(audited(request, "", c.Rule.Audit, &line).Interface()) // it was valid as it came
 		line.Add("request", json.RawMessage(text))
+		addPeople(&line, c.named)
 	}
 	if !ran {
 		if skipped := a.skipped.Swap(0); skipped > 0 {
@@ -77,6 +83,34 @@ func (a *auditLog) record(ctx context.Context, c *Call, failure *Failure) {
 		}
 	}
 	_ = a.handler.Handle(ctx, line)
+}
+
+// callerOf names staff by subject, and a person by account. Someone unknown has only a subject.
+func (a *auditLog) callerOf(ctx context.Context, c *Call) slog.Attr {
+	if !c.staff {
+		switch account, err := a.accountOf(postgres.ForPerson(context.WithoutCancel(ctx), c.Person.Subject), c.Person.Subject); {
+		case err != nil:
+			return slog.String("account", "")
+		case account != uuid.Nil:
+			return slog.String("account", account.String())
+		}
+	}
+	return slog.String("operator", c.Person.Subject)
+}
+
+func addPeople(line *slog.Record, named []uuid.UUID) {
+	seen := map[uuid.UUID]bool{uuid.Nil: true}
+	named = slices.DeleteFunc(named, func(account uuid.UUID) bool {
+		repeated := seen[account]
+		seen[account] = true
+		return repeated
+	})
+	if len(named) > 0 {
+		line.Add("people", named[:min(len(named), maxAuditList)])
+	}
+	if len(named) > maxAuditList {
+		line.Add("people_in_all", len(named))
+	}
 }
 
 // audited returns a copy of a message with only the fields that the paths name.

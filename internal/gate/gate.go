@@ -15,6 +15,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/google/uuid"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/stipend/stipend/internal/auth"
@@ -30,9 +31,15 @@ type Config struct {
 	Verifier *auth.Verifier
 	// The scopes that calls need. An empty PersonScope lets any valid token in.
 	OperatorScope, RetentionScope, PersonScope string
-	StoreConversations                         bool
-	Metrics                                    *metrics.Metrics
-	Log                                        *slog.Logger
+	// RoleScopes has each role's scope. No one has a role without one.
+	RoleScopes map[Role]string
+	// AccountOf returns a subject's account, or uuid.Nil for someone unknown.
+	AccountOf func(ctx context.Context, subject string) (uuid.UUID, error)
+	// Refused is told the error of each call that asks a question.
+	Refused            func(subject string, err error)
+	StoreConversations bool
+	Metrics            *metrics.Metrics
+	Log                *slog.Logger
 }
 
 // Gate is one replica's.
@@ -44,13 +51,13 @@ type Gate struct {
 }
 
 // New returns a Gate.
-func New(config Config) *Gate { return &Gate{config: config, audit: newAuditLog(config.Log)} }
+func New(config Config) *Gate { return &Gate{config: config, audit: newAuditLog(config)} }
 
 // Call is one call that has come to the gate.
 type Call struct {
 	Name string
 	Rule Rule
-	// Person is who is calling, and Expires when their token does. Both are zero without a token.
+	// Person is who is calling or is called for, and Expires when the token does. Both are zero without a token.
 	Person  people.Name
 	Expires time.Time
 	// Share is the call's part of the replica.
@@ -62,18 +69,24 @@ type Call struct {
 	token string
 	// authorized says that the token has the call's scope.
 	authorized bool
+	// staff says that it has any scope beyond a person's, and named are the people whom an audited call names.
+	staff bool
+	named []uuid.UUID
 }
 
+// Credentials are all values of the headers that say who is calling.
+type Credentials struct{ Authorization, OnBehalfOf []string }
+
 // Enter checks a call before its request is read, and makes its share the caller's.
-// The authorization is all values of that header. With or without an error, the call must be ended.
-func (g *Gate) Enter(ctx context.Context, share *capacity.Share, name string, authorization []string) (*Call, error) {
+// With or without an error, the call must be ended.
+func (g *Gate) Enter(ctx context.Context, share *capacity.Share, name string, from Credentials) (*Call, error) {
 	c := &Call{Name: name, Rule: RuleOf(name), Share: share, gate: g}
 	if c.Rule.Access == Anyone {
 		return c, nil
 	}
 	var scheme string
-	if len(authorization) == 1 {
-		scheme, c.token, _ = strings.Cut(strings.TrimSpace(authorization[0]), " ")
+	if len(from.Authorization) == 1 {
+		scheme, c.token, _ = strings.Cut(strings.TrimSpace(from.Authorization[0]), " ")
 	}
 	if c.token = strings.TrimSpace(c.token); !strings.EqualFold(scheme, "bearer") {
 		return c, c.logRefusal(ctx, refusal.New(refusal.InvalidToken, "Send a token, as the one header `authorization: Bearer <token>`."))
@@ -85,9 +98,9 @@ func (g *Gate) Enter(ctx context.Context, share *capacity.Share, name string, au
 	c.Person = people.Name{Subject: caller.Subject, Handle: caller.Username, Claims: (*people.Claims)(caller.Membership)}
 	c.Expires = caller.Expires
 	// A call that is then denied counts too, and never against an operator's larger share.
-	denied := g.authorize(caller, c)
+	denied := g.authorize(caller, from.OnBehalfOf, c)
 	c.authorized = denied == nil || errors.Is(denied, postgres.ErrAway)
-	owner := capacity.Owner{Subject: caller.Subject, Operator: c.Rule.Access <= Retention && denied == nil}
+	owner := capacity.Owner{Subject: c.Person.Subject, Operator: c.Rule.Access <= Retention && denied == nil}
 	if err := share.Claim(owner, c.Rule.Stream && denied == nil); err != nil {
 		return c, err
 	}
@@ -111,37 +124,10 @@ func (c *Call) Context(ctx context.Context) context.Context {
 	if c.Rule.Access == Person {
 		return postgres.ForPerson(ctx, c.Person.Subject)
 	}
+	if c.Rule.Audit != nil {
+		ctx = people.NoteNamed(ctx, &c.named)
+	}
 	return postgres.ForOperator(ctx)
-}
-
-func (g *Gate) authorize(caller auth.Caller, c *Call) error {
-	switch scope := g.missingScope(caller, c.Rule.Access); {
-	case scope != "" && c.Name == Console:
-		return refusal.New(refusal.MissingScope, "The console is for operators: it needs a token with the scope %s.", scope)
-	case scope != "":
-		return refusal.New(refusal.MissingScope, "This call needs a token with the scope %s.", scope).With("scope", scope)
-	case c.Rule.Conversations && !g.config.StoreConversations:
-		return refusal.New(refusal.ConversationsOff, "This instance stores no conversations. Use Ask, or have STIPEND_CONVERSATIONS turned on.")
-	case !c.Rule.NoDatabase && !g.Prepared.Load():
-		return postgres.ErrAway
-	}
-	return nil
-}
-
-// missingScope returns the scope that the caller lacks, or "".
-func (g *Gate) missingScope(caller auth.Caller, access Access) string {
-	scope, retention := g.config.OperatorScope, caller.Has(g.config.RetentionScope)
-	switch {
-	case access == Retention && retention:
-		return ""
-	// A retention token lasts for years, and must not pass for a person's.
-	case access == Person && (g.config.PersonScope != "" || !retention):
-		scope = g.config.PersonScope
-	}
-	if caller.Has(scope) {
-		return ""
-	}
-	return scope
 }
 
 // CheckToken checks the token again, for a call that could outlast it.
@@ -176,6 +162,9 @@ func (c *Call) End(ctx context.Context, err error) error {
 	c.gate.config.Metrics.Call(c.Name, failure.Outcome())
 	if failure == nil {
 		return nil
+	}
+	if c.Rule.Asks && failure.Refusal != nil {
+		c.gate.config.Refused(c.Person.Subject, failure.Refusal)
 	}
 	return failure
 }

@@ -26,6 +26,7 @@ var (
 	invalid         = Status{code.Code_INVALID_ARGUMENT, http.StatusBadRequest}
 	notFound        = Status{code.Code_NOT_FOUND, http.StatusNotFound}
 	wrongState      = Status{code.Code_FAILED_PRECONDITION, http.StatusConflict}
+	exists          = Status{code.Code_ALREADY_EXISTS, http.StatusConflict}
 	exhausted       = Status{code.Code_RESOURCE_EXHAUSTED, http.StatusTooManyRequests}
 	unavailable     = Status{code.Code_UNAVAILABLE, http.StatusServiceUnavailable}
 	cancelled       = Status{code.Code_CANCELLED, http.StatusBadRequest}
@@ -71,6 +72,7 @@ var statuses = map[refusal.Reason]Status{
 	refusal.Blocked:            denied,
 	refusal.NotInPlan:          denied,
 	refusal.InUse:              wrongState,
+	refusal.AlreadyAsked:       exists,
 }
 
 // ErrClientGone is a front's error for a client that can no longer be read or written.

@@ -17,6 +17,7 @@ import (
 	"github.com/stipend/stipend/budget"
 	"github.com/stipend/stipend/figures"
 	"github.com/stipend/stipend/internal/agent"
+	"github.com/stipend/stipend/internal/alerts"
 	"github.com/stipend/stipend/internal/auth"
 	"github.com/stipend/stipend/internal/conversations"
 	"github.com/stipend/stipend/internal/credit"
@@ -25,6 +26,8 @@ import (
 	"github.com/stipend/stipend/internal/plans"
 	"github.com/stipend/stipend/internal/postgres"
 	"github.com/stipend/stipend/internal/postgres/private"
+	"github.com/stipend/stipend/internal/questions"
+	"github.com/stipend/stipend/internal/refused"
 	"github.com/stipend/stipend/internal/settings"
 	"github.com/stipend/stipend/server"
 )
@@ -104,6 +107,9 @@ func Start(ctx context.Context, s settings.Settings, world World) (_ *Instance, 
 		return nil, err
 	}
 	in.background(in.forgetDaily)
+	if s.Webhook != nil {
+		in.sendAlerts(config)
+	}
 
 	go func() { in.fail(in.server.Serve(grpcListener, httpListener)) }()
 	return in, nil
@@ -201,10 +207,18 @@ func (in *Instance) openDatabase(ctx context.Context) (*postgres.DB, error) {
 	return db, nil
 }
 
+func (in *Instance) sendAlerts(c server.Config) {
+	transport := llm.NewHTTPClient(in.world.Dial)
+	in.onStop(transport.CloseIdleConnections)
+	sender := &alerts.Sender{DB: c.DB, Webhook: in.settings.Webhook, Transport: transport.Transport, Metrics: c.Metrics, Log: c.Log, Ready: in.server.Ready}
+	in.background(sender.Run)
+}
+
 func serverOptions(s settings.Settings) server.Options {
 	return server.Options{
 		Currency: s.Currency, OwnKeys: s.OwnKeys, StoreConversations: s.StoreConversations,
 		OperatorScope: s.OperatorScope, RetentionScope: s.RetentionScope, PersonScope: s.PersonScope,
+		SupportScope: s.SupportScope, BillingScope: s.BillingScope, BackendScope: s.BackendScope,
 		Heartbeat: s.Heartbeat, Stall: s.Stall, MaxOpen: s.MaxOpen, MaxBuffered: s.MaxBuffered, MaxAtOnce: s.MaxAtOnce,
 		MaxConnections: s.MaxConnections, MaxAnonymous: s.MaxAnonymous, PersonMaxCalls: s.PersonMaxCalls, PersonMaxBuffered: s.PersonMaxBuffered,
 		PersonCallRate: s.PersonCallRate, PersonByteRate: s.PersonByteRate,
@@ -230,9 +244,13 @@ func (in *Instance) assemble(db *postgres.DB) (c server.Config, err error) {
 	c.Verifier = auth.New(tokens)
 	in.onStop(c.Verifier.Close)
 
-	c.Ledger = budget.Open(budget.Config{
-		DB: db, MaxAtOnce: s.MaxAtOnce, Currency: s.Currency, Lease: s.HoldLease, Now: now, Metrics: c.Metrics, Log: log,
-	})
+	c.Questions, c.Refused = questions.NewLog(db, now), refused.NewBook(db, now, log)
+	in.background(c.Refused.Run)
+	ledger := budget.Config{DB: db, MaxAtOnce: s.MaxAtOnce, Currency: s.Currency, Lease: s.HoldLease, Now: now, Metrics: c.Metrics, Log: log}
+	if s.Webhook != nil {
+		ledger.Alerts = &alerts.Raised{}
+	}
+	c.Ledger = budget.Open(ledger)
 	in.onStop(func() {
 		ctx, cancel := context.WithTimeout(context.Background(), lastSettlements)
 		defer cancel()
@@ -253,7 +271,7 @@ func (in *Instance) assemble(db *postgres.DB) (c server.Config, err error) {
 	c.Plans = plans.New(plans.Config{DB: db, Now: now, CheckAssistants: c.Assistants.CheckIDs, CheckModes: c.Agent.CheckModes})
 	c.Credit = credit.NewBook(db, now)
 	c.Conversations = conversations.New(conversations.Config{
-		DB: db, Assistants: c.Assistants, Agent: c.Agent,
+		DB: db, Assistants: c.Assistants, Agent: c.Agent, Refused: c.Refused.Note,
 		MaxCount: s.MaxConversations, MaxBytes: s.MaxConversationBytes, MaxStored: s.MaxStoredBytes,
 		Lease: s.HoldLease, Now: now, Log: log,
 	})

@@ -22,7 +22,7 @@ type Metrics struct {
 	calls, questions, tokens, cost, overruns, estimates *prometheus.CounterVec
 	firstText                                           *prometheus.HistogramVec
 	lapsed                                              prometheus.Counter
-	unknownClaims                                       *prometheus.CounterVec
+	unknownClaims, alerts                               *prometheus.CounterVec
 }
 
 // New returns metrics that start at zero.
@@ -36,7 +36,12 @@ func New() *Metrics {
 	unknownClaims := counter("unknown_claims_total", "New tokens whose plan or group claim names none that exists.", "claim")
 	unknownClaims.WithLabelValues("plan")
 	unknownClaims.WithLabelValues("group")
+	alerts := counter("alert_attempts_total", "Attempts to deliver an alert to the webhook, by how they ended.", "outcome")
+	for _, outcome := range []string{"delivered", "failed", "given_up"} {
+		alerts.WithLabelValues(outcome)
+	}
 	return &Metrics{
+		alerts:        alerts,
 		unknownClaims: unknownClaims,
 		registry:      registry,
 		factory:       factory,
@@ -76,6 +81,9 @@ func (m *Metrics) UnknownClaims(claims []string) {
 		m.unknownClaims.WithLabelValues(claim).Inc()
 	}
 }
+
+// Alert counts an attempt to deliver an alert.
+func (m *Metrics) Alert(outcome string) { m.alerts.WithLabelValues(outcome).Inc() }
 
 // Question counts a question that has ended. The assistant is empty where none that is configured was named.
 func (m *Metrics) Question(assistant, outcome string) {

@@ -10,12 +10,13 @@ import (
 
 // Block blocks a subject, and reports whether it is a known person's. It adds no one.
 func Block(ctx context.Context, db *postgres.DB, subject string, now time.Time) (known bool, err error) {
-	if invalid := CheckSubject(subject); invalid != nil {
-		return false, invalid.At("subject")
+	who, err := BySubject(subject)
+	if err != nil {
+		return false, err
 	}
 	err = db.Tx(ctx, func(q *queries.Queries) error {
 		// Under the lock, no admission that read before the block can end after it.
-		locked, err := q.LockSubjects(ctx, []string{subject})
+		locked, err := LockKnown(ctx, q, who)
 		if known = len(locked) > 0; err != nil {
 			return err
 		}
@@ -25,10 +26,18 @@ func Block(ctx context.Context, db *postgres.DB, subject string, now time.Time) 
 }
 
 // Unblock ends a subject's block, and reports whether there was one.
-func Unblock(ctx context.Context, db *postgres.DB, subject string) (bool, error) {
-	if invalid := CheckSubject(subject); invalid != nil {
-		return false, invalid.At("subject")
+func Unblock(ctx context.Context, db *postgres.DB, subject string) (wasBlocked bool, err error) {
+	who, err := BySubject(subject)
+	if err != nil {
+		return false, err
 	}
-	ended, err := db.Unblock(ctx, subject)
-	return ended > 0, err
+	err = db.Tx(ctx, func(q *queries.Queries) error {
+		if _, err := LockKnown(ctx, q, who); err != nil {
+			return err
+		}
+		ended, err := q.Unblock(ctx, subject)
+		wasBlocked = ended > 0
+		return err
+	})
+	return wasBlocked, err
 }

@@ -88,11 +88,38 @@ func (r Ref) Account(ctx context.Context, db *postgres.DB) (uuid.UUID, error) {
 	if r.subject == "" {
 		return r.account, nil
 	}
-	person, err := db.PersonBySubject(ctx, r.subject)
-	if errors.Is(err, pgx.ErrNoRows) {
-		err = r.notFound()
-	}
+	person, err := r.Person(ctx, db)
 	return person.Account, err
+}
+
+// Person returns who is named. It refuses someone who is not known.
+func (r Ref) Person(ctx context.Context, db *postgres.DB) (person Person, err error) {
+	if r.subject == "" {
+		person, err = db.PersonByAccount(ctx, r.account)
+	} else {
+		person, err = db.PersonBySubject(ctx, r.subject)
+	}
+	if errors.Is(err, pgx.ErrNoRows) {
+		return person, r.notFound()
+	} else if err == nil {
+		noteNamed(ctx, person.Account)
+	}
+	return person, err
+}
+
+// AddUnlessKnown adds the person whom a request's subject names. It waits for no lock of someone who is known.
+func AddUnlessKnown(ctx context.Context, db *postgres.DB, subject string) error {
+	who, err := BySubject(subject)
+	if err != nil {
+		return err
+	}
+	if _, err = who.Person(ctx, db); refusal.ReasonOf(err) != refusal.NotFound {
+		return err
+	}
+	return db.Tx(ctx, func(q *queries.Queries) error {
+		_, err := AddAndLock(ctx, q, who)
+		return err
+	})
 }
 
 func (r Ref) notFound() error {
@@ -160,22 +187,21 @@ func lock(ctx context.Context, q *queries.Queries, refs []Ref, missing func(Ref)
 			return nil, err
 		}
 	}
+	noteNamed(ctx, accounts...)
 	return accounts, nil
 }
 
-// Delete deletes a person and all that is stored of them, but for a block. A
-// question of theirs that is in flight ends as usual, and counts for no one.
+// Delete deletes a person and all that is stored of them, but for a block. Their use stays in
+// the sums of all deleted people's, which a question of theirs that is in flight joins as it ends.
 func Delete(ctx context.Context, db *postgres.DB, r Ref) error {
-	account, err := r.Account(ctx, db)
-	if err != nil {
+	return db.Tx(ctx, func(q *queries.Queries) error {
+		accounts, err := Lock(ctx, q, r)
+		if err == nil {
+			err = q.KeepUseOfDeleted(ctx, accounts[0])
+		}
+		if err == nil {
+			err = q.DeletePerson(ctx, accounts[0])
+		}
 		return err
-	}
-	deleted, err := db.DeletePerson(ctx, account)
-	if err != nil {
-		return fmt.Errorf("deleting a person: %w", err)
-	}
-	if deleted == 0 {
-		return r.notFound()
-	}
-	return nil
+	})
 }

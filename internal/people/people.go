@@ -28,11 +28,13 @@ type Name struct {
 	Subject, Handle string
 	// Claims are the token's, or nil.
 	Claims *Claims
+	// By is the subject of the backend that calls on their behalf, or empty.
+	By string
 }
 
 // Know returns the person who is calling, and inserts them if they are new.
 // Their handle follows their token's, unless an operator gave one. It refuses
-// someone new who is blocked, so that a deleted person stays deleted.
+// someone new who is blocked, or whom a backend names, so that a deleted person stays deleted.
 func Know(ctx context.Context, db *postgres.DB, caller Name) (Person, error) {
 	if CheckLine(caller.Handle) != nil {
 		caller.Handle = "" // an invalid user name must not lock its owner out
@@ -45,6 +47,8 @@ func Know(ctx context.Context, db *postgres.DB, caller Name) (Person, error) {
 		var blocked bool
 		if blocked, err = db.IsBlocked(ctx, caller.Subject); blocked {
 			err = refusal.PersonBlocked()
+		} else if err == nil && caller.By != "" {
+			err = refusal.New(refusal.NotGranted, "No person has the subject that this call is on behalf of.")
 		}
 	}
 	if err != nil {
@@ -78,7 +82,11 @@ func Add(ctx context.Context, db *postgres.DB, names []Name) ([]Person, error) {
 		}
 		handles[name.Subject] = name.Handle
 	}
-	return store(ctx, db, names, true)
+	added, err := store(ctx, db, names, true)
+	for _, person := range added {
+		noteNamed(ctx, person.Account)
+	}
+	return added, err
 }
 
 // store inserts the new people and renames the known ones, all or none.

@@ -1,6 +1,9 @@
 -- name: PersonBySubject :one
 SELECT * FROM people WHERE subject = @subject;
 
+-- name: PersonByAccount :one
+SELECT * FROM people WHERE account = @account;
+
 -- name: InsertPeople :exec
 INSERT INTO people (account, subject, handle, handle_key, handle_given)
 SELECT n.account, n.subject, n.handle, n.handle_key, n.handle_given
@@ -55,5 +58,14 @@ WHERE (p.account = ANY(@accounts::uuid[]) OR p.subject = ANY(@subjects::text[]))
 ORDER BY p.handle_key, p.account
 LIMIT @most::bigint;
 
--- name: DeletePerson :execrows
+-- name: KeepUseOfDeleted :exec
+-- Adds a person's figures to those of all deleted people. It needs their lock.
+SELECT add_deleted_use(f.day, f.assistant, -1, f.estimated_requests, q.rejected, f.input_tokens, f.output_tokens,
+                       f.cached_tokens, f.cache_write_tokens, f.reasoning_tokens, q.credit)
+FROM (SELECT * FROM figures WHERE figures.account = @account ORDER BY day, assistant) f, LATERAL (
+    SELECT coalesce(sum(l.requests) FILTER (WHERE l.rejected), 0)::bigint AS rejected, coalesce(sum(l.credit_micros), 0)::bigint AS credit
+    FROM questions l WHERE l.account = f.account AND l.day = f.day AND l.assistant = f.assistant
+) q;
+
+-- name: DeletePerson :exec
 DELETE FROM people WHERE account = @account;

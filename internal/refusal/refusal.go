@@ -50,6 +50,7 @@ const (
 	Blocked            Reason = "BLOCKED"
 	NotInPlan          Reason = "NOT_IN_PLAN"
 	InUse              Reason = "IN_USE"
+	AlreadyAsked       Reason = "ALREADY_ASKED"
 )
 
 // Passing reports whether the same call, made again soon, could pass.

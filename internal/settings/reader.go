@@ -148,7 +148,10 @@ func (r *reader) address(name, fallback string) string {
 }
 
 func (r *reader) webURL(name string) string {
-	text := r.text(name, "")
+	return r.checkURL(name, r.text(name, ""))
+}
+
+func (r *reader) checkURL(name, text string) string {
 	if u, err := url.Parse(text); text != "" && (err != nil || u.Host == "" || u.Scheme != "https" && u.Scheme != "http") {
 		r.fault(name, "write a URL that starts with https:// or http://")
 	}

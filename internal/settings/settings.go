@@ -18,6 +18,7 @@ import (
 
 	"github.com/stipend/stipend/assistants"
 	"github.com/stipend/stipend/internal/agent"
+	"github.com/stipend/stipend/internal/alerts"
 	"github.com/stipend/stipend/internal/auth"
 	"github.com/stipend/stipend/internal/postgres"
 	"github.com/stipend/stipend/internal/postgres/private"
@@ -34,6 +35,8 @@ type Settings struct {
 
 	Local
 	Auth auth.Config
+	// Webhook is nil where no alerts are sent.
+	Webhook *alerts.Webhook
 
 	Currency           string
 	OwnKeys            bool
@@ -73,6 +76,7 @@ type Local struct {
 	Secret                                     string
 	HasIssuer                                  bool
 	OperatorScope, RetentionScope, PersonScope string
+	SupportScope, BillingScope, BackendScope   string
 	GRPCAddr, HTTPAddr, TLSCert                string
 }
 
@@ -124,6 +128,7 @@ func readService(r *reader) Settings {
 	s.TLSKey = r.text("STIPEND_TLS_KEY", "")
 	s.checkTLS(r)
 	s.Auth = readIssuer(r, s.Local)
+	s.Webhook = readWebhook(r)
 	s.HoldLease = r.duration("STIPEND_HOLD_LEASE", time.Minute, 200*time.Millisecond)
 	s.ShutdownGrace = r.duration("STIPEND_SHUTDOWN_GRACE", 20*time.Second, 0)
 	_ = s.LogLevel.UnmarshalText([]byte(r.oneOf("STIPEND_LOG_LEVEL", "info", "debug", "info", "warn", "error")))
@@ -175,6 +180,9 @@ func readLocal(r *reader) Local {
 		OperatorScope:  r.scope("STIPEND_AUTH_OPERATOR_SCOPE", "stipend:operator"),
 		RetentionScope: r.scope("STIPEND_AUTH_RETENTION_SCOPE", "stipend:retention"),
 		PersonScope:    r.scope("STIPEND_AUTH_PERSON_SCOPE", ""),
+		SupportScope:   r.scope("STIPEND_AUTH_SUPPORT_SCOPE", "stipend:support"),
+		BillingScope:   r.scope("STIPEND_AUTH_BILLING_SCOPE", "stipend:billing"),
+		BackendScope:   r.scope("STIPEND_AUTH_BACKEND_SCOPE", "stipend:backend"),
 		GRPCAddr:       r.address("STIPEND_GRPC_ADDR", "127.0.0.1:50051"),
 		HTTPAddr:       r.address("STIPEND_HTTP_ADDR", "127.0.0.1:8080"),
 		TLSCert:        r.text("STIPEND_TLS_CERT", ""),
@@ -184,6 +192,9 @@ func readLocal(r *reader) Local {
 	}
 	if l.OperatorScope == l.PersonScope {
 		r.fault("STIPEND_AUTH_PERSON_SCOPE", "it is the operator's scope too, which would make everyone an operator")
+	}
+	if slices.Contains([]string{l.SupportScope, l.BillingScope, l.BackendScope}, l.PersonScope) {
+		r.fault("STIPEND_AUTH_PERSON_SCOPE", "it is the support, billing or backend scope too, which would give everyone that role")
 	}
 	return l
 }

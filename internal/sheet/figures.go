@@ -27,19 +27,30 @@ func NewFiguresWriter(w io.Writer) FiguresWriter {
 // Write writes a page's rows.
 func (w FiguresWriter) Write(page *pb.ListFiguresResponse) error {
 	for _, f := range page.GetFigures() {
-		row := []string{f.GetPeriod(), f.GetAccount(), escapeFormula(inert.Line(f.GetHandle())), f.GetAssistant()}
-		for _, n := range []int64{
+		row := append(textCells(f.GetPeriod(), f.GetAccount(), f.GetHandle(), f.GetAssistant()), numberCells(
 			f.GetRequests(), f.GetEstimatedRequests(), f.GetInputTokens(), f.GetOutputTokens(),
 			f.GetCachedTokens(), f.GetCacheWriteTokens(), f.GetReasoningTokens(),
-		} {
-			row = append(row, strconv.FormatInt(n, 10))
-		}
+		)...)
 		if err := w.csv.Write(append(row, amount.Money(f.GetCostMicros()), page.GetCurrency())); err != nil {
 			return err
 		}
 	}
 	w.csv.Flush()
 	return w.csv.Error()
+}
+
+func textCells(texts ...string) (cells []string) {
+	for _, text := range texts {
+		cells = append(cells, escapeFormula(inert.Line(text)))
+	}
+	return cells
+}
+
+func numberCells(numbers ...int64) (cells []string) {
+	for _, n := range numbers {
+		cells = append(cells, strconv.FormatInt(n, 10))
+	}
+	return cells
 }
 
 // formula finds where a formula could start: at a cell's start, and after what

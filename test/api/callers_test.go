@@ -310,6 +310,7 @@ var reasonsByCode = map[codes.Code][]string{
 	codes.ResourceExhausted: {"LIMIT_REACHED", "QUESTION_OVER_BUDGET", "TOO_MANY_AT_ONCE", "BUDGET_HELD", "TOOL_LIMIT", "CONVERSATION_LIMIT"},
 	codes.Unavailable:       {"PROVIDER_BUSY", "PROVIDER_FAILED", "STORE_UNAVAILABLE", "ISSUER_UNAVAILABLE", "REPLICA_BUSY", "SHUTTING_DOWN"},
 	codes.NotFound:          {"NOT_FOUND"},
+	codes.AlreadyExists:     {"ALREADY_ASKED"},
 }
 
 // refused checks an error's reason, that its code is the reason's, and that the API documents it.

@@ -166,7 +166,7 @@ func TestADeletedPersonLeavesNothingEvenWithAQuestionOnItsWay(t *testing.T) {
 	ben.uses("claude", 1000, 200)
 	release := w.pauses(800, 400)
 	a := ada.begin(question("claude", "Hi"))
-	equal(t, w.rowsWith(subject), 6)
+	equal(t, w.rowsWith(subject), 7)
 
 	must(t, errOf(w.operator().DeletePerson(t.Context(), &pb.DeletePersonRequest{Account: ada.account})))
 	equal(t, w.rowsWith(subject), 0)

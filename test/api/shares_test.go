@@ -37,7 +37,7 @@ func signedInCalls() []string {
 // reasonsOverHTTP makes an empty call in each protocol of the HTTP port, and returns what is said of its reason.
 func (c *caller) reasonsOverHTTP(method string) map[string]string {
 	kinds := []string{"application/json", "application/proto", "application/grpc-web"}
-	if strings.HasSuffix(method, "/Ask") || strings.HasSuffix(method, "/WatchEvents") {
+	if strings.HasSuffix(method, "/Ask") || strings.HasSuffix(method, "/WatchEvents") || strings.Contains(method, "/Export") {
 		kinds[1] = "application/connect+proto"
 	}
 	said := map[string]string{}

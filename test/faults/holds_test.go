@@ -129,6 +129,20 @@ func TestAnAdmissionWhoseAcknowledgementIsLostIsNotLeftBehind(t *testing.T) {
 	w.must(same("questions at the provider", w.calls.Load(), 1))
 }
 
+func TestAQuestionIsNoRepeatOfItsOwnLostAdmission(t *testing.T) {
+	w := newWorld(t)
+	proxy, throughProxy := w.proxy()
+	p := w.person("ada-lovelace", w.start(throughProxy).conn)
+	req := rig.Question(assistant, answer, output)
+	req.RequestId = "one"
+
+	lost := proxy.SwallowCommit([]byte(p.subject))
+	w.finishes(rig.Ask(p.bearing, p.conn, req))
+	w.await("the loss", lost)
+	w.failsWith(rig.Ask(p.bearing, p.conn, req), "ALREADY_ASKED")
+	p.settlesAt(whole(1))
+}
+
 func TestASettlementWhoseAcknowledgementIsLostCountsOnce(t *testing.T) {
 	w := newWorld(t)
 	proxy, throughProxy := w.proxy()

@@ -85,6 +85,7 @@ func workThroughPooler(t *testing.T, mode string) {
 
 func TestAPoolerWithoutItsSettingIsRefusedWithAdvice(t *testing.T) {
 	w := newWorld(t)
+	w.unlogged = true
 	settings := w.settings(env{"DATABASE_URL": w.pooledURL()})
 	for range 2 { // the second start finds what the first left in the pooler's connections
 		r, err := rig.Serve(w.ctx, binary, settings)

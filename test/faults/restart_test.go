@@ -61,6 +61,7 @@ func TestSIGTERMCutsAndCountsTheRestAfterTheGrace(t *testing.T) {
 
 func TestThePrivateDatabaseSurvivesSIGKILLMidStream(t *testing.T) {
 	w := newWorld(t)
+	w.unlogged = true
 	folder, err := rig.NewFolder()
 	w.must(err)
 	t.Cleanup(func() { w.must(folder.Remove()) })

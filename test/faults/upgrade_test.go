@@ -44,6 +44,7 @@ func TestUpgradeFromEachRelease(t *testing.T) {
 			t.Run("each counts the other's lapsed holds", old.bothWays(countsLapsedHolds))
 			t.Run("a conversation moves between them", old.bothWays(continuesAConversation))
 			t.Run("each ends the other's turn with all its steps", old.bothWays(endsATurnOfManySteps))
+			t.Run("what it does is in the log and the histories", old.keepsRecords)
 			t.Run("the old commands work", old.commandsWork)
 		})
 	}
@@ -75,6 +76,7 @@ func (b oldBinary) bothWays(test func(w *world, start func(env) (from, to *repli
 
 func (b oldBinary) servesThroughTheMigration(t *testing.T) {
 	w := newWorld(t)
+	w.unlogged = true
 	old := b.start(w)
 	ada := w.person("ada", old.conn)
 	w.finishes(ada.ask(answer))
@@ -117,6 +119,7 @@ func (b oldBinary) servesThroughTheMigration(t *testing.T) {
 // The old replica has prepared its statements by then, for tables that the migration replaces.
 func (b oldBinary) runsTurnsThroughTheMigration(t *testing.T) {
 	w := newWorld(t)
+	w.unlogged = true
 	tools, _ := w.withTools()
 	k := w.person("ada", b.start(w, tools).conn).conversation()
 	for range 8 {

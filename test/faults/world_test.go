@@ -69,11 +69,13 @@ type env = map[string]string
 
 // A world is a database and a provider, for one test's replicas.
 type world struct {
-	t        *testing.T
-	ctx      context.Context
-	pg       *rig.Postgres
-	database string
-	provider *httptest.Server
+	// unlogged says that the test's database is never migrated, or counts questions before that.
+	unlogged bool
+	t         *testing.T
+	ctx       context.Context
+	pg        *rig.Postgres
+	database  string
+	provider  *httptest.Server
 	// resumed is closed by resume, and paused answers wait for it.
 	resumed chan struct{}
 	resume  func()
@@ -95,7 +97,18 @@ func serialWorld(t *testing.T) *world {
 	w.provider = httptest.NewServer(fakeprovider.Script(w.answer))
 	t.Cleanup(w.provider.Close)
 	w.must(shared.Query(ctx, rig.Database, "CREATE DATABASE "+w.database))
+	t.Cleanup(w.checkLog)
 	return w
+}
+
+// checkLog checks at the end of each test, whatever its faults, that the question log adds up to the figures.
+func (w *world) checkLog() {
+	if w.pg != shared || w.unlogged || w.t.Failed() {
+		return
+	}
+	if wrong, err := shared.WrongLogSums(context.WithoutCancel(w.ctx), w.database); err != nil || len(wrong) > 0 {
+		w.t.Errorf("the log does not add up: %v %v", wrong, err)
+	}
 }
 
 // newWorldWithOwnCluster is newWorld with a cluster that the test may stop.

@@ -16,7 +16,7 @@ func (r *report) checkFigures() {
 		byRow[key] = append(byRow[key], q)
 	}
 	for key := range r.figures {
-		if byRow[key] == nil {
+		if byRow[key] == nil && key.assistant != recordedUse {
 			r.breach("%v has figures, and no question", key)
 		}
 	}

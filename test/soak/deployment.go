@@ -24,7 +24,9 @@ const maxAtOnce = 4
 
 // A deployment is the replicas and their database.
 type deployment struct {
-	binary, cgroup   string
+	binary, cgroup string
+	// webhookURL is empty where no alerts are sent.
+	webhookURL       string
 	settings         map[string]string
 	primary, standby *rig.Postgres
 	// clock is the replicas', and midnight the one that it will pass. Both are set only in the form with plans.
@@ -80,6 +82,9 @@ func (d *deployment) start(ctx context.Context, o options, providerURL string) e
 	d.settings["DATABASE_URL"] = d.primary.URL(rig.Database, hosts...)
 	d.settings["STIPEND_HOLD_LEASE"] = holdLease.String()
 	d.settings["STIPEND_PROVIDER_TIMEOUT"] = providerTimeout.String()
+	if d.webhookURL != "" {
+		d.settings["STIPEND_WEBHOOK_URL"], d.settings["STIPEND_WEBHOOK_SECRET"] = d.webhookURL, webhookSecret
+	}
 	if o.noisy {
 		if err := noisySettings(d.settings, folder.Path, providerURL); err != nil {
 			return err

@@ -153,7 +153,7 @@ func (l *load) ask(ctx context.Context, q *question) {
 		defer time.AfterFunc(q.timeout, cancel).Stop()
 	}
 	q.replica, q.asked = l.deployment.replica(q.id), l.deployment.clock.Now()
-	q.answer = rig.Ask(ctx, q.replica.conn, rig.Question(q.assistant.id, q.text(), q.ceiling))
+	q.answer = rig.Ask(ctx, q.replica.conn, q.request())
 	if q.leave != nil {
 		q.answer.ReadUntil(q.leave)
 		cancel()
@@ -162,6 +162,9 @@ func (l *load) ask(ctx context.Context, q *question) {
 	q.limitAtEnd = q.person.limit.upperBound.Load()
 	if f := q.answer.Finished; f != nil {
 		f.Messages = nil
+	}
+	if q.id%repeatEvery == 0 && q.answer.Finished != nil {
+		q.repeat = rig.Ask(ctx, l.deployment.replica(q.id+1).conn, q.request()).Rest()
 	}
 }
 

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	pb "github.com/stipend/stipend/gen/stipend/v1"
 	"github.com/stipend/stipend/internal/demo/fakeprovider"
 	"github.com/stipend/stipend/test/rig"
 )
@@ -84,6 +85,8 @@ type question struct {
 	asked      time.Time
 	answer     *rig.Answer
 	limitAtEnd int64
+	// repeat is what came of asking it again, at another replica, or nil.
+	repeat *rig.Answer
 
 	// The provider writes these, under its ledger's lock. arrived is zero if the
 	// question never came, and limit and cap are those of that time.
@@ -142,6 +145,17 @@ func plan(seed uint64, id int, p *person) *question {
 	}
 	return q
 }
+
+// repeatEvery is how many questions there are to one that is asked again once it is answered.
+const repeatEvery = 20
+
+func (q *question) request() *pb.AskRequest {
+	req := rig.Question(q.assistant.id, q.text(), q.ceiling)
+	req.RequestId, req.Label = fmt.Sprint(q.id), q.label()
+	return req
+}
+
+func (q *question) label() string { return fmt.Sprint("feature-", q.id%5) }
 
 // text begins with the id, by which the provider finds the plan.
 func (q *question) text() string { return fmt.Sprintf("%d %s", q.id, prose(q.size))[:q.size] }

@@ -36,6 +36,9 @@ func checkAll(o *outcome) *report {
 		return r // the figures were not read
 	}
 	r.checkFigures() // finds the cut questions, which the limits need
+	if r.checkLog(); o.alertsOutcome != nil {
+		r.checkAlerts()
+	}
 	if o.plans {
 		r.checkBudgets()
 		r.checkRefusals()

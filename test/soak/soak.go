@@ -30,12 +30,16 @@ type outcome struct {
 	held            int
 	// wrongHeldSums are the running sums that differ from the holds.
 	wrongHeldSums []string
+	// log has the question log by id, and wrongLogSums the figures that it does not add up to.
+	log          map[string]*pb.Question
+	wrongLogSums []string
 	// usedByAll is what the caps are measured against, in the month of the end.
 	// figuresOfAll sums that month's figures.
 	usedByAll, figuresOfAll use
 	// capRaises counts the times that the cap was used up.
 	capRaises int64
 	// Each of these is nil in the other forms.
+	*alertsOutcome
 	*plansOutcome
 	*noisyOutcome
 }
@@ -51,6 +55,13 @@ func soak(ctx context.Context, o options) (_ *outcome, err error) {
 	defer provider.Close()
 	d := &deployment{}
 	defer func() { err = errors.Join(err, d.close()) }()
+	var alerts *alertsOutcome
+	if o.kills() {
+		alerts = &alertsOutcome{delivered: map[alertKey][]string{}}
+		webhook := httptest.NewServer(alerts)
+		defer webhook.Close()
+		d.webhookURL = webhook.URL
+	}
 	if err := d.start(ctx, o, provider.URL); err != nil {
 		return nil, err
 	}
@@ -60,21 +71,27 @@ func soak(ctx context.Context, o options) (_ *outcome, err error) {
 		return nil, err
 	}
 
-	result, began, beganOnClock := &outcome{options: o, people: l.people}, time.Now(), d.clock.Now()
-	stop := l.start(ctx)
+	result, began, beganOnClock := &outcome{options: o, people: l.people, alertsOutcome: alerts}, time.Now(), d.clock.Now()
+	stop, stopRecording := l.start(ctx), func() error { return nil }
+	if o.chaos && !o.capped {
+		stopRecording = alerts.startRecording(ctx, l)
+	}
 	if o.kills() {
 		result.events, err = injectFaults(ctx, d, l)
 	}
 	if err == nil {
 		err = l.awaitAsked(ctx, max(o.questions, l.atLeast))
 	}
-	if err = errors.Join(err, stop()); err != nil {
+	if err = errors.Join(err, stop(), stopRecording()); err != nil {
 		return nil, err
 	}
 	result.took = time.Since(began)
 
 	if err = result.readStipend(ctx, d, beganOnClock); err == nil && o.plans {
 		result.plansOutcome, err = readPlans(ctx, d, l.people)
+	}
+	if err == nil && alerts != nil {
+		err = alerts.await(ctx, d)
 	}
 	provider.Close()
 	result.questions, result.capRaises = ledger.questions, ledger.cap.raises()
@@ -94,13 +111,13 @@ func (o *outcome) readStipend(ctx context.Context, d *deployment, began time.Tim
 		return err
 	}
 	o.loggedErrors = d.loggedErrors()
-	return errors.Join(o.readFigures(ctx, d, began), o.readHolds(ctx, d), o.readUseOfAll(ctx, d))
+	return errors.Join(o.readFigures(ctx, d, began), o.readLog(ctx, d, began), o.readHolds(ctx, d), o.readUseOfAll(ctx, d))
 }
 
 func (o *outcome) readFigures(ctx context.Context, d *deployment, began time.Time) error {
 	o.figures = map[row]tally{}
 	operator := pb.NewAssistantOperatorClient(d.replica(0).conn)
-	for _, month := range slices.Compact([]string{began.UTC().Format(monthly), d.clock.Now().UTC().Format(monthly)}) {
+	for _, month := range d.monthsSince(began) {
 		o.figuresOfAll = use{}
 		for req := (&pb.ListFiguresRequest{Month: month, PageSize: 1000}); ; {
 			page, err := operator.ListFigures(rig.Bearing(ctx, rig.OperatorToken()), req)
@@ -121,6 +138,29 @@ func (o *outcome) readFigures(ctx context.Context, d *deployment, began time.Tim
 		}
 	}
 	return nil
+}
+
+func (d *deployment) monthsSince(began time.Time) []string {
+	return slices.Compact([]string{began.UTC().Format(monthly), d.clock.Now().UTC().Format(monthly)})
+}
+
+func (o *outcome) readLog(ctx context.Context, d *deployment, began time.Time) (err error) {
+	o.log = map[string]*pb.Question{}
+	operator := pb.NewAssistantOperatorClient(d.replica(0).conn)
+	for _, month := range d.monthsSince(began) {
+		for req, more := (&pb.ListQuestionsRequest{Month: month, PageSize: 1000}), true; more; more = req.GetPageToken() != "" {
+			page, err := operator.ListQuestions(rig.Bearing(ctx, rig.OperatorToken()), req)
+			if err != nil {
+				return fmt.Errorf("reading the log: %w", err)
+			}
+			for _, q := range page.GetQuestions() {
+				o.log[q.GetId()] = q
+			}
+			req.PageToken = page.GetNextPageToken()
+		}
+	}
+	o.wrongLogSums, err = d.primary.WrongLogSums(ctx, rig.Database)
+	return err
 }
 
 func (o *outcome) readUseOfAll(ctx context.Context, d *deployment) error {

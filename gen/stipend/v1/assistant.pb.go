@@ -962,7 +962,15 @@ type AskRequest struct {
 	// A name from ListModes. Its prompt goes before `system`, and the service runs
 	// its tools and asks the model again, until the model answers or calls one of
 	// the app's own. Each of those model calls is checked and counted.
-	Mode          string `protobuf:"bytes,7,opt,name=mode,proto3" json:"mode,omitempty"`
+	Mode string `protobuf:"bytes,7,opt,name=mode,proto3" json:"mode,omitempty"`
+	// The app's name for the feature that asks, for the question log: at most 64
+	// letters, digits and _ . : / -, starting with a letter or a digit. Past a
+	// person's first 32 labels of a month, further ones are logged as "(other)".
+	Label string `protobuf:"bytes,8,opt,name=label,proto3" json:"label,omitempty"`
+	// The app's own id for this question, such as a UUID, of at most 255 bytes. A
+	// repeat is neither sent nor charged, and gets ALREADY_ASKED. One for which
+	// nothing was counted may be asked again.
+	RequestId     string `protobuf:"bytes,9,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1042,6 +1050,20 @@ func (x *AskRequest) GetEffort() Effort {
 func (x *AskRequest) GetMode() string {
 	if x != nil {
 		return x.Mode
+	}
+	return ""
+}
+
+func (x *AskRequest) GetLabel() string {
+	if x != nil {
+		return x.Label
+	}
+	return ""
+}
+
+func (x *AskRequest) GetRequestId() string {
+	if x != nil {
+		return x.RequestId
 	}
 	return ""
 }
@@ -1826,6 +1848,87 @@ func (x *ListModesResponse) GetModes() []*Mode {
 	return nil
 }
 
+type ExportOwnDataRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ExportOwnDataRequest) Reset() {
+	*x = ExportOwnDataRequest{}
+	mi := &file_stipend_v1_assistant_proto_msgTypes[23]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ExportOwnDataRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ExportOwnDataRequest) ProtoMessage() {}
+
+func (x *ExportOwnDataRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_stipend_v1_assistant_proto_msgTypes[23]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ExportOwnDataRequest.ProtoReflect.Descriptor instead.
+func (*ExportOwnDataRequest) Descriptor() ([]byte, []int) {
+	return file_stipend_v1_assistant_proto_rawDescGZIP(), []int{23}
+}
+
+type ExportOwnDataResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The next piece of the document, of at most 1 MiB.
+	Json          string `protobuf:"bytes,1,opt,name=json,proto3" json:"json,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ExportOwnDataResponse) Reset() {
+	*x = ExportOwnDataResponse{}
+	mi := &file_stipend_v1_assistant_proto_msgTypes[24]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ExportOwnDataResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ExportOwnDataResponse) ProtoMessage() {}
+
+func (x *ExportOwnDataResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_stipend_v1_assistant_proto_msgTypes[24]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ExportOwnDataResponse.ProtoReflect.Descriptor instead.
+func (*ExportOwnDataResponse) Descriptor() ([]byte, []int) {
+	return file_stipend_v1_assistant_proto_rawDescGZIP(), []int{24}
+}
+
+func (x *ExportOwnDataResponse) GetJson() string {
+	if x != nil {
+		return x.Json
+	}
+	return ""
+}
+
 var File_stipend_v1_assistant_proto protoreflect.FileDescriptor
 
 const file_stipend_v1_assistant_proto_rawDesc = "" +
@@ -1916,7 +2019,7 @@ const file_stipend_v1_assistant_proto_rawDesc = "" +
 	"\tagreed_at\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\bagreedAt\"%\n" +
 	"\x0fWithdrawRequest\x12\x12\n" +
 	"\x04host\x18\x01 \x01(\tR\x04host\"\x12\n" +
-	"\x10WithdrawResponse\"\xa2\x02\n" +
+	"\x10WithdrawResponse\"\xd7\x02\n" +
 	"\n" +
 	"AskRequest\x12\x1c\n" +
 	"\tassistant\x18\x01 \x01(\tR\tassistant\x12\x16\n" +
@@ -1925,7 +2028,10 @@ const file_stipend_v1_assistant_proto_rawDesc = "" +
 	"\x05tools\x18\x04 \x03(\v2\x10.stipend.v1.ToolR\x05tools\x12/\n" +
 	"\x11max_output_tokens\x18\x05 \x01(\x05H\x00R\x0fmaxOutputTokens\x88\x01\x01\x12*\n" +
 	"\x06effort\x18\x06 \x01(\x0e2\x12.stipend.v1.EffortR\x06effort\x12\x12\n" +
-	"\x04mode\x18\a \x01(\tR\x04modeB\x14\n" +
+	"\x04mode\x18\a \x01(\tR\x04mode\x12\x14\n" +
+	"\x05label\x18\b \x01(\tR\x05label\x12\x1d\n" +
+	"\n" +
+	"request_id\x18\t \x01(\tR\trequestIdB\x14\n" +
 	"\x12_max_output_tokens\"\xd1\x03\n" +
 	"\vAskResponse\x12/\n" +
 	"\astarted\x18\x01 \x01(\v2\x13.stipend.v1.StartedH\x00R\astarted\x122\n" +
@@ -1987,14 +2093,17 @@ const file_stipend_v1_assistant_proto_rawDesc = "" +
 	"\afigures\x18\x01 \x03(\v2\x13.stipend.v1.FiguresR\afigures\"\x12\n" +
 	"\x10ListModesRequest\";\n" +
 	"\x11ListModesResponse\x12&\n" +
-	"\x05modes\x18\x01 \x03(\v2\x10.stipend.v1.ModeR\x05modes*w\n" +
+	"\x05modes\x18\x01 \x03(\v2\x10.stipend.v1.ModeR\x05modes\"\x16\n" +
+	"\x14ExportOwnDataRequest\"+\n" +
+	"\x15ExportOwnDataResponse\x12\x12\n" +
+	"\x04json\x18\x01 \x01(\tR\x04json*w\n" +
 	"\x04Stop\x12\x14\n" +
 	"\x10STOP_UNSPECIFIED\x10\x00\x12\f\n" +
 	"\bSTOP_END\x10\x01\x12\x13\n" +
 	"\x0fSTOP_TOOL_CALLS\x10\x02\x12\x13\n" +
 	"\x0fSTOP_MAX_TOKENS\x10\x03\x12\x0f\n" +
 	"\vSTOP_BUDGET\x10\x04\x12\x10\n" +
-	"\fSTOP_REFUSAL\x10\x052\x87\x04\n" +
+	"\fSTOP_REFUSAL\x10\x052\xdf\x04\n" +
 	"\tAssistant\x12H\n" +
 	"\tGetBasics\x12\x1c.stipend.v1.GetBasicsRequest\x1a\x1d.stipend.v1.GetBasicsResponse\x12N\n" +
 	"\vListOffered\x12\x1e.stipend.v1.ListOfferedRequest\x1a\x1f.stipend.v1.ListOfferedResponse\x12<\n" +
@@ -2002,7 +2111,8 @@ const file_stipend_v1_assistant_proto_rawDesc = "" +
 	"\bWithdraw\x12\x1b.stipend.v1.WithdrawRequest\x1a\x1c.stipend.v1.WithdrawResponse\x128\n" +
 	"\x03Ask\x12\x16.stipend.v1.AskRequest\x1a\x17.stipend.v1.AskResponse0\x01\x12W\n" +
 	"\x0eListOwnFigures\x12!.stipend.v1.ListOwnFiguresRequest\x1a\".stipend.v1.ListOwnFiguresResponse\x12H\n" +
-	"\tListModes\x12\x1c.stipend.v1.ListModesRequest\x1a\x1d.stipend.v1.ListModesResponseBS\n" +
+	"\tListModes\x12\x1c.stipend.v1.ListModesRequest\x1a\x1d.stipend.v1.ListModesResponse\x12V\n" +
+	"\rExportOwnData\x12 .stipend.v1.ExportOwnDataRequest\x1a!.stipend.v1.ExportOwnDataResponse0\x01BS\n" +
 	"\n" +
 	"stipend.v1P\x01Z9github.com/stipend/stipend/gen/stipend/v1;stipendv1\xba\x02\aStipendb\x06proto3"
 
@@ -2019,7 +2129,7 @@ func file_stipend_v1_assistant_proto_rawDescGZIP() []byte {
 }
 
 var file_stipend_v1_assistant_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_stipend_v1_assistant_proto_msgTypes = make([]protoimpl.MessageInfo, 23)
+var file_stipend_v1_assistant_proto_msgTypes = make([]protoimpl.MessageInfo, 25)
 var file_stipend_v1_assistant_proto_goTypes = []any{
 	(Stop)(0),                      // 0: stipend.v1.Stop
 	(*GetBasicsRequest)(nil),       // 1: stipend.v1.GetBasicsRequest
@@ -2045,55 +2155,57 @@ var file_stipend_v1_assistant_proto_goTypes = []any{
 	(*ListOwnFiguresResponse)(nil), // 21: stipend.v1.ListOwnFiguresResponse
 	(*ListModesRequest)(nil),       // 22: stipend.v1.ListModesRequest
 	(*ListModesResponse)(nil),      // 23: stipend.v1.ListModesResponse
-	(*Limits)(nil),                 // 24: stipend.v1.Limits
-	(*Use)(nil),                    // 25: stipend.v1.Use
-	(*timestamppb.Timestamp)(nil),  // 26: google.protobuf.Timestamp
-	(*Balance)(nil),                // 27: stipend.v1.Balance
-	(Effort)(0),                    // 28: stipend.v1.Effort
-	(*Message)(nil),                // 29: stipend.v1.Message
-	(*Tool)(nil),                   // 30: stipend.v1.Tool
-	(*ToolCall)(nil),               // 31: stipend.v1.ToolCall
-	(*ToolOutcome)(nil),            // 32: stipend.v1.ToolOutcome
-	(*durationpb.Duration)(nil),    // 33: google.protobuf.Duration
-	(*Figures)(nil),                // 34: stipend.v1.Figures
-	(*Mode)(nil),                   // 35: stipend.v1.Mode
+	(*ExportOwnDataRequest)(nil),   // 24: stipend.v1.ExportOwnDataRequest
+	(*ExportOwnDataResponse)(nil),  // 25: stipend.v1.ExportOwnDataResponse
+	(*Limits)(nil),                 // 26: stipend.v1.Limits
+	(*Use)(nil),                    // 27: stipend.v1.Use
+	(*timestamppb.Timestamp)(nil),  // 28: google.protobuf.Timestamp
+	(*Balance)(nil),                // 29: stipend.v1.Balance
+	(Effort)(0),                    // 30: stipend.v1.Effort
+	(*Message)(nil),                // 31: stipend.v1.Message
+	(*Tool)(nil),                   // 32: stipend.v1.Tool
+	(*ToolCall)(nil),               // 33: stipend.v1.ToolCall
+	(*ToolOutcome)(nil),            // 34: stipend.v1.ToolOutcome
+	(*durationpb.Duration)(nil),    // 35: google.protobuf.Duration
+	(*Figures)(nil),                // 36: stipend.v1.Figures
+	(*Mode)(nil),                   // 37: stipend.v1.Mode
 }
 var file_stipend_v1_assistant_proto_depIdxs = []int32{
 	6,  // 0: stipend.v1.ListOfferedResponse.assistants:type_name -> stipend.v1.Offer
-	24, // 1: stipend.v1.ListOfferedResponse.budget:type_name -> stipend.v1.Limits
-	25, // 2: stipend.v1.ListOfferedResponse.used_today:type_name -> stipend.v1.Use
-	25, // 3: stipend.v1.ListOfferedResponse.used_this_month:type_name -> stipend.v1.Use
+	26, // 1: stipend.v1.ListOfferedResponse.budget:type_name -> stipend.v1.Limits
+	27, // 2: stipend.v1.ListOfferedResponse.used_today:type_name -> stipend.v1.Use
+	27, // 3: stipend.v1.ListOfferedResponse.used_this_month:type_name -> stipend.v1.Use
 	5,  // 4: stipend.v1.ListOfferedResponse.agreements:type_name -> stipend.v1.Agreement
-	25, // 5: stipend.v1.ListOfferedResponse.held:type_name -> stipend.v1.Use
-	26, // 6: stipend.v1.ListOfferedResponse.plan_until:type_name -> google.protobuf.Timestamp
-	27, // 7: stipend.v1.ListOfferedResponse.balances:type_name -> stipend.v1.Balance
-	26, // 8: stipend.v1.Agreement.agreed_at:type_name -> google.protobuf.Timestamp
-	26, // 9: stipend.v1.Offer.agreed_at:type_name -> google.protobuf.Timestamp
-	28, // 10: stipend.v1.Offer.effort:type_name -> stipend.v1.Effort
-	28, // 11: stipend.v1.Offer.efforts:type_name -> stipend.v1.Effort
+	27, // 5: stipend.v1.ListOfferedResponse.held:type_name -> stipend.v1.Use
+	28, // 6: stipend.v1.ListOfferedResponse.plan_until:type_name -> google.protobuf.Timestamp
+	29, // 7: stipend.v1.ListOfferedResponse.balances:type_name -> stipend.v1.Balance
+	28, // 8: stipend.v1.Agreement.agreed_at:type_name -> google.protobuf.Timestamp
+	28, // 9: stipend.v1.Offer.agreed_at:type_name -> google.protobuf.Timestamp
+	30, // 10: stipend.v1.Offer.effort:type_name -> stipend.v1.Effort
+	30, // 11: stipend.v1.Offer.efforts:type_name -> stipend.v1.Effort
 	7,  // 12: stipend.v1.Offer.size_limits:type_name -> stipend.v1.SizeLimits
-	26, // 13: stipend.v1.AgreeResponse.agreed_at:type_name -> google.protobuf.Timestamp
-	29, // 14: stipend.v1.AskRequest.messages:type_name -> stipend.v1.Message
-	30, // 15: stipend.v1.AskRequest.tools:type_name -> stipend.v1.Tool
-	28, // 16: stipend.v1.AskRequest.effort:type_name -> stipend.v1.Effort
+	28, // 13: stipend.v1.AgreeResponse.agreed_at:type_name -> google.protobuf.Timestamp
+	31, // 14: stipend.v1.AskRequest.messages:type_name -> stipend.v1.Message
+	32, // 15: stipend.v1.AskRequest.tools:type_name -> stipend.v1.Tool
+	30, // 16: stipend.v1.AskRequest.effort:type_name -> stipend.v1.Effort
 	16, // 17: stipend.v1.AskResponse.started:type_name -> stipend.v1.Started
 	14, // 18: stipend.v1.AskResponse.text_delta:type_name -> stipend.v1.Delta
 	14, // 19: stipend.v1.AskResponse.reasoning_delta:type_name -> stipend.v1.Delta
 	17, // 20: stipend.v1.AskResponse.finished:type_name -> stipend.v1.Finished
 	15, // 21: stipend.v1.AskResponse.heartbeat:type_name -> stipend.v1.Heartbeat
-	31, // 22: stipend.v1.AskResponse.tool_started:type_name -> stipend.v1.ToolCall
-	32, // 23: stipend.v1.AskResponse.tool_ended:type_name -> stipend.v1.ToolOutcome
+	33, // 22: stipend.v1.AskResponse.tool_started:type_name -> stipend.v1.ToolCall
+	34, // 23: stipend.v1.AskResponse.tool_ended:type_name -> stipend.v1.ToolOutcome
 	17, // 24: stipend.v1.AskResponse.unfinished:type_name -> stipend.v1.Finished
-	28, // 25: stipend.v1.Started.effort:type_name -> stipend.v1.Effort
-	29, // 26: stipend.v1.Finished.messages:type_name -> stipend.v1.Message
+	30, // 25: stipend.v1.Started.effort:type_name -> stipend.v1.Effort
+	31, // 26: stipend.v1.Finished.messages:type_name -> stipend.v1.Message
 	0,  // 27: stipend.v1.Finished.stop:type_name -> stipend.v1.Stop
 	18, // 28: stipend.v1.Finished.usage:type_name -> stipend.v1.Usage
 	19, // 29: stipend.v1.Finished.evidence:type_name -> stipend.v1.Evidence
-	25, // 30: stipend.v1.Finished.used_today:type_name -> stipend.v1.Use
-	25, // 31: stipend.v1.Finished.used_this_month:type_name -> stipend.v1.Use
-	33, // 32: stipend.v1.Evidence.latency:type_name -> google.protobuf.Duration
-	34, // 33: stipend.v1.ListOwnFiguresResponse.figures:type_name -> stipend.v1.Figures
-	35, // 34: stipend.v1.ListModesResponse.modes:type_name -> stipend.v1.Mode
+	27, // 30: stipend.v1.Finished.used_today:type_name -> stipend.v1.Use
+	27, // 31: stipend.v1.Finished.used_this_month:type_name -> stipend.v1.Use
+	35, // 32: stipend.v1.Evidence.latency:type_name -> google.protobuf.Duration
+	36, // 33: stipend.v1.ListOwnFiguresResponse.figures:type_name -> stipend.v1.Figures
+	37, // 34: stipend.v1.ListModesResponse.modes:type_name -> stipend.v1.Mode
 	1,  // 35: stipend.v1.Assistant.GetBasics:input_type -> stipend.v1.GetBasicsRequest
 	3,  // 36: stipend.v1.Assistant.ListOffered:input_type -> stipend.v1.ListOfferedRequest
 	8,  // 37: stipend.v1.Assistant.Agree:input_type -> stipend.v1.AgreeRequest
@@ -2101,15 +2213,17 @@ var file_stipend_v1_assistant_proto_depIdxs = []int32{
 	12, // 39: stipend.v1.Assistant.Ask:input_type -> stipend.v1.AskRequest
 	20, // 40: stipend.v1.Assistant.ListOwnFigures:input_type -> stipend.v1.ListOwnFiguresRequest
 	22, // 41: stipend.v1.Assistant.ListModes:input_type -> stipend.v1.ListModesRequest
-	2,  // 42: stipend.v1.Assistant.GetBasics:output_type -> stipend.v1.GetBasicsResponse
-	4,  // 43: stipend.v1.Assistant.ListOffered:output_type -> stipend.v1.ListOfferedResponse
-	9,  // 44: stipend.v1.Assistant.Agree:output_type -> stipend.v1.AgreeResponse
-	11, // 45: stipend.v1.Assistant.Withdraw:output_type -> stipend.v1.WithdrawResponse
-	13, // 46: stipend.v1.Assistant.Ask:output_type -> stipend.v1.AskResponse
-	21, // 47: stipend.v1.Assistant.ListOwnFigures:output_type -> stipend.v1.ListOwnFiguresResponse
-	23, // 48: stipend.v1.Assistant.ListModes:output_type -> stipend.v1.ListModesResponse
-	42, // [42:49] is the sub-list for method output_type
-	35, // [35:42] is the sub-list for method input_type
+	24, // 42: stipend.v1.Assistant.ExportOwnData:input_type -> stipend.v1.ExportOwnDataRequest
+	2,  // 43: stipend.v1.Assistant.GetBasics:output_type -> stipend.v1.GetBasicsResponse
+	4,  // 44: stipend.v1.Assistant.ListOffered:output_type -> stipend.v1.ListOfferedResponse
+	9,  // 45: stipend.v1.Assistant.Agree:output_type -> stipend.v1.AgreeResponse
+	11, // 46: stipend.v1.Assistant.Withdraw:output_type -> stipend.v1.WithdrawResponse
+	13, // 47: stipend.v1.Assistant.Ask:output_type -> stipend.v1.AskResponse
+	21, // 48: stipend.v1.Assistant.ListOwnFigures:output_type -> stipend.v1.ListOwnFiguresResponse
+	23, // 49: stipend.v1.Assistant.ListModes:output_type -> stipend.v1.ListModesResponse
+	25, // 50: stipend.v1.Assistant.ExportOwnData:output_type -> stipend.v1.ExportOwnDataResponse
+	43, // [43:51] is the sub-list for method output_type
+	35, // [35:43] is the sub-list for method input_type
 	35, // [35:35] is the sub-list for extension type_name
 	35, // [35:35] is the sub-list for extension extendee
 	0,  // [0:35] is the sub-list for field type_name
@@ -2145,7 +2259,7 @@ func file_stipend_v1_assistant_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_stipend_v1_assistant_proto_rawDesc), len(file_stipend_v1_assistant_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   23,
+			NumMessages:   25,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -26,6 +26,7 @@ const (
 	Assistant_Ask_FullMethodName            = "/stipend.v1.Assistant/Ask"
 	Assistant_ListOwnFigures_FullMethodName = "/stipend.v1.Assistant/ListOwnFigures"
 	Assistant_ListModes_FullMethodName      = "/stipend.v1.Assistant/ListModes"
+	Assistant_ExportOwnData_FullMethodName  = "/stipend.v1.Assistant/ExportOwnData"
 )
 
 // AssistantClient is the client API for Assistant service.
@@ -33,7 +34,9 @@ const (
 // For semantics around ctx use and closing/ending streaming RPCs, please refer to https://pkg.go.dev/google.golang.org/grpc/?tab=doc#ClientConn.NewStream.
 //
 // What a signed-in person's app calls, with the metadata
-// `authorization: Bearer <token>`. ErrorReason lists the refusals.
+// `authorization: Bearer <token>`. ErrorReason lists the refusals. A backend may
+// call Ask, ListOffered, ListOwnFigures and ListModes for a person, with its own
+// token and the metadata `stipend-on-behalf-of: <subject>`.
 type AssistantClient interface {
 	// What a sign-in screen may know. The only call that needs no token.
 	GetBasics(ctx context.Context, in *GetBasicsRequest, opts ...grpc.CallOption) (*GetBasicsResponse, error)
@@ -53,6 +56,9 @@ type AssistantClient interface {
 	ListOwnFigures(ctx context.Context, in *ListOwnFiguresRequest, opts ...grpc.CallOption) (*ListOwnFiguresResponse, error)
 	// The operator's presets that the person's plan allows, in their order.
 	ListModes(ctx context.Context, in *ListModesRequest, opts ...grpc.CallOption) (*ListModesResponse, error)
+	// All that is stored of the person, their conversations' text too, as one JSON
+	// document in pieces. It is whole only if the stream ends with OK. A block does not refuse it.
+	ExportOwnData(ctx context.Context, in *ExportOwnDataRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[ExportOwnDataResponse], error)
 }
 
 type assistantClient struct {
@@ -142,12 +148,33 @@ func (c *assistantClient) ListModes(ctx context.Context, in *ListModesRequest, o
 	return out, nil
 }
 
+func (c *assistantClient) ExportOwnData(ctx context.Context, in *ExportOwnDataRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[ExportOwnDataResponse], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &Assistant_ServiceDesc.Streams[1], Assistant_ExportOwnData_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[ExportOwnDataRequest, ExportOwnDataResponse]{ClientStream: stream}
+	if err := x.ClientStream.SendMsg(in); err != nil {
+		return nil, err
+	}
+	if err := x.ClientStream.CloseSend(); err != nil {
+		return nil, err
+	}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type Assistant_ExportOwnDataClient = grpc.ServerStreamingClient[ExportOwnDataResponse]
+
 // AssistantServer is the server API for Assistant service.
 // All implementations must embed UnimplementedAssistantServer
 // for forward compatibility.
 //
 // What a signed-in person's app calls, with the metadata
-// `authorization: Bearer <token>`. ErrorReason lists the refusals.
+// `authorization: Bearer <token>`. ErrorReason lists the refusals. A backend may
+// call Ask, ListOffered, ListOwnFigures and ListModes for a person, with its own
+// token and the metadata `stipend-on-behalf-of: <subject>`.
 type AssistantServer interface {
 	// What a sign-in screen may know. The only call that needs no token.
 	GetBasics(context.Context, *GetBasicsRequest) (*GetBasicsResponse, error)
@@ -167,6 +194,9 @@ type AssistantServer interface {
 	ListOwnFigures(context.Context, *ListOwnFiguresRequest) (*ListOwnFiguresResponse, error)
 	// The operator's presets that the person's plan allows, in their order.
 	ListModes(context.Context, *ListModesRequest) (*ListModesResponse, error)
+	// All that is stored of the person, their conversations' text too, as one JSON
+	// document in pieces. It is whole only if the stream ends with OK. A block does not refuse it.
+	ExportOwnData(*ExportOwnDataRequest, grpc.ServerStreamingServer[ExportOwnDataResponse]) error
 	mustEmbedUnimplementedAssistantServer()
 }
 
@@ -197,6 +227,9 @@ func (UnimplementedAssistantServer) ListOwnFigures(context.Context, *ListOwnFigu
 }
 func (UnimplementedAssistantServer) ListModes(context.Context, *ListModesRequest) (*ListModesResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ListModes not implemented")
+}
+func (UnimplementedAssistantServer) ExportOwnData(*ExportOwnDataRequest, grpc.ServerStreamingServer[ExportOwnDataResponse]) error {
+	return status.Error(codes.Unimplemented, "method ExportOwnData not implemented")
 }
 func (UnimplementedAssistantServer) mustEmbedUnimplementedAssistantServer() {}
 func (UnimplementedAssistantServer) testEmbeddedByValue()                   {}
@@ -338,6 +371,17 @@ func _Assistant_ListModes_Handler(srv interface{}, ctx context.Context, dec func
 	return interceptor(ctx, in, info, handler)
 }
 
+func _Assistant_ExportOwnData_Handler(srv interface{}, stream grpc.ServerStream) error {
+	m := new(ExportOwnDataRequest)
+	if err := stream.RecvMsg(m); err != nil {
+		return err
+	}
+	return srv.(AssistantServer).ExportOwnData(m, &grpc.GenericServerStream[ExportOwnDataRequest, ExportOwnDataResponse]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type Assistant_ExportOwnDataServer = grpc.ServerStreamingServer[ExportOwnDataResponse]
+
 // Assistant_ServiceDesc is the grpc.ServiceDesc for Assistant service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -374,6 +418,11 @@ var Assistant_ServiceDesc = grpc.ServiceDesc{
 		{
 			StreamName:    "Ask",
 			Handler:       _Assistant_Ask_Handler,
+			ServerStreams: true,
+		},
+		{
+			StreamName:    "ExportOwnData",
+			Handler:       _Assistant_ExportOwnData_Handler,
 			ServerStreams: true,
 		},
 	},

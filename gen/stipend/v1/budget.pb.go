@@ -163,12 +163,15 @@ type Balance struct {
 	// A field of Limits, or for the instance daily_cap_micros or monthly_cap_micros.
 	// A refusal's metadata has the same `scope` and `limit`.
 	Limit string `protobuf:"bytes,2,opt,name=limit,proto3" json:"limit,omitempty"`
-	// The limit, in millionths or tokens. Unset for a plan's shared budget and a cap.
+	// The limit, in millionths or tokens. A person is not told that of a plan's shared budget or a cap.
 	Amount *int64 `protobuf:"varint,3,opt,name=amount,proto3,oneof" json:"amount,omitempty"`
 	// The limit less what is used, and at least 0. Credit is not in it, and what
 	// is held for questions in flight is not taken off.
-	Left          int64                  `protobuf:"varint,4,opt,name=left,proto3" json:"left,omitempty"`
-	ResetsAt      *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=resets_at,json=resetsAt,proto3" json:"resets_at,omitempty"`
+	Left     int64                  `protobuf:"varint,4,opt,name=left,proto3" json:"left,omitempty"`
+	ResetsAt *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=resets_at,json=resetsAt,proto3" json:"resets_at,omitempty"`
+	// Only in GetPerson: what counts against the limit, and what is held of it.
+	Used          int64 `protobuf:"varint,6,opt,name=used,proto3" json:"used,omitempty"`
+	Held          int64 `protobuf:"varint,7,opt,name=held,proto3" json:"held,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -236,6 +239,20 @@ func (x *Balance) GetResetsAt() *timestamppb.Timestamp {
 		return x.ResetsAt
 	}
 	return nil
+}
+
+func (x *Balance) GetUsed() int64 {
+	if x != nil {
+		return x.Used
+	}
+	return 0
+}
+
+func (x *Balance) GetHeld() int64 {
+	if x != nil {
+		return x.Held
+	}
+	return 0
 }
 
 // One person's use of one assistant in one UTC month or day.
@@ -394,13 +411,15 @@ const file_stipend_v1_budget_proto_rawDesc = "" +
 	"\vcost_micros\x18\x01 \x01(\x03R\n" +
 	"costMicros\x12\x16\n" +
 	"\x06tokens\x18\x02 \x01(\x03R\x06tokens\x12#\n" +
-	"\rcredit_micros\x18\x03 \x01(\x03R\fcreditMicros\"\xaa\x01\n" +
+	"\rcredit_micros\x18\x03 \x01(\x03R\fcreditMicros\"\xd2\x01\n" +
 	"\aBalance\x12\x14\n" +
 	"\x05scope\x18\x01 \x01(\tR\x05scope\x12\x14\n" +
 	"\x05limit\x18\x02 \x01(\tR\x05limit\x12\x1b\n" +
 	"\x06amount\x18\x03 \x01(\x03H\x00R\x06amount\x88\x01\x01\x12\x12\n" +
 	"\x04left\x18\x04 \x01(\x03R\x04left\x127\n" +
-	"\tresets_at\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\bresetsAtB\t\n" +
+	"\tresets_at\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\bresetsAt\x12\x12\n" +
+	"\x04used\x18\x06 \x01(\x03R\x04used\x12\x12\n" +
+	"\x04held\x18\a \x01(\x03R\x04heldB\t\n" +
 	"\a_amount\"\xa3\x03\n" +
 	"\aFigures\x12\x18\n" +
 	"\aaccount\x18\x01 \x01(\tR\aaccount\x12\x16\n" +

@@ -1362,7 +1362,9 @@ type SendTurnRequest struct {
 	Message *Message `protobuf:"bytes,3,opt,name=message,proto3" json:"message,omitempty"`
 	Effort  Effort   `protobuf:"varint,4,opt,name=effort,proto3,enum=stipend.v1.Effort" json:"effort,omitempty"`
 	// Switches the conversation to another assistant.
-	Assistant     string `protobuf:"bytes,5,opt,name=assistant,proto3" json:"assistant,omitempty"`
+	Assistant string `protobuf:"bytes,5,opt,name=assistant,proto3" json:"assistant,omitempty"`
+	// As in AskRequest, for all of the turn's model calls.
+	Label         string `protobuf:"bytes,6,opt,name=label,proto3" json:"label,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1428,6 +1430,13 @@ func (x *SendTurnRequest) GetEffort() Effort {
 func (x *SendTurnRequest) GetAssistant() string {
 	if x != nil {
 		return x.Assistant
+	}
+	return ""
+}
+
+func (x *SendTurnRequest) GetLabel() string {
+	if x != nil {
+		return x.Label
 	}
 	return ""
 }
@@ -2054,14 +2063,15 @@ const file_stipend_v1_conversations_proto_rawDesc = "" +
 	"\fconversation\x18\x01 \x01(\v2\x18.stipend.v1.ConversationR\fconversation\"D\n" +
 	"\x19DeleteConversationRequest\x12'\n" +
 	"\x0fconversation_id\x18\x01 \x01(\tR\x0econversationId\"\x1c\n" +
-	"\x1aDeleteConversationResponse\"\xd2\x01\n" +
+	"\x1aDeleteConversationResponse\"\xe8\x01\n" +
 	"\x0fSendTurnRequest\x12'\n" +
 	"\x0fconversation_id\x18\x01 \x01(\tR\x0econversationId\x12\x1d\n" +
 	"\n" +
 	"request_id\x18\x02 \x01(\tR\trequestId\x12-\n" +
 	"\amessage\x18\x03 \x01(\v2\x13.stipend.v1.MessageR\amessage\x12*\n" +
 	"\x06effort\x18\x04 \x01(\x0e2\x12.stipend.v1.EffortR\x06effort\x12\x1c\n" +
-	"\tassistant\x18\x05 \x01(\tR\tassistant\"\x94\x01\n" +
+	"\tassistant\x18\x05 \x01(\tR\tassistant\x12\x14\n" +
+	"\x05label\x18\x06 \x01(\tR\x05label\"\x94\x01\n" +
 	"\x10SendTurnResponse\x12\x17\n" +
 	"\aturn_id\x18\x01 \x01(\tR\x06turnId\x12\x1c\n" +
 	"\tassistant\x18\x02 \x01(\tR\tassistant\x123\n" +

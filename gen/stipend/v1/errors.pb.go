@@ -114,6 +114,9 @@ const (
 	ErrorReason_ERROR_REASON_NOT_IN_PLAN ErrorReason = 33
 	// FAILED_PRECONDITION, with a BadRequest. The plan or group still has members.
 	ErrorReason_ERROR_REASON_IN_USE ErrorReason = 34
+	// ALREADY_EXISTS. The person has asked with this request_id. The metadata has that
+	// question's `question_id`, and its `state`: `in_flight` or `ended`.
+	ErrorReason_ERROR_REASON_ALREADY_ASKED ErrorReason = 35
 )
 
 // Enum value maps for ErrorReason.
@@ -154,6 +157,7 @@ var (
 		32: "ERROR_REASON_BLOCKED",
 		33: "ERROR_REASON_NOT_IN_PLAN",
 		34: "ERROR_REASON_IN_USE",
+		35: "ERROR_REASON_ALREADY_ASKED",
 	}
 	ErrorReason_value = map[string]int32{
 		"ERROR_REASON_UNSPECIFIED":          0,
@@ -191,6 +195,7 @@ var (
 		"ERROR_REASON_BLOCKED":              32,
 		"ERROR_REASON_NOT_IN_PLAN":          33,
 		"ERROR_REASON_IN_USE":               34,
+		"ERROR_REASON_ALREADY_ASKED":        35,
 	}
 )
 
@@ -226,7 +231,7 @@ var File_stipend_v1_errors_proto protoreflect.FileDescriptor
 const file_stipend_v1_errors_proto_rawDesc = "" +
 	"\n" +
 	"\x17stipend/v1/errors.proto\x12\n" +
-	"stipend.v1*\xe5\b\n" +
+	"stipend.v1*\x85\t\n" +
 	"\vErrorReason\x12\x1c\n" +
 	"\x18ERROR_REASON_UNSPECIFIED\x10\x00\x12\x1e\n" +
 	"\x1aERROR_REASON_INVALID_TOKEN\x10\x01\x12\x1e\n" +
@@ -263,7 +268,8 @@ const file_stipend_v1_errors_proto_rawDesc = "" +
 	"\x18ERROR_REASON_INTERRUPTED\x10\x1f\x12\x18\n" +
 	"\x14ERROR_REASON_BLOCKED\x10 \x12\x1c\n" +
 	"\x18ERROR_REASON_NOT_IN_PLAN\x10!\x12\x17\n" +
-	"\x13ERROR_REASON_IN_USE\x10\"BS\n" +
+	"\x13ERROR_REASON_IN_USE\x10\"\x12\x1e\n" +
+	"\x1aERROR_REASON_ALREADY_ASKED\x10#BS\n" +
 	"\n" +
 	"stipend.v1P\x01Z9github.com/stipend/stipend/gen/stipend/v1;stipendv1\xba\x02\aStipendb\x06proto3"
 

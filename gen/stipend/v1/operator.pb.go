@@ -775,6 +775,264 @@ func (x *ListPeopleResponse) GetNextPageToken() string {
 	return ""
 }
 
+type GetPersonRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Give one of these.
+	Subject       string `protobuf:"bytes,1,opt,name=subject,proto3" json:"subject,omitempty"`
+	Account       string `protobuf:"bytes,2,opt,name=account,proto3" json:"account,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetPersonRequest) Reset() {
+	*x = GetPersonRequest{}
+	mi := &file_stipend_v1_operator_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetPersonRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetPersonRequest) ProtoMessage() {}
+
+func (x *GetPersonRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_stipend_v1_operator_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetPersonRequest.ProtoReflect.Descriptor instead.
+func (*GetPersonRequest) Descriptor() ([]byte, []int) {
+	return file_stipend_v1_operator_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *GetPersonRequest) GetSubject() string {
+	if x != nil {
+		return x.Subject
+	}
+	return ""
+}
+
+func (x *GetPersonRequest) GetAccount() string {
+	if x != nil {
+		return x.Account
+	}
+	return ""
+}
+
+type GetPersonResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// With their plan, group, use, credit and block.
+	Person *Person `protobuf:"bytes,1,opt,name=person,proto3" json:"person,omitempty"`
+	// Every limit that applies to them.
+	Balances []*Balance `protobuf:"bytes,2,rep,name=balances,proto3" json:"balances,omitempty"`
+	// Oldest first.
+	Holds      []*Hold      `protobuf:"bytes,3,rep,name=holds,proto3" json:"holds,omitempty"`
+	Agreements []*Agreement `protobuf:"bytes,4,rep,name=agreements,proto3" json:"agreements,omitempty"`
+	// Their last 1,000, oldest first.
+	PastAgreements []*PastAgreement `protobuf:"bytes,5,rep,name=past_agreements,json=pastAgreements,proto3" json:"past_agreements,omitempty"`
+	// Of today and the six UTC days before, the latest first. Those of other
+	// replicas come within a few seconds.
+	Refusals []*Refusal `protobuf:"bytes,6,rep,name=refusals,proto3" json:"refusals,omitempty"`
+	// The operator has paused everyone's questions.
+	Paused        bool   `protobuf:"varint,7,opt,name=paused,proto3" json:"paused,omitempty"`
+	Currency      string `protobuf:"bytes,8,opt,name=currency,proto3" json:"currency,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetPersonResponse) Reset() {
+	*x = GetPersonResponse{}
+	mi := &file_stipend_v1_operator_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetPersonResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetPersonResponse) ProtoMessage() {}
+
+func (x *GetPersonResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_stipend_v1_operator_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetPersonResponse.ProtoReflect.Descriptor instead.
+func (*GetPersonResponse) Descriptor() ([]byte, []int) {
+	return file_stipend_v1_operator_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *GetPersonResponse) GetPerson() *Person {
+	if x != nil {
+		return x.Person
+	}
+	return nil
+}
+
+func (x *GetPersonResponse) GetBalances() []*Balance {
+	if x != nil {
+		return x.Balances
+	}
+	return nil
+}
+
+func (x *GetPersonResponse) GetHolds() []*Hold {
+	if x != nil {
+		return x.Holds
+	}
+	return nil
+}
+
+func (x *GetPersonResponse) GetAgreements() []*Agreement {
+	if x != nil {
+		return x.Agreements
+	}
+	return nil
+}
+
+func (x *GetPersonResponse) GetPastAgreements() []*PastAgreement {
+	if x != nil {
+		return x.PastAgreements
+	}
+	return nil
+}
+
+func (x *GetPersonResponse) GetRefusals() []*Refusal {
+	if x != nil {
+		return x.Refusals
+	}
+	return nil
+}
+
+func (x *GetPersonResponse) GetPaused() bool {
+	if x != nil {
+		return x.Paused
+	}
+	return false
+}
+
+func (x *GetPersonResponse) GetCurrency() string {
+	if x != nil {
+		return x.Currency
+	}
+	return ""
+}
+
+type ExportPersonRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Give one of these.
+	Subject       string `protobuf:"bytes,1,opt,name=subject,proto3" json:"subject,omitempty"`
+	Account       string `protobuf:"bytes,2,opt,name=account,proto3" json:"account,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ExportPersonRequest) Reset() {
+	*x = ExportPersonRequest{}
+	mi := &file_stipend_v1_operator_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ExportPersonRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ExportPersonRequest) ProtoMessage() {}
+
+func (x *ExportPersonRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_stipend_v1_operator_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ExportPersonRequest.ProtoReflect.Descriptor instead.
+func (*ExportPersonRequest) Descriptor() ([]byte, []int) {
+	return file_stipend_v1_operator_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *ExportPersonRequest) GetSubject() string {
+	if x != nil {
+		return x.Subject
+	}
+	return ""
+}
+
+func (x *ExportPersonRequest) GetAccount() string {
+	if x != nil {
+		return x.Account
+	}
+	return ""
+}
+
+type ExportPersonResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The next piece of the document, of at most 1 MiB.
+	Json          string `protobuf:"bytes,1,opt,name=json,proto3" json:"json,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ExportPersonResponse) Reset() {
+	*x = ExportPersonResponse{}
+	mi := &file_stipend_v1_operator_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ExportPersonResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ExportPersonResponse) ProtoMessage() {}
+
+func (x *ExportPersonResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_stipend_v1_operator_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ExportPersonResponse.ProtoReflect.Descriptor instead.
+func (*ExportPersonResponse) Descriptor() ([]byte, []int) {
+	return file_stipend_v1_operator_proto_rawDescGZIP(), []int{13}
+}
+
+func (x *ExportPersonResponse) GetJson() string {
+	if x != nil {
+		return x.Json
+	}
+	return ""
+}
+
 type DeletePersonRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Give one of these.
@@ -786,7 +1044,7 @@ type DeletePersonRequest struct {
 
 func (x *DeletePersonRequest) Reset() {
 	*x = DeletePersonRequest{}
-	mi := &file_stipend_v1_operator_proto_msgTypes[10]
+	mi := &file_stipend_v1_operator_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -798,7 +1056,7 @@ func (x *DeletePersonRequest) String() string {
 func (*DeletePersonRequest) ProtoMessage() {}
 
 func (x *DeletePersonRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_stipend_v1_operator_proto_msgTypes[10]
+	mi := &file_stipend_v1_operator_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -811,7 +1069,7 @@ func (x *DeletePersonRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeletePersonRequest.ProtoReflect.Descriptor instead.
 func (*DeletePersonRequest) Descriptor() ([]byte, []int) {
-	return file_stipend_v1_operator_proto_rawDescGZIP(), []int{10}
+	return file_stipend_v1_operator_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *DeletePersonRequest) GetAccount() string {
@@ -836,7 +1094,7 @@ type DeletePersonResponse struct {
 
 func (x *DeletePersonResponse) Reset() {
 	*x = DeletePersonResponse{}
-	mi := &file_stipend_v1_operator_proto_msgTypes[11]
+	mi := &file_stipend_v1_operator_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -848,7 +1106,7 @@ func (x *DeletePersonResponse) String() string {
 func (*DeletePersonResponse) ProtoMessage() {}
 
 func (x *DeletePersonResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_stipend_v1_operator_proto_msgTypes[11]
+	mi := &file_stipend_v1_operator_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -861,7 +1119,7 @@ func (x *DeletePersonResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeletePersonResponse.ProtoReflect.Descriptor instead.
 func (*DeletePersonResponse) Descriptor() ([]byte, []int) {
-	return file_stipend_v1_operator_proto_rawDescGZIP(), []int{11}
+	return file_stipend_v1_operator_proto_rawDescGZIP(), []int{15}
 }
 
 type GrantRequest struct {
@@ -887,7 +1145,7 @@ type GrantRequest struct {
 
 func (x *GrantRequest) Reset() {
 	*x = GrantRequest{}
-	mi := &file_stipend_v1_operator_proto_msgTypes[12]
+	mi := &file_stipend_v1_operator_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -899,7 +1157,7 @@ func (x *GrantRequest) String() string {
 func (*GrantRequest) ProtoMessage() {}
 
 func (x *GrantRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_stipend_v1_operator_proto_msgTypes[12]
+	mi := &file_stipend_v1_operator_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -912,7 +1170,7 @@ func (x *GrantRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GrantRequest.ProtoReflect.Descriptor instead.
 func (*GrantRequest) Descriptor() ([]byte, []int) {
-	return file_stipend_v1_operator_proto_rawDescGZIP(), []int{12}
+	return file_stipend_v1_operator_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *GrantRequest) GetAccounts() []string {
@@ -972,7 +1230,7 @@ type GrantResponse struct {
 
 func (x *GrantResponse) Reset() {
 	*x = GrantResponse{}
-	mi := &file_stipend_v1_operator_proto_msgTypes[13]
+	mi := &file_stipend_v1_operator_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -984,7 +1242,7 @@ func (x *GrantResponse) String() string {
 func (*GrantResponse) ProtoMessage() {}
 
 func (x *GrantResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_stipend_v1_operator_proto_msgTypes[13]
+	mi := &file_stipend_v1_operator_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -997,7 +1255,7 @@ func (x *GrantResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GrantResponse.ProtoReflect.Descriptor instead.
 func (*GrantResponse) Descriptor() ([]byte, []int) {
-	return file_stipend_v1_operator_proto_rawDescGZIP(), []int{13}
+	return file_stipend_v1_operator_proto_rawDescGZIP(), []int{17}
 }
 
 type ChangeRequest struct {
@@ -1017,7 +1275,7 @@ type ChangeRequest struct {
 
 func (x *ChangeRequest) Reset() {
 	*x = ChangeRequest{}
-	mi := &file_stipend_v1_operator_proto_msgTypes[14]
+	mi := &file_stipend_v1_operator_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1029,7 +1287,7 @@ func (x *ChangeRequest) String() string {
 func (*ChangeRequest) ProtoMessage() {}
 
 func (x *ChangeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_stipend_v1_operator_proto_msgTypes[14]
+	mi := &file_stipend_v1_operator_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1042,7 +1300,7 @@ func (x *ChangeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ChangeRequest.ProtoReflect.Descriptor instead.
 func (*ChangeRequest) Descriptor() ([]byte, []int) {
-	return file_stipend_v1_operator_proto_rawDescGZIP(), []int{14}
+	return file_stipend_v1_operator_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *ChangeRequest) GetAccount() string {
@@ -1088,7 +1346,7 @@ type ChangeResponse struct {
 
 func (x *ChangeResponse) Reset() {
 	*x = ChangeResponse{}
-	mi := &file_stipend_v1_operator_proto_msgTypes[15]
+	mi := &file_stipend_v1_operator_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1100,7 +1358,7 @@ func (x *ChangeResponse) String() string {
 func (*ChangeResponse) ProtoMessage() {}
 
 func (x *ChangeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_stipend_v1_operator_proto_msgTypes[15]
+	mi := &file_stipend_v1_operator_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1113,7 +1371,7 @@ func (x *ChangeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ChangeResponse.ProtoReflect.Descriptor instead.
 func (*ChangeResponse) Descriptor() ([]byte, []int) {
-	return file_stipend_v1_operator_proto_rawDescGZIP(), []int{15}
+	return file_stipend_v1_operator_proto_rawDescGZIP(), []int{19}
 }
 
 type RevokeRequest struct {
@@ -1127,7 +1385,7 @@ type RevokeRequest struct {
 
 func (x *RevokeRequest) Reset() {
 	*x = RevokeRequest{}
-	mi := &file_stipend_v1_operator_proto_msgTypes[16]
+	mi := &file_stipend_v1_operator_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1139,7 +1397,7 @@ func (x *RevokeRequest) String() string {
 func (*RevokeRequest) ProtoMessage() {}
 
 func (x *RevokeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_stipend_v1_operator_proto_msgTypes[16]
+	mi := &file_stipend_v1_operator_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1152,7 +1410,7 @@ func (x *RevokeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RevokeRequest.ProtoReflect.Descriptor instead.
 func (*RevokeRequest) Descriptor() ([]byte, []int) {
-	return file_stipend_v1_operator_proto_rawDescGZIP(), []int{16}
+	return file_stipend_v1_operator_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *RevokeRequest) GetAccount() string {
@@ -1181,7 +1439,7 @@ type RevokeResponse struct {
 
 func (x *RevokeResponse) Reset() {
 	*x = RevokeResponse{}
-	mi := &file_stipend_v1_operator_proto_msgTypes[17]
+	mi := &file_stipend_v1_operator_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1193,7 +1451,7 @@ func (x *RevokeResponse) String() string {
 func (*RevokeResponse) ProtoMessage() {}
 
 func (x *RevokeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_stipend_v1_operator_proto_msgTypes[17]
+	mi := &file_stipend_v1_operator_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1206,7 +1464,7 @@ func (x *RevokeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RevokeResponse.ProtoReflect.Descriptor instead.
 func (*RevokeResponse) Descriptor() ([]byte, []int) {
-	return file_stipend_v1_operator_proto_rawDescGZIP(), []int{17}
+	return file_stipend_v1_operator_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *RevokeResponse) GetPlan() string {
@@ -1232,7 +1490,7 @@ type BlockPersonRequest struct {
 
 func (x *BlockPersonRequest) Reset() {
 	*x = BlockPersonRequest{}
-	mi := &file_stipend_v1_operator_proto_msgTypes[18]
+	mi := &file_stipend_v1_operator_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1244,7 +1502,7 @@ func (x *BlockPersonRequest) String() string {
 func (*BlockPersonRequest) ProtoMessage() {}
 
 func (x *BlockPersonRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_stipend_v1_operator_proto_msgTypes[18]
+	mi := &file_stipend_v1_operator_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1257,7 +1515,7 @@ func (x *BlockPersonRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BlockPersonRequest.ProtoReflect.Descriptor instead.
 func (*BlockPersonRequest) Descriptor() ([]byte, []int) {
-	return file_stipend_v1_operator_proto_rawDescGZIP(), []int{18}
+	return file_stipend_v1_operator_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *BlockPersonRequest) GetSubject() string {
@@ -1277,7 +1535,7 @@ type BlockPersonResponse struct {
 
 func (x *BlockPersonResponse) Reset() {
 	*x = BlockPersonResponse{}
-	mi := &file_stipend_v1_operator_proto_msgTypes[19]
+	mi := &file_stipend_v1_operator_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1289,7 +1547,7 @@ func (x *BlockPersonResponse) String() string {
 func (*BlockPersonResponse) ProtoMessage() {}
 
 func (x *BlockPersonResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_stipend_v1_operator_proto_msgTypes[19]
+	mi := &file_stipend_v1_operator_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1302,7 +1560,7 @@ func (x *BlockPersonResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BlockPersonResponse.ProtoReflect.Descriptor instead.
 func (*BlockPersonResponse) Descriptor() ([]byte, []int) {
-	return file_stipend_v1_operator_proto_rawDescGZIP(), []int{19}
+	return file_stipend_v1_operator_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *BlockPersonResponse) GetKnown() bool {
@@ -1321,7 +1579,7 @@ type UnblockPersonRequest struct {
 
 func (x *UnblockPersonRequest) Reset() {
 	*x = UnblockPersonRequest{}
-	mi := &file_stipend_v1_operator_proto_msgTypes[20]
+	mi := &file_stipend_v1_operator_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1333,7 +1591,7 @@ func (x *UnblockPersonRequest) String() string {
 func (*UnblockPersonRequest) ProtoMessage() {}
 
 func (x *UnblockPersonRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_stipend_v1_operator_proto_msgTypes[20]
+	mi := &file_stipend_v1_operator_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1346,7 +1604,7 @@ func (x *UnblockPersonRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UnblockPersonRequest.ProtoReflect.Descriptor instead.
 func (*UnblockPersonRequest) Descriptor() ([]byte, []int) {
-	return file_stipend_v1_operator_proto_rawDescGZIP(), []int{20}
+	return file_stipend_v1_operator_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *UnblockPersonRequest) GetSubject() string {
@@ -1366,7 +1624,7 @@ type UnblockPersonResponse struct {
 
 func (x *UnblockPersonResponse) Reset() {
 	*x = UnblockPersonResponse{}
-	mi := &file_stipend_v1_operator_proto_msgTypes[21]
+	mi := &file_stipend_v1_operator_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1378,7 +1636,7 @@ func (x *UnblockPersonResponse) String() string {
 func (*UnblockPersonResponse) ProtoMessage() {}
 
 func (x *UnblockPersonResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_stipend_v1_operator_proto_msgTypes[21]
+	mi := &file_stipend_v1_operator_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1391,7 +1649,7 @@ func (x *UnblockPersonResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UnblockPersonResponse.ProtoReflect.Descriptor instead.
 func (*UnblockPersonResponse) Descriptor() ([]byte, []int) {
-	return file_stipend_v1_operator_proto_rawDescGZIP(), []int{21}
+	return file_stipend_v1_operator_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *UnblockPersonResponse) GetWasBlocked() bool {
@@ -1421,7 +1679,7 @@ type ListFiguresRequest struct {
 
 func (x *ListFiguresRequest) Reset() {
 	*x = ListFiguresRequest{}
-	mi := &file_stipend_v1_operator_proto_msgTypes[22]
+	mi := &file_stipend_v1_operator_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1433,7 +1691,7 @@ func (x *ListFiguresRequest) String() string {
 func (*ListFiguresRequest) ProtoMessage() {}
 
 func (x *ListFiguresRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_stipend_v1_operator_proto_msgTypes[22]
+	mi := &file_stipend_v1_operator_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1446,7 +1704,7 @@ func (x *ListFiguresRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListFiguresRequest.ProtoReflect.Descriptor instead.
 func (*ListFiguresRequest) Descriptor() ([]byte, []int) {
-	return file_stipend_v1_operator_proto_rawDescGZIP(), []int{22}
+	return file_stipend_v1_operator_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *ListFiguresRequest) GetMonth() string {
@@ -1512,7 +1770,7 @@ type ListFiguresResponse struct {
 
 func (x *ListFiguresResponse) Reset() {
 	*x = ListFiguresResponse{}
-	mi := &file_stipend_v1_operator_proto_msgTypes[23]
+	mi := &file_stipend_v1_operator_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1524,7 +1782,7 @@ func (x *ListFiguresResponse) String() string {
 func (*ListFiguresResponse) ProtoMessage() {}
 
 func (x *ListFiguresResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_stipend_v1_operator_proto_msgTypes[23]
+	mi := &file_stipend_v1_operator_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1537,7 +1795,7 @@ func (x *ListFiguresResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListFiguresResponse.ProtoReflect.Descriptor instead.
 func (*ListFiguresResponse) Descriptor() ([]byte, []int) {
-	return file_stipend_v1_operator_proto_rawDescGZIP(), []int{23}
+	return file_stipend_v1_operator_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *ListFiguresResponse) GetFigures() []*Figures {
@@ -1576,7 +1834,7 @@ type ForgetOldFiguresRequest struct {
 
 func (x *ForgetOldFiguresRequest) Reset() {
 	*x = ForgetOldFiguresRequest{}
-	mi := &file_stipend_v1_operator_proto_msgTypes[24]
+	mi := &file_stipend_v1_operator_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1588,7 +1846,7 @@ func (x *ForgetOldFiguresRequest) String() string {
 func (*ForgetOldFiguresRequest) ProtoMessage() {}
 
 func (x *ForgetOldFiguresRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_stipend_v1_operator_proto_msgTypes[24]
+	mi := &file_stipend_v1_operator_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1601,7 +1859,7 @@ func (x *ForgetOldFiguresRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ForgetOldFiguresRequest.ProtoReflect.Descriptor instead.
 func (*ForgetOldFiguresRequest) Descriptor() ([]byte, []int) {
-	return file_stipend_v1_operator_proto_rawDescGZIP(), []int{24}
+	return file_stipend_v1_operator_proto_rawDescGZIP(), []int{28}
 }
 
 type ForgetOldFiguresResponse struct {
@@ -1616,7 +1874,7 @@ type ForgetOldFiguresResponse struct {
 
 func (x *ForgetOldFiguresResponse) Reset() {
 	*x = ForgetOldFiguresResponse{}
-	mi := &file_stipend_v1_operator_proto_msgTypes[25]
+	mi := &file_stipend_v1_operator_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1628,7 +1886,7 @@ func (x *ForgetOldFiguresResponse) String() string {
 func (*ForgetOldFiguresResponse) ProtoMessage() {}
 
 func (x *ForgetOldFiguresResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_stipend_v1_operator_proto_msgTypes[25]
+	mi := &file_stipend_v1_operator_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1641,7 +1899,7 @@ func (x *ForgetOldFiguresResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ForgetOldFiguresResponse.ProtoReflect.Descriptor instead.
 func (*ForgetOldFiguresResponse) Descriptor() ([]byte, []int) {
-	return file_stipend_v1_operator_proto_rawDescGZIP(), []int{25}
+	return file_stipend_v1_operator_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *ForgetOldFiguresResponse) GetForgotten() int64 {
@@ -1666,7 +1924,7 @@ type GetPolicyRequest struct {
 
 func (x *GetPolicyRequest) Reset() {
 	*x = GetPolicyRequest{}
-	mi := &file_stipend_v1_operator_proto_msgTypes[26]
+	mi := &file_stipend_v1_operator_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1678,7 +1936,7 @@ func (x *GetPolicyRequest) String() string {
 func (*GetPolicyRequest) ProtoMessage() {}
 
 func (x *GetPolicyRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_stipend_v1_operator_proto_msgTypes[26]
+	mi := &file_stipend_v1_operator_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1691,7 +1949,7 @@ func (x *GetPolicyRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetPolicyRequest.ProtoReflect.Descriptor instead.
 func (*GetPolicyRequest) Descriptor() ([]byte, []int) {
-	return file_stipend_v1_operator_proto_rawDescGZIP(), []int{26}
+	return file_stipend_v1_operator_proto_rawDescGZIP(), []int{30}
 }
 
 type GetPolicyResponse struct {
@@ -1707,7 +1965,7 @@ type GetPolicyResponse struct {
 
 func (x *GetPolicyResponse) Reset() {
 	*x = GetPolicyResponse{}
-	mi := &file_stipend_v1_operator_proto_msgTypes[27]
+	mi := &file_stipend_v1_operator_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1719,7 +1977,7 @@ func (x *GetPolicyResponse) String() string {
 func (*GetPolicyResponse) ProtoMessage() {}
 
 func (x *GetPolicyResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_stipend_v1_operator_proto_msgTypes[27]
+	mi := &file_stipend_v1_operator_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1732,7 +1990,7 @@ func (x *GetPolicyResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetPolicyResponse.ProtoReflect.Descriptor instead.
 func (*GetPolicyResponse) Descriptor() ([]byte, []int) {
-	return file_stipend_v1_operator_proto_rawDescGZIP(), []int{27}
+	return file_stipend_v1_operator_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *GetPolicyResponse) GetPolicy() *Policy {
@@ -1776,7 +2034,7 @@ type SetPolicyRequest struct {
 
 func (x *SetPolicyRequest) Reset() {
 	*x = SetPolicyRequest{}
-	mi := &file_stipend_v1_operator_proto_msgTypes[28]
+	mi := &file_stipend_v1_operator_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1788,7 +2046,7 @@ func (x *SetPolicyRequest) String() string {
 func (*SetPolicyRequest) ProtoMessage() {}
 
 func (x *SetPolicyRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_stipend_v1_operator_proto_msgTypes[28]
+	mi := &file_stipend_v1_operator_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1801,7 +2059,7 @@ func (x *SetPolicyRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetPolicyRequest.ProtoReflect.Descriptor instead.
 func (*SetPolicyRequest) Descriptor() ([]byte, []int) {
-	return file_stipend_v1_operator_proto_rawDescGZIP(), []int{28}
+	return file_stipend_v1_operator_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *SetPolicyRequest) GetPolicy() *Policy {
@@ -1828,7 +2086,7 @@ type SetPolicyResponse struct {
 
 func (x *SetPolicyResponse) Reset() {
 	*x = SetPolicyResponse{}
-	mi := &file_stipend_v1_operator_proto_msgTypes[29]
+	mi := &file_stipend_v1_operator_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1840,7 +2098,7 @@ func (x *SetPolicyResponse) String() string {
 func (*SetPolicyResponse) ProtoMessage() {}
 
 func (x *SetPolicyResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_stipend_v1_operator_proto_msgTypes[29]
+	mi := &file_stipend_v1_operator_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1853,7 +2111,7 @@ func (x *SetPolicyResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetPolicyResponse.ProtoReflect.Descriptor instead.
 func (*SetPolicyResponse) Descriptor() ([]byte, []int) {
-	return file_stipend_v1_operator_proto_rawDescGZIP(), []int{29}
+	return file_stipend_v1_operator_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *SetPolicyResponse) GetPolicy() *Policy {
@@ -1873,7 +2131,7 @@ type GetOverviewRequest struct {
 
 func (x *GetOverviewRequest) Reset() {
 	*x = GetOverviewRequest{}
-	mi := &file_stipend_v1_operator_proto_msgTypes[30]
+	mi := &file_stipend_v1_operator_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1885,7 +2143,7 @@ func (x *GetOverviewRequest) String() string {
 func (*GetOverviewRequest) ProtoMessage() {}
 
 func (x *GetOverviewRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_stipend_v1_operator_proto_msgTypes[30]
+	mi := &file_stipend_v1_operator_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1898,7 +2156,7 @@ func (x *GetOverviewRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetOverviewRequest.ProtoReflect.Descriptor instead.
 func (*GetOverviewRequest) Descriptor() ([]byte, []int) {
-	return file_stipend_v1_operator_proto_rawDescGZIP(), []int{30}
+	return file_stipend_v1_operator_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *GetOverviewRequest) GetByTokens() bool {
@@ -1927,7 +2185,7 @@ type GetOverviewResponse struct {
 
 func (x *GetOverviewResponse) Reset() {
 	*x = GetOverviewResponse{}
-	mi := &file_stipend_v1_operator_proto_msgTypes[31]
+	mi := &file_stipend_v1_operator_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1939,7 +2197,7 @@ func (x *GetOverviewResponse) String() string {
 func (*GetOverviewResponse) ProtoMessage() {}
 
 func (x *GetOverviewResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_stipend_v1_operator_proto_msgTypes[31]
+	mi := &file_stipend_v1_operator_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1952,7 +2210,7 @@ func (x *GetOverviewResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetOverviewResponse.ProtoReflect.Descriptor instead.
 func (*GetOverviewResponse) Descriptor() ([]byte, []int) {
-	return file_stipend_v1_operator_proto_rawDescGZIP(), []int{31}
+	return file_stipend_v1_operator_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *GetOverviewResponse) GetToday() string {
@@ -2010,7 +2268,7 @@ type DayUse struct {
 
 func (x *DayUse) Reset() {
 	*x = DayUse{}
-	mi := &file_stipend_v1_operator_proto_msgTypes[32]
+	mi := &file_stipend_v1_operator_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2022,7 +2280,7 @@ func (x *DayUse) String() string {
 func (*DayUse) ProtoMessage() {}
 
 func (x *DayUse) ProtoReflect() protoreflect.Message {
-	mi := &file_stipend_v1_operator_proto_msgTypes[32]
+	mi := &file_stipend_v1_operator_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2035,7 +2293,7 @@ func (x *DayUse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DayUse.ProtoReflect.Descriptor instead.
 func (*DayUse) Descriptor() ([]byte, []int) {
-	return file_stipend_v1_operator_proto_rawDescGZIP(), []int{32}
+	return file_stipend_v1_operator_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *DayUse) GetDay() string {
@@ -2071,7 +2329,7 @@ var File_stipend_v1_operator_proto protoreflect.FileDescriptor
 const file_stipend_v1_operator_proto_rawDesc = "" +
 	"\n" +
 	"\x19stipend/v1/operator.proto\x12\n" +
-	"stipend.v1\x1a google/protobuf/field_mask.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x17stipend/v1/budget.proto\x1a\x17stipend/v1/credit.proto\x1a\x18stipend/v1/message.proto\x1a\x15stipend/v1/plan.proto\x1a\x17stipend/v1/policy.proto\"\x11\n" +
+	"stipend.v1\x1a google/protobuf/field_mask.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1astipend/v1/assistant.proto\x1a\x17stipend/v1/budget.proto\x1a\x17stipend/v1/credit.proto\x1a\x18stipend/v1/history.proto\x1a\x18stipend/v1/message.proto\x1a\x15stipend/v1/plan.proto\x1a\x17stipend/v1/policy.proto\x1a\x19stipend/v1/question.proto\"\x11\n" +
 	"\x0fGetSetUpRequest\"\x9d\x01\n" +
 	"\x10GetSetUpResponse\x12:\n" +
 	"\n" +
@@ -2140,7 +2398,26 @@ const file_stipend_v1_operator_proto_rawDesc = "" +
 	"\bsubjects\x18\x06 \x03(\tR\bsubjects\"h\n" +
 	"\x12ListPeopleResponse\x12*\n" +
 	"\x06people\x18\x01 \x03(\v2\x12.stipend.v1.PersonR\x06people\x12&\n" +
-	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"I\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"F\n" +
+	"\x10GetPersonRequest\x12\x18\n" +
+	"\asubject\x18\x01 \x01(\tR\asubject\x12\x18\n" +
+	"\aaccount\x18\x02 \x01(\tR\aaccount\"\xf8\x02\n" +
+	"\x11GetPersonResponse\x12*\n" +
+	"\x06person\x18\x01 \x01(\v2\x12.stipend.v1.PersonR\x06person\x12/\n" +
+	"\bbalances\x18\x02 \x03(\v2\x13.stipend.v1.BalanceR\bbalances\x12&\n" +
+	"\x05holds\x18\x03 \x03(\v2\x10.stipend.v1.HoldR\x05holds\x125\n" +
+	"\n" +
+	"agreements\x18\x04 \x03(\v2\x15.stipend.v1.AgreementR\n" +
+	"agreements\x12B\n" +
+	"\x0fpast_agreements\x18\x05 \x03(\v2\x19.stipend.v1.PastAgreementR\x0epastAgreements\x12/\n" +
+	"\brefusals\x18\x06 \x03(\v2\x13.stipend.v1.RefusalR\brefusals\x12\x16\n" +
+	"\x06paused\x18\a \x01(\bR\x06paused\x12\x1a\n" +
+	"\bcurrency\x18\b \x01(\tR\bcurrency\"I\n" +
+	"\x13ExportPersonRequest\x12\x18\n" +
+	"\asubject\x18\x01 \x01(\tR\asubject\x12\x18\n" +
+	"\aaccount\x18\x02 \x01(\tR\aaccount\"*\n" +
+	"\x14ExportPersonResponse\x12\x12\n" +
+	"\x04json\x18\x01 \x01(\tR\x04json\"I\n" +
 	"\x13DeletePersonRequest\x12\x18\n" +
 	"\aaccount\x18\x01 \x01(\tR\aaccount\x12\x18\n" +
 	"\asubject\x18\x02 \x01(\tR\asubject\"\x16\n" +
@@ -2228,7 +2505,7 @@ const file_stipend_v1_operator_proto_rawDesc = "" +
 	"\x03day\x18\x01 \x01(\tR\x03day\x12\x1c\n" +
 	"\tassistant\x18\x02 \x01(\tR\tassistant\x12\x1a\n" +
 	"\brequests\x18\x03 \x01(\x03R\brequests\x12!\n" +
-	"\x03use\x18\x04 \x01(\v2\x0f.stipend.v1.UseR\x03use2\x86\x0f\n" +
+	"\x03use\x18\x04 \x01(\v2\x0f.stipend.v1.UseR\x03use2\x8f\x12\n" +
 	"\x11AssistantOperator\x12E\n" +
 	"\bGetSetUp\x12\x1b.stipend.v1.GetSetUpRequest\x1a\x1c.stipend.v1.GetSetUpResponse\x12H\n" +
 	"\tAddPeople\x12\x1c.stipend.v1.AddPeopleRequest\x1a\x1d.stipend.v1.AddPeopleResponse\x12K\n" +
@@ -2258,7 +2535,12 @@ const file_stipend_v1_operator_proto_rawDesc = "" +
 	"\fRevokeCredit\x12\x1f.stipend.v1.RevokeCreditRequest\x1a .stipend.v1.RevokeCreditResponse\x12N\n" +
 	"\vListCredits\x12\x1e.stipend.v1.ListCreditsRequest\x1a\x1f.stipend.v1.ListCreditsResponse\x12N\n" +
 	"\vBlockPerson\x12\x1e.stipend.v1.BlockPersonRequest\x1a\x1f.stipend.v1.BlockPersonResponse\x12T\n" +
-	"\rUnblockPerson\x12 .stipend.v1.UnblockPersonRequest\x1a!.stipend.v1.UnblockPersonResponseBS\n" +
+	"\rUnblockPerson\x12 .stipend.v1.UnblockPersonRequest\x1a!.stipend.v1.UnblockPersonResponse\x12H\n" +
+	"\tGetPerson\x12\x1c.stipend.v1.GetPersonRequest\x1a\x1d.stipend.v1.GetPersonResponse\x12S\n" +
+	"\fExportPerson\x12\x1f.stipend.v1.ExportPersonRequest\x1a .stipend.v1.ExportPersonResponse0\x01\x12T\n" +
+	"\rListQuestions\x12 .stipend.v1.ListQuestionsRequest\x1a!.stipend.v1.ListQuestionsResponse\x12H\n" +
+	"\tListSpend\x12\x1c.stipend.v1.ListSpendRequest\x1a\x1d.stipend.v1.ListSpendResponse\x12H\n" +
+	"\tRecordUse\x12\x1c.stipend.v1.RecordUseRequest\x1a\x1d.stipend.v1.RecordUseResponseBS\n" +
 	"\n" +
 	"stipend.v1P\x01Z9github.com/stipend/stipend/gen/stipend/v1;stipendv1\xba\x02\aStipendb\x06proto3"
 
@@ -2274,7 +2556,7 @@ func file_stipend_v1_operator_proto_rawDescGZIP() []byte {
 	return file_stipend_v1_operator_proto_rawDescData
 }
 
-var file_stipend_v1_operator_proto_msgTypes = make([]protoimpl.MessageInfo, 33)
+var file_stipend_v1_operator_proto_msgTypes = make([]protoimpl.MessageInfo, 37)
 var file_stipend_v1_operator_proto_goTypes = []any{
 	(*GetSetUpRequest)(nil),          // 0: stipend.v1.GetSetUpRequest
 	(*GetSetUpResponse)(nil),         // 1: stipend.v1.GetSetUpResponse
@@ -2286,150 +2568,181 @@ var file_stipend_v1_operator_proto_goTypes = []any{
 	(*GrantedAssistant)(nil),         // 7: stipend.v1.GrantedAssistant
 	(*ListPeopleRequest)(nil),        // 8: stipend.v1.ListPeopleRequest
 	(*ListPeopleResponse)(nil),       // 9: stipend.v1.ListPeopleResponse
-	(*DeletePersonRequest)(nil),      // 10: stipend.v1.DeletePersonRequest
-	(*DeletePersonResponse)(nil),     // 11: stipend.v1.DeletePersonResponse
-	(*GrantRequest)(nil),             // 12: stipend.v1.GrantRequest
-	(*GrantResponse)(nil),            // 13: stipend.v1.GrantResponse
-	(*ChangeRequest)(nil),            // 14: stipend.v1.ChangeRequest
-	(*ChangeResponse)(nil),           // 15: stipend.v1.ChangeResponse
-	(*RevokeRequest)(nil),            // 16: stipend.v1.RevokeRequest
-	(*RevokeResponse)(nil),           // 17: stipend.v1.RevokeResponse
-	(*BlockPersonRequest)(nil),       // 18: stipend.v1.BlockPersonRequest
-	(*BlockPersonResponse)(nil),      // 19: stipend.v1.BlockPersonResponse
-	(*UnblockPersonRequest)(nil),     // 20: stipend.v1.UnblockPersonRequest
-	(*UnblockPersonResponse)(nil),    // 21: stipend.v1.UnblockPersonResponse
-	(*ListFiguresRequest)(nil),       // 22: stipend.v1.ListFiguresRequest
-	(*ListFiguresResponse)(nil),      // 23: stipend.v1.ListFiguresResponse
-	(*ForgetOldFiguresRequest)(nil),  // 24: stipend.v1.ForgetOldFiguresRequest
-	(*ForgetOldFiguresResponse)(nil), // 25: stipend.v1.ForgetOldFiguresResponse
-	(*GetPolicyRequest)(nil),         // 26: stipend.v1.GetPolicyRequest
-	(*GetPolicyResponse)(nil),        // 27: stipend.v1.GetPolicyResponse
-	(*SetPolicyRequest)(nil),         // 28: stipend.v1.SetPolicyRequest
-	(*SetPolicyResponse)(nil),        // 29: stipend.v1.SetPolicyResponse
-	(*GetOverviewRequest)(nil),       // 30: stipend.v1.GetOverviewRequest
-	(*GetOverviewResponse)(nil),      // 31: stipend.v1.GetOverviewResponse
-	(*DayUse)(nil),                   // 32: stipend.v1.DayUse
-	(Effort)(0),                      // 33: stipend.v1.Effort
-	(*Limits)(nil),                   // 34: stipend.v1.Limits
-	(*Use)(nil),                      // 35: stipend.v1.Use
-	(Source)(0),                      // 36: stipend.v1.Source
-	(*timestamppb.Timestamp)(nil),    // 37: google.protobuf.Timestamp
-	(*fieldmaskpb.FieldMask)(nil),    // 38: google.protobuf.FieldMask
-	(*Figures)(nil),                  // 39: stipend.v1.Figures
-	(*Policy)(nil),                   // 40: stipend.v1.Policy
-	(*SetPlanRequest)(nil),           // 41: stipend.v1.SetPlanRequest
-	(*ListPlansRequest)(nil),         // 42: stipend.v1.ListPlansRequest
-	(*DeletePlanRequest)(nil),        // 43: stipend.v1.DeletePlanRequest
-	(*AssignPlanRequest)(nil),        // 44: stipend.v1.AssignPlanRequest
-	(*SetGroupRequest)(nil),          // 45: stipend.v1.SetGroupRequest
-	(*ListGroupsRequest)(nil),        // 46: stipend.v1.ListGroupsRequest
-	(*DeleteGroupRequest)(nil),       // 47: stipend.v1.DeleteGroupRequest
-	(*AssignGroupRequest)(nil),       // 48: stipend.v1.AssignGroupRequest
-	(*AddCreditRequest)(nil),         // 49: stipend.v1.AddCreditRequest
-	(*RevokeCreditRequest)(nil),      // 50: stipend.v1.RevokeCreditRequest
-	(*ListCreditsRequest)(nil),       // 51: stipend.v1.ListCreditsRequest
-	(*SetPlanResponse)(nil),          // 52: stipend.v1.SetPlanResponse
-	(*ListPlansResponse)(nil),        // 53: stipend.v1.ListPlansResponse
-	(*DeletePlanResponse)(nil),       // 54: stipend.v1.DeletePlanResponse
-	(*AssignPlanResponse)(nil),       // 55: stipend.v1.AssignPlanResponse
-	(*SetGroupResponse)(nil),         // 56: stipend.v1.SetGroupResponse
-	(*ListGroupsResponse)(nil),       // 57: stipend.v1.ListGroupsResponse
-	(*DeleteGroupResponse)(nil),      // 58: stipend.v1.DeleteGroupResponse
-	(*AssignGroupResponse)(nil),      // 59: stipend.v1.AssignGroupResponse
-	(*AddCreditResponse)(nil),        // 60: stipend.v1.AddCreditResponse
-	(*RevokeCreditResponse)(nil),     // 61: stipend.v1.RevokeCreditResponse
-	(*ListCreditsResponse)(nil),      // 62: stipend.v1.ListCreditsResponse
+	(*GetPersonRequest)(nil),         // 10: stipend.v1.GetPersonRequest
+	(*GetPersonResponse)(nil),        // 11: stipend.v1.GetPersonResponse
+	(*ExportPersonRequest)(nil),      // 12: stipend.v1.ExportPersonRequest
+	(*ExportPersonResponse)(nil),     // 13: stipend.v1.ExportPersonResponse
+	(*DeletePersonRequest)(nil),      // 14: stipend.v1.DeletePersonRequest
+	(*DeletePersonResponse)(nil),     // 15: stipend.v1.DeletePersonResponse
+	(*GrantRequest)(nil),             // 16: stipend.v1.GrantRequest
+	(*GrantResponse)(nil),            // 17: stipend.v1.GrantResponse
+	(*ChangeRequest)(nil),            // 18: stipend.v1.ChangeRequest
+	(*ChangeResponse)(nil),           // 19: stipend.v1.ChangeResponse
+	(*RevokeRequest)(nil),            // 20: stipend.v1.RevokeRequest
+	(*RevokeResponse)(nil),           // 21: stipend.v1.RevokeResponse
+	(*BlockPersonRequest)(nil),       // 22: stipend.v1.BlockPersonRequest
+	(*BlockPersonResponse)(nil),      // 23: stipend.v1.BlockPersonResponse
+	(*UnblockPersonRequest)(nil),     // 24: stipend.v1.UnblockPersonRequest
+	(*UnblockPersonResponse)(nil),    // 25: stipend.v1.UnblockPersonResponse
+	(*ListFiguresRequest)(nil),       // 26: stipend.v1.ListFiguresRequest
+	(*ListFiguresResponse)(nil),      // 27: stipend.v1.ListFiguresResponse
+	(*ForgetOldFiguresRequest)(nil),  // 28: stipend.v1.ForgetOldFiguresRequest
+	(*ForgetOldFiguresResponse)(nil), // 29: stipend.v1.ForgetOldFiguresResponse
+	(*GetPolicyRequest)(nil),         // 30: stipend.v1.GetPolicyRequest
+	(*GetPolicyResponse)(nil),        // 31: stipend.v1.GetPolicyResponse
+	(*SetPolicyRequest)(nil),         // 32: stipend.v1.SetPolicyRequest
+	(*SetPolicyResponse)(nil),        // 33: stipend.v1.SetPolicyResponse
+	(*GetOverviewRequest)(nil),       // 34: stipend.v1.GetOverviewRequest
+	(*GetOverviewResponse)(nil),      // 35: stipend.v1.GetOverviewResponse
+	(*DayUse)(nil),                   // 36: stipend.v1.DayUse
+	(Effort)(0),                      // 37: stipend.v1.Effort
+	(*Limits)(nil),                   // 38: stipend.v1.Limits
+	(*Use)(nil),                      // 39: stipend.v1.Use
+	(Source)(0),                      // 40: stipend.v1.Source
+	(*timestamppb.Timestamp)(nil),    // 41: google.protobuf.Timestamp
+	(*Balance)(nil),                  // 42: stipend.v1.Balance
+	(*Hold)(nil),                     // 43: stipend.v1.Hold
+	(*Agreement)(nil),                // 44: stipend.v1.Agreement
+	(*PastAgreement)(nil),            // 45: stipend.v1.PastAgreement
+	(*Refusal)(nil),                  // 46: stipend.v1.Refusal
+	(*fieldmaskpb.FieldMask)(nil),    // 47: google.protobuf.FieldMask
+	(*Figures)(nil),                  // 48: stipend.v1.Figures
+	(*Policy)(nil),                   // 49: stipend.v1.Policy
+	(*SetPlanRequest)(nil),           // 50: stipend.v1.SetPlanRequest
+	(*ListPlansRequest)(nil),         // 51: stipend.v1.ListPlansRequest
+	(*DeletePlanRequest)(nil),        // 52: stipend.v1.DeletePlanRequest
+	(*AssignPlanRequest)(nil),        // 53: stipend.v1.AssignPlanRequest
+	(*SetGroupRequest)(nil),          // 54: stipend.v1.SetGroupRequest
+	(*ListGroupsRequest)(nil),        // 55: stipend.v1.ListGroupsRequest
+	(*DeleteGroupRequest)(nil),       // 56: stipend.v1.DeleteGroupRequest
+	(*AssignGroupRequest)(nil),       // 57: stipend.v1.AssignGroupRequest
+	(*AddCreditRequest)(nil),         // 58: stipend.v1.AddCreditRequest
+	(*RevokeCreditRequest)(nil),      // 59: stipend.v1.RevokeCreditRequest
+	(*ListCreditsRequest)(nil),       // 60: stipend.v1.ListCreditsRequest
+	(*ListQuestionsRequest)(nil),     // 61: stipend.v1.ListQuestionsRequest
+	(*ListSpendRequest)(nil),         // 62: stipend.v1.ListSpendRequest
+	(*RecordUseRequest)(nil),         // 63: stipend.v1.RecordUseRequest
+	(*SetPlanResponse)(nil),          // 64: stipend.v1.SetPlanResponse
+	(*ListPlansResponse)(nil),        // 65: stipend.v1.ListPlansResponse
+	(*DeletePlanResponse)(nil),       // 66: stipend.v1.DeletePlanResponse
+	(*AssignPlanResponse)(nil),       // 67: stipend.v1.AssignPlanResponse
+	(*SetGroupResponse)(nil),         // 68: stipend.v1.SetGroupResponse
+	(*ListGroupsResponse)(nil),       // 69: stipend.v1.ListGroupsResponse
+	(*DeleteGroupResponse)(nil),      // 70: stipend.v1.DeleteGroupResponse
+	(*AssignGroupResponse)(nil),      // 71: stipend.v1.AssignGroupResponse
+	(*AddCreditResponse)(nil),        // 72: stipend.v1.AddCreditResponse
+	(*RevokeCreditResponse)(nil),     // 73: stipend.v1.RevokeCreditResponse
+	(*ListCreditsResponse)(nil),      // 74: stipend.v1.ListCreditsResponse
+	(*ListQuestionsResponse)(nil),    // 75: stipend.v1.ListQuestionsResponse
+	(*ListSpendResponse)(nil),        // 76: stipend.v1.ListSpendResponse
+	(*RecordUseResponse)(nil),        // 77: stipend.v1.RecordUseResponse
 }
 var file_stipend_v1_operator_proto_depIdxs = []int32{
 	2,  // 0: stipend.v1.GetSetUpResponse.assistants:type_name -> stipend.v1.AssistantSetUp
-	33, // 1: stipend.v1.AssistantSetUp.effort:type_name -> stipend.v1.Effort
-	33, // 2: stipend.v1.AssistantSetUp.max_effort:type_name -> stipend.v1.Effort
+	37, // 1: stipend.v1.AssistantSetUp.effort:type_name -> stipend.v1.Effort
+	37, // 2: stipend.v1.AssistantSetUp.max_effort:type_name -> stipend.v1.Effort
 	4,  // 3: stipend.v1.AddPeopleRequest.people:type_name -> stipend.v1.NewPerson
 	6,  // 4: stipend.v1.AddPeopleResponse.people:type_name -> stipend.v1.Person
 	7,  // 5: stipend.v1.Person.assistants:type_name -> stipend.v1.GrantedAssistant
-	34, // 6: stipend.v1.Person.budget:type_name -> stipend.v1.Limits
-	35, // 7: stipend.v1.Person.used_today:type_name -> stipend.v1.Use
-	35, // 8: stipend.v1.Person.used_this_month:type_name -> stipend.v1.Use
-	36, // 9: stipend.v1.Person.plan_source:type_name -> stipend.v1.Source
-	37, // 10: stipend.v1.Person.plan_until:type_name -> google.protobuf.Timestamp
+	38, // 6: stipend.v1.Person.budget:type_name -> stipend.v1.Limits
+	39, // 7: stipend.v1.Person.used_today:type_name -> stipend.v1.Use
+	39, // 8: stipend.v1.Person.used_this_month:type_name -> stipend.v1.Use
+	40, // 9: stipend.v1.Person.plan_source:type_name -> stipend.v1.Source
+	41, // 10: stipend.v1.Person.plan_until:type_name -> google.protobuf.Timestamp
 	7,  // 11: stipend.v1.Person.plan_assistants:type_name -> stipend.v1.GrantedAssistant
-	34, // 12: stipend.v1.Person.effective_budget:type_name -> stipend.v1.Limits
-	36, // 13: stipend.v1.Person.group_source:type_name -> stipend.v1.Source
-	37, // 14: stipend.v1.GrantedAssistant.granted_at:type_name -> google.protobuf.Timestamp
-	37, // 15: stipend.v1.GrantedAssistant.agreed_at:type_name -> google.protobuf.Timestamp
+	38, // 12: stipend.v1.Person.effective_budget:type_name -> stipend.v1.Limits
+	40, // 13: stipend.v1.Person.group_source:type_name -> stipend.v1.Source
+	41, // 14: stipend.v1.GrantedAssistant.granted_at:type_name -> google.protobuf.Timestamp
+	41, // 15: stipend.v1.GrantedAssistant.agreed_at:type_name -> google.protobuf.Timestamp
 	6,  // 16: stipend.v1.ListPeopleResponse.people:type_name -> stipend.v1.Person
-	34, // 17: stipend.v1.GrantRequest.budget:type_name -> stipend.v1.Limits
-	38, // 18: stipend.v1.GrantRequest.update_mask:type_name -> google.protobuf.FieldMask
-	34, // 19: stipend.v1.ChangeRequest.budget:type_name -> stipend.v1.Limits
-	38, // 20: stipend.v1.ChangeRequest.update_mask:type_name -> google.protobuf.FieldMask
-	36, // 21: stipend.v1.RevokeResponse.plan_source:type_name -> stipend.v1.Source
-	39, // 22: stipend.v1.ListFiguresResponse.figures:type_name -> stipend.v1.Figures
-	39, // 23: stipend.v1.ListFiguresResponse.total:type_name -> stipend.v1.Figures
-	40, // 24: stipend.v1.GetPolicyResponse.policy:type_name -> stipend.v1.Policy
-	35, // 25: stipend.v1.GetPolicyResponse.used_today:type_name -> stipend.v1.Use
-	35, // 26: stipend.v1.GetPolicyResponse.used_this_month:type_name -> stipend.v1.Use
-	40, // 27: stipend.v1.SetPolicyRequest.policy:type_name -> stipend.v1.Policy
-	38, // 28: stipend.v1.SetPolicyRequest.update_mask:type_name -> google.protobuf.FieldMask
-	40, // 29: stipend.v1.SetPolicyResponse.policy:type_name -> stipend.v1.Policy
-	32, // 30: stipend.v1.GetOverviewResponse.days:type_name -> stipend.v1.DayUse
-	6,  // 31: stipend.v1.GetOverviewResponse.used_most:type_name -> stipend.v1.Person
-	6,  // 32: stipend.v1.GetOverviewResponse.near_limit:type_name -> stipend.v1.Person
-	35, // 33: stipend.v1.DayUse.use:type_name -> stipend.v1.Use
-	0,  // 34: stipend.v1.AssistantOperator.GetSetUp:input_type -> stipend.v1.GetSetUpRequest
-	3,  // 35: stipend.v1.AssistantOperator.AddPeople:input_type -> stipend.v1.AddPeopleRequest
-	8,  // 36: stipend.v1.AssistantOperator.ListPeople:input_type -> stipend.v1.ListPeopleRequest
-	10, // 37: stipend.v1.AssistantOperator.DeletePerson:input_type -> stipend.v1.DeletePersonRequest
-	12, // 38: stipend.v1.AssistantOperator.Grant:input_type -> stipend.v1.GrantRequest
-	14, // 39: stipend.v1.AssistantOperator.Change:input_type -> stipend.v1.ChangeRequest
-	16, // 40: stipend.v1.AssistantOperator.Revoke:input_type -> stipend.v1.RevokeRequest
-	22, // 41: stipend.v1.AssistantOperator.ListFigures:input_type -> stipend.v1.ListFiguresRequest
-	24, // 42: stipend.v1.AssistantOperator.ForgetOldFigures:input_type -> stipend.v1.ForgetOldFiguresRequest
-	26, // 43: stipend.v1.AssistantOperator.GetPolicy:input_type -> stipend.v1.GetPolicyRequest
-	28, // 44: stipend.v1.AssistantOperator.SetPolicy:input_type -> stipend.v1.SetPolicyRequest
-	30, // 45: stipend.v1.AssistantOperator.GetOverview:input_type -> stipend.v1.GetOverviewRequest
-	41, // 46: stipend.v1.AssistantOperator.SetPlan:input_type -> stipend.v1.SetPlanRequest
-	42, // 47: stipend.v1.AssistantOperator.ListPlans:input_type -> stipend.v1.ListPlansRequest
-	43, // 48: stipend.v1.AssistantOperator.DeletePlan:input_type -> stipend.v1.DeletePlanRequest
-	44, // 49: stipend.v1.AssistantOperator.AssignPlan:input_type -> stipend.v1.AssignPlanRequest
-	45, // 50: stipend.v1.AssistantOperator.SetGroup:input_type -> stipend.v1.SetGroupRequest
-	46, // 51: stipend.v1.AssistantOperator.ListGroups:input_type -> stipend.v1.ListGroupsRequest
-	47, // 52: stipend.v1.AssistantOperator.DeleteGroup:input_type -> stipend.v1.DeleteGroupRequest
-	48, // 53: stipend.v1.AssistantOperator.AssignGroup:input_type -> stipend.v1.AssignGroupRequest
-	49, // 54: stipend.v1.AssistantOperator.AddCredit:input_type -> stipend.v1.AddCreditRequest
-	50, // 55: stipend.v1.AssistantOperator.RevokeCredit:input_type -> stipend.v1.RevokeCreditRequest
-	51, // 56: stipend.v1.AssistantOperator.ListCredits:input_type -> stipend.v1.ListCreditsRequest
-	18, // 57: stipend.v1.AssistantOperator.BlockPerson:input_type -> stipend.v1.BlockPersonRequest
-	20, // 58: stipend.v1.AssistantOperator.UnblockPerson:input_type -> stipend.v1.UnblockPersonRequest
-	1,  // 59: stipend.v1.AssistantOperator.GetSetUp:output_type -> stipend.v1.GetSetUpResponse
-	5,  // 60: stipend.v1.AssistantOperator.AddPeople:output_type -> stipend.v1.AddPeopleResponse
-	9,  // 61: stipend.v1.AssistantOperator.ListPeople:output_type -> stipend.v1.ListPeopleResponse
-	11, // 62: stipend.v1.AssistantOperator.DeletePerson:output_type -> stipend.v1.DeletePersonResponse
-	13, // 63: stipend.v1.AssistantOperator.Grant:output_type -> stipend.v1.GrantResponse
-	15, // 64: stipend.v1.AssistantOperator.Change:output_type -> stipend.v1.ChangeResponse
-	17, // 65: stipend.v1.AssistantOperator.Revoke:output_type -> stipend.v1.RevokeResponse
-	23, // 66: stipend.v1.AssistantOperator.ListFigures:output_type -> stipend.v1.ListFiguresResponse
-	25, // 67: stipend.v1.AssistantOperator.ForgetOldFigures:output_type -> stipend.v1.ForgetOldFiguresResponse
-	27, // 68: stipend.v1.AssistantOperator.GetPolicy:output_type -> stipend.v1.GetPolicyResponse
-	29, // 69: stipend.v1.AssistantOperator.SetPolicy:output_type -> stipend.v1.SetPolicyResponse
-	31, // 70: stipend.v1.AssistantOperator.GetOverview:output_type -> stipend.v1.GetOverviewResponse
-	52, // 71: stipend.v1.AssistantOperator.SetPlan:output_type -> stipend.v1.SetPlanResponse
-	53, // 72: stipend.v1.AssistantOperator.ListPlans:output_type -> stipend.v1.ListPlansResponse
-	54, // 73: stipend.v1.AssistantOperator.DeletePlan:output_type -> stipend.v1.DeletePlanResponse
-	55, // 74: stipend.v1.AssistantOperator.AssignPlan:output_type -> stipend.v1.AssignPlanResponse
-	56, // 75: stipend.v1.AssistantOperator.SetGroup:output_type -> stipend.v1.SetGroupResponse
-	57, // 76: stipend.v1.AssistantOperator.ListGroups:output_type -> stipend.v1.ListGroupsResponse
-	58, // 77: stipend.v1.AssistantOperator.DeleteGroup:output_type -> stipend.v1.DeleteGroupResponse
-	59, // 78: stipend.v1.AssistantOperator.AssignGroup:output_type -> stipend.v1.AssignGroupResponse
-	60, // 79: stipend.v1.AssistantOperator.AddCredit:output_type -> stipend.v1.AddCreditResponse
-	61, // 80: stipend.v1.AssistantOperator.RevokeCredit:output_type -> stipend.v1.RevokeCreditResponse
-	62, // 81: stipend.v1.AssistantOperator.ListCredits:output_type -> stipend.v1.ListCreditsResponse
-	19, // 82: stipend.v1.AssistantOperator.BlockPerson:output_type -> stipend.v1.BlockPersonResponse
-	21, // 83: stipend.v1.AssistantOperator.UnblockPerson:output_type -> stipend.v1.UnblockPersonResponse
-	59, // [59:84] is the sub-list for method output_type
-	34, // [34:59] is the sub-list for method input_type
-	34, // [34:34] is the sub-list for extension type_name
-	34, // [34:34] is the sub-list for extension extendee
-	0,  // [0:34] is the sub-list for field type_name
+	6,  // 17: stipend.v1.GetPersonResponse.person:type_name -> stipend.v1.Person
+	42, // 18: stipend.v1.GetPersonResponse.balances:type_name -> stipend.v1.Balance
+	43, // 19: stipend.v1.GetPersonResponse.holds:type_name -> stipend.v1.Hold
+	44, // 20: stipend.v1.GetPersonResponse.agreements:type_name -> stipend.v1.Agreement
+	45, // 21: stipend.v1.GetPersonResponse.past_agreements:type_name -> stipend.v1.PastAgreement
+	46, // 22: stipend.v1.GetPersonResponse.refusals:type_name -> stipend.v1.Refusal
+	38, // 23: stipend.v1.GrantRequest.budget:type_name -> stipend.v1.Limits
+	47, // 24: stipend.v1.GrantRequest.update_mask:type_name -> google.protobuf.FieldMask
+	38, // 25: stipend.v1.ChangeRequest.budget:type_name -> stipend.v1.Limits
+	47, // 26: stipend.v1.ChangeRequest.update_mask:type_name -> google.protobuf.FieldMask
+	40, // 27: stipend.v1.RevokeResponse.plan_source:type_name -> stipend.v1.Source
+	48, // 28: stipend.v1.ListFiguresResponse.figures:type_name -> stipend.v1.Figures
+	48, // 29: stipend.v1.ListFiguresResponse.total:type_name -> stipend.v1.Figures
+	49, // 30: stipend.v1.GetPolicyResponse.policy:type_name -> stipend.v1.Policy
+	39, // 31: stipend.v1.GetPolicyResponse.used_today:type_name -> stipend.v1.Use
+	39, // 32: stipend.v1.GetPolicyResponse.used_this_month:type_name -> stipend.v1.Use
+	49, // 33: stipend.v1.SetPolicyRequest.policy:type_name -> stipend.v1.Policy
+	47, // 34: stipend.v1.SetPolicyRequest.update_mask:type_name -> google.protobuf.FieldMask
+	49, // 35: stipend.v1.SetPolicyResponse.policy:type_name -> stipend.v1.Policy
+	36, // 36: stipend.v1.GetOverviewResponse.days:type_name -> stipend.v1.DayUse
+	6,  // 37: stipend.v1.GetOverviewResponse.used_most:type_name -> stipend.v1.Person
+	6,  // 38: stipend.v1.GetOverviewResponse.near_limit:type_name -> stipend.v1.Person
+	39, // 39: stipend.v1.DayUse.use:type_name -> stipend.v1.Use
+	0,  // 40: stipend.v1.AssistantOperator.GetSetUp:input_type -> stipend.v1.GetSetUpRequest
+	3,  // 41: stipend.v1.AssistantOperator.AddPeople:input_type -> stipend.v1.AddPeopleRequest
+	8,  // 42: stipend.v1.AssistantOperator.ListPeople:input_type -> stipend.v1.ListPeopleRequest
+	14, // 43: stipend.v1.AssistantOperator.DeletePerson:input_type -> stipend.v1.DeletePersonRequest
+	16, // 44: stipend.v1.AssistantOperator.Grant:input_type -> stipend.v1.GrantRequest
+	18, // 45: stipend.v1.AssistantOperator.Change:input_type -> stipend.v1.ChangeRequest
+	20, // 46: stipend.v1.AssistantOperator.Revoke:input_type -> stipend.v1.RevokeRequest
+	26, // 47: stipend.v1.AssistantOperator.ListFigures:input_type -> stipend.v1.ListFiguresRequest
+	28, // 48: stipend.v1.AssistantOperator.ForgetOldFigures:input_type -> stipend.v1.ForgetOldFiguresRequest
+	30, // 49: stipend.v1.AssistantOperator.GetPolicy:input_type -> stipend.v1.GetPolicyRequest
+	32, // 50: stipend.v1.AssistantOperator.SetPolicy:input_type -> stipend.v1.SetPolicyRequest
+	34, // 51: stipend.v1.AssistantOperator.GetOverview:input_type -> stipend.v1.GetOverviewRequest
+	50, // 52: stipend.v1.AssistantOperator.SetPlan:input_type -> stipend.v1.SetPlanRequest
+	51, // 53: stipend.v1.AssistantOperator.ListPlans:input_type -> stipend.v1.ListPlansRequest
+	52, // 54: stipend.v1.AssistantOperator.DeletePlan:input_type -> stipend.v1.DeletePlanRequest
+	53, // 55: stipend.v1.AssistantOperator.AssignPlan:input_type -> stipend.v1.AssignPlanRequest
+	54, // 56: stipend.v1.AssistantOperator.SetGroup:input_type -> stipend.v1.SetGroupRequest
+	55, // 57: stipend.v1.AssistantOperator.ListGroups:input_type -> stipend.v1.ListGroupsRequest
+	56, // 58: stipend.v1.AssistantOperator.DeleteGroup:input_type -> stipend.v1.DeleteGroupRequest
+	57, // 59: stipend.v1.AssistantOperator.AssignGroup:input_type -> stipend.v1.AssignGroupRequest
+	58, // 60: stipend.v1.AssistantOperator.AddCredit:input_type -> stipend.v1.AddCreditRequest
+	59, // 61: stipend.v1.AssistantOperator.RevokeCredit:input_type -> stipend.v1.RevokeCreditRequest
+	60, // 62: stipend.v1.AssistantOperator.ListCredits:input_type -> stipend.v1.ListCreditsRequest
+	22, // 63: stipend.v1.AssistantOperator.BlockPerson:input_type -> stipend.v1.BlockPersonRequest
+	24, // 64: stipend.v1.AssistantOperator.UnblockPerson:input_type -> stipend.v1.UnblockPersonRequest
+	10, // 65: stipend.v1.AssistantOperator.GetPerson:input_type -> stipend.v1.GetPersonRequest
+	12, // 66: stipend.v1.AssistantOperator.ExportPerson:input_type -> stipend.v1.ExportPersonRequest
+	61, // 67: stipend.v1.AssistantOperator.ListQuestions:input_type -> stipend.v1.ListQuestionsRequest
+	62, // 68: stipend.v1.AssistantOperator.ListSpend:input_type -> stipend.v1.ListSpendRequest
+	63, // 69: stipend.v1.AssistantOperator.RecordUse:input_type -> stipend.v1.RecordUseRequest
+	1,  // 70: stipend.v1.AssistantOperator.GetSetUp:output_type -> stipend.v1.GetSetUpResponse
+	5,  // 71: stipend.v1.AssistantOperator.AddPeople:output_type -> stipend.v1.AddPeopleResponse
+	9,  // 72: stipend.v1.AssistantOperator.ListPeople:output_type -> stipend.v1.ListPeopleResponse
+	15, // 73: stipend.v1.AssistantOperator.DeletePerson:output_type -> stipend.v1.DeletePersonResponse
+	17, // 74: stipend.v1.AssistantOperator.Grant:output_type -> stipend.v1.GrantResponse
+	19, // 75: stipend.v1.AssistantOperator.Change:output_type -> stipend.v1.ChangeResponse
+	21, // 76: stipend.v1.AssistantOperator.Revoke:output_type -> stipend.v1.RevokeResponse
+	27, // 77: stipend.v1.AssistantOperator.ListFigures:output_type -> stipend.v1.ListFiguresResponse
+	29, // 78: stipend.v1.AssistantOperator.ForgetOldFigures:output_type -> stipend.v1.ForgetOldFiguresResponse
+	31, // 79: stipend.v1.AssistantOperator.GetPolicy:output_type -> stipend.v1.GetPolicyResponse
+	33, // 80: stipend.v1.AssistantOperator.SetPolicy:output_type -> stipend.v1.SetPolicyResponse
+	35, // 81: stipend.v1.AssistantOperator.GetOverview:output_type -> stipend.v1.GetOverviewResponse
+	64, // 82: stipend.v1.AssistantOperator.SetPlan:output_type -> stipend.v1.SetPlanResponse
+	65, // 83: stipend.v1.AssistantOperator.ListPlans:output_type -> stipend.v1.ListPlansResponse
+	66, // 84: stipend.v1.AssistantOperator.DeletePlan:output_type -> stipend.v1.DeletePlanResponse
+	67, // 85: stipend.v1.AssistantOperator.AssignPlan:output_type -> stipend.v1.AssignPlanResponse
+	68, // 86: stipend.v1.AssistantOperator.SetGroup:output_type -> stipend.v1.SetGroupResponse
+	69, // 87: stipend.v1.AssistantOperator.ListGroups:output_type -> stipend.v1.ListGroupsResponse
+	70, // 88: stipend.v1.AssistantOperator.DeleteGroup:output_type -> stipend.v1.DeleteGroupResponse
+	71, // 89: stipend.v1.AssistantOperator.AssignGroup:output_type -> stipend.v1.AssignGroupResponse
+	72, // 90: stipend.v1.AssistantOperator.AddCredit:output_type -> stipend.v1.AddCreditResponse
+	73, // 91: stipend.v1.AssistantOperator.RevokeCredit:output_type -> stipend.v1.RevokeCreditResponse
+	74, // 92: stipend.v1.AssistantOperator.ListCredits:output_type -> stipend.v1.ListCreditsResponse
+	23, // 93: stipend.v1.AssistantOperator.BlockPerson:output_type -> stipend.v1.BlockPersonResponse
+	25, // 94: stipend.v1.AssistantOperator.UnblockPerson:output_type -> stipend.v1.UnblockPersonResponse
+	11, // 95: stipend.v1.AssistantOperator.GetPerson:output_type -> stipend.v1.GetPersonResponse
+	13, // 96: stipend.v1.AssistantOperator.ExportPerson:output_type -> stipend.v1.ExportPersonResponse
+	75, // 97: stipend.v1.AssistantOperator.ListQuestions:output_type -> stipend.v1.ListQuestionsResponse
+	76, // 98: stipend.v1.AssistantOperator.ListSpend:output_type -> stipend.v1.ListSpendResponse
+	77, // 99: stipend.v1.AssistantOperator.RecordUse:output_type -> stipend.v1.RecordUseResponse
+	70, // [70:100] is the sub-list for method output_type
+	40, // [40:70] is the sub-list for method input_type
+	40, // [40:40] is the sub-list for extension type_name
+	40, // [40:40] is the sub-list for extension extendee
+	0,  // [0:40] is the sub-list for field type_name
 }
 
 func init() { file_stipend_v1_operator_proto_init() }
@@ -2437,18 +2750,21 @@ func file_stipend_v1_operator_proto_init() {
 	if File_stipend_v1_operator_proto != nil {
 		return
 	}
+	file_stipend_v1_assistant_proto_init()
 	file_stipend_v1_budget_proto_init()
 	file_stipend_v1_credit_proto_init()
+	file_stipend_v1_history_proto_init()
 	file_stipend_v1_message_proto_init()
 	file_stipend_v1_plan_proto_init()
 	file_stipend_v1_policy_proto_init()
+	file_stipend_v1_question_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_stipend_v1_operator_proto_rawDesc), len(file_stipend_v1_operator_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   33,
+			NumMessages:   37,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

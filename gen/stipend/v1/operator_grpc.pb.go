@@ -44,6 +44,11 @@ const (
 	AssistantOperator_ListCredits_FullMethodName      = "/stipend.v1.AssistantOperator/ListCredits"
 	AssistantOperator_BlockPerson_FullMethodName      = "/stipend.v1.AssistantOperator/BlockPerson"
 	AssistantOperator_UnblockPerson_FullMethodName    = "/stipend.v1.AssistantOperator/UnblockPerson"
+	AssistantOperator_GetPerson_FullMethodName        = "/stipend.v1.AssistantOperator/GetPerson"
+	AssistantOperator_ExportPerson_FullMethodName     = "/stipend.v1.AssistantOperator/ExportPerson"
+	AssistantOperator_ListQuestions_FullMethodName    = "/stipend.v1.AssistantOperator/ListQuestions"
+	AssistantOperator_ListSpend_FullMethodName        = "/stipend.v1.AssistantOperator/ListSpend"
+	AssistantOperator_RecordUse_FullMethodName        = "/stipend.v1.AssistantOperator/RecordUse"
 )
 
 // AssistantOperatorClient is the client API for AssistantOperator service.
@@ -52,7 +57,8 @@ const (
 //
 // What an operator calls. A refused call changes nothing, and no call shows a
 // provider key or what anyone asked. Where a call names a person, it takes their
-// account or their subject, the `sub` of their tokens.
+// account or their subject, the `sub` of their tokens. docs/sign-in.md lists the
+// calls that are open to the support and billing scopes too.
 type AssistantOperatorClient interface {
 	// The assistants that are configured.
 	GetSetUp(ctx context.Context, in *GetSetUpRequest, opts ...grpc.CallOption) (*GetSetUpResponse, error)
@@ -112,6 +118,18 @@ type AssistantOperatorClient interface {
 	BlockPerson(ctx context.Context, in *BlockPersonRequest, opts ...grpc.CallOption) (*BlockPersonResponse, error)
 	// Ends a block. The person has again what they had. Safe to repeat.
 	UnblockPerson(ctx context.Context, in *UnblockPersonRequest, opts ...grpc.CallOption) (*UnblockPersonResponse, error)
+	// All that tells why a person can or cannot ask.
+	GetPerson(ctx context.Context, in *GetPersonRequest, opts ...grpc.CallOption) (*GetPersonResponse, error)
+	// All that is stored of a person but their conversations' text, as one JSON
+	// document in pieces. It is whole only if the stream ends with OK.
+	ExportPerson(ctx context.Context, in *ExportPersonRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[ExportPersonResponse], error)
+	// A month of the question log. It adds up to ListFigures.
+	ListQuestions(ctx context.Context, in *ListQuestionsRequest, opts ...grpc.CallOption) (*ListQuestionsResponse, error)
+	// A month's spend by model, label, plan and the like, deleted people's included.
+	ListSpend(ctx context.Context, in *ListSpendRequest, opts ...grpc.CallOption) (*ListSpendResponse, error)
+	// Counts what the app spent elsewhere against a person's budgets, shared ones
+	// too. It is counted also past a limit, a block or a pause. Safe to repeat.
+	RecordUse(ctx context.Context, in *RecordUseRequest, opts ...grpc.CallOption) (*RecordUseResponse, error)
 }
 
 type assistantOperatorClient struct {
@@ -372,13 +390,73 @@ func (c *assistantOperatorClient) UnblockPerson(ctx context.Context, in *Unblock
 	return out, nil
 }
 
+func (c *assistantOperatorClient) GetPerson(ctx context.Context, in *GetPersonRequest, opts ...grpc.CallOption) (*GetPersonResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(GetPersonResponse)
+	err := c.cc.Invoke(ctx, AssistantOperator_GetPerson_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *assistantOperatorClient) ExportPerson(ctx context.Context, in *ExportPersonRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[ExportPersonResponse], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &AssistantOperator_ServiceDesc.Streams[0], AssistantOperator_ExportPerson_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[ExportPersonRequest, ExportPersonResponse]{ClientStream: stream}
+	if err := x.ClientStream.SendMsg(in); err != nil {
+		return nil, err
+	}
+	if err := x.ClientStream.CloseSend(); err != nil {
+		return nil, err
+	}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type AssistantOperator_ExportPersonClient = grpc.ServerStreamingClient[ExportPersonResponse]
+
+func (c *assistantOperatorClient) ListQuestions(ctx context.Context, in *ListQuestionsRequest, opts ...grpc.CallOption) (*ListQuestionsResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ListQuestionsResponse)
+	err := c.cc.Invoke(ctx, AssistantOperator_ListQuestions_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *assistantOperatorClient) ListSpend(ctx context.Context, in *ListSpendRequest, opts ...grpc.CallOption) (*ListSpendResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ListSpendResponse)
+	err := c.cc.Invoke(ctx, AssistantOperator_ListSpend_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *assistantOperatorClient) RecordUse(ctx context.Context, in *RecordUseRequest, opts ...grpc.CallOption) (*RecordUseResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(RecordUseResponse)
+	err := c.cc.Invoke(ctx, AssistantOperator_RecordUse_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // AssistantOperatorServer is the server API for AssistantOperator service.
 // All implementations must embed UnimplementedAssistantOperatorServer
 // for forward compatibility.
 //
 // What an operator calls. A refused call changes nothing, and no call shows a
 // provider key or what anyone asked. Where a call names a person, it takes their
-// account or their subject, the `sub` of their tokens.
+// account or their subject, the `sub` of their tokens. docs/sign-in.md lists the
+// calls that are open to the support and billing scopes too.
 type AssistantOperatorServer interface {
 	// The assistants that are configured.
 	GetSetUp(context.Context, *GetSetUpRequest) (*GetSetUpResponse, error)
@@ -438,6 +516,18 @@ type AssistantOperatorServer interface {
 	BlockPerson(context.Context, *BlockPersonRequest) (*BlockPersonResponse, error)
 	// Ends a block. The person has again what they had. Safe to repeat.
 	UnblockPerson(context.Context, *UnblockPersonRequest) (*UnblockPersonResponse, error)
+	// All that tells why a person can or cannot ask.
+	GetPerson(context.Context, *GetPersonRequest) (*GetPersonResponse, error)
+	// All that is stored of a person but their conversations' text, as one JSON
+	// document in pieces. It is whole only if the stream ends with OK.
+	ExportPerson(*ExportPersonRequest, grpc.ServerStreamingServer[ExportPersonResponse]) error
+	// A month of the question log. It adds up to ListFigures.
+	ListQuestions(context.Context, *ListQuestionsRequest) (*ListQuestionsResponse, error)
+	// A month's spend by model, label, plan and the like, deleted people's included.
+	ListSpend(context.Context, *ListSpendRequest) (*ListSpendResponse, error)
+	// Counts what the app spent elsewhere against a person's budgets, shared ones
+	// too. It is counted also past a limit, a block or a pause. Safe to repeat.
+	RecordUse(context.Context, *RecordUseRequest) (*RecordUseResponse, error)
 	mustEmbedUnimplementedAssistantOperatorServer()
 }
 
@@ -522,6 +612,21 @@ func (UnimplementedAssistantOperatorServer) BlockPerson(context.Context, *BlockP
 }
 func (UnimplementedAssistantOperatorServer) UnblockPerson(context.Context, *UnblockPersonRequest) (*UnblockPersonResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method UnblockPerson not implemented")
+}
+func (UnimplementedAssistantOperatorServer) GetPerson(context.Context, *GetPersonRequest) (*GetPersonResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method GetPerson not implemented")
+}
+func (UnimplementedAssistantOperatorServer) ExportPerson(*ExportPersonRequest, grpc.ServerStreamingServer[ExportPersonResponse]) error {
+	return status.Error(codes.Unimplemented, "method ExportPerson not implemented")
+}
+func (UnimplementedAssistantOperatorServer) ListQuestions(context.Context, *ListQuestionsRequest) (*ListQuestionsResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ListQuestions not implemented")
+}
+func (UnimplementedAssistantOperatorServer) ListSpend(context.Context, *ListSpendRequest) (*ListSpendResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ListSpend not implemented")
+}
+func (UnimplementedAssistantOperatorServer) RecordUse(context.Context, *RecordUseRequest) (*RecordUseResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method RecordUse not implemented")
 }
 func (UnimplementedAssistantOperatorServer) mustEmbedUnimplementedAssistantOperatorServer() {}
 func (UnimplementedAssistantOperatorServer) testEmbeddedByValue()                           {}
@@ -994,6 +1099,89 @@ func _AssistantOperator_UnblockPerson_Handler(srv interface{}, ctx context.Conte
 	return interceptor(ctx, in, info, handler)
 }
 
+func _AssistantOperator_GetPerson_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(GetPersonRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AssistantOperatorServer).GetPerson(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: AssistantOperator_GetPerson_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AssistantOperatorServer).GetPerson(ctx, req.(*GetPersonRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _AssistantOperator_ExportPerson_Handler(srv interface{}, stream grpc.ServerStream) error {
+	m := new(ExportPersonRequest)
+	if err := stream.RecvMsg(m); err != nil {
+		return err
+	}
+	return srv.(AssistantOperatorServer).ExportPerson(m, &grpc.GenericServerStream[ExportPersonRequest, ExportPersonResponse]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type AssistantOperator_ExportPersonServer = grpc.ServerStreamingServer[ExportPersonResponse]
+
+func _AssistantOperator_ListQuestions_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ListQuestionsRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AssistantOperatorServer).ListQuestions(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: AssistantOperator_ListQuestions_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AssistantOperatorServer).ListQuestions(ctx, req.(*ListQuestionsRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _AssistantOperator_ListSpend_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ListSpendRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AssistantOperatorServer).ListSpend(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: AssistantOperator_ListSpend_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AssistantOperatorServer).ListSpend(ctx, req.(*ListSpendRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _AssistantOperator_RecordUse_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(RecordUseRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AssistantOperatorServer).RecordUse(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: AssistantOperator_RecordUse_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AssistantOperatorServer).RecordUse(ctx, req.(*RecordUseRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // AssistantOperator_ServiceDesc is the grpc.ServiceDesc for AssistantOperator service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -1101,7 +1289,29 @@ var AssistantOperator_ServiceDesc = grpc.ServiceDesc{
 			MethodName: "UnblockPerson",
 			Handler:    _AssistantOperator_UnblockPerson_Handler,
 		},
+		{
+			MethodName: "GetPerson",
+			Handler:    _AssistantOperator_GetPerson_Handler,
+		},
+		{
+			MethodName: "ListQuestions",
+			Handler:    _AssistantOperator_ListQuestions_Handler,
+		},
+		{
+			MethodName: "ListSpend",
+			Handler:    _AssistantOperator_ListSpend_Handler,
+		},
+		{
+			MethodName: "RecordUse",
+			Handler:    _AssistantOperator_RecordUse_Handler,
+		},
 	},
-	Streams:  []grpc.StreamDesc{},
+	Streams: []grpc.StreamDesc{
+		{
+			StreamName:    "ExportPerson",
+			Handler:       _AssistantOperator_ExportPerson_Handler,
+			ServerStreams: true,
+		},
+	},
 	Metadata: "stipend/v1/operator.proto",
 }

@@ -16,7 +16,9 @@ SELECT set_config('plan_cache_mode', 'force_generic_plan', true), set_config('en
        -- The locks span a round trip, and a frozen replica must not keep them.
        set_config('idle_in_transaction_session_timeout', '1s', true),
        -- For any row that a session outside Stipend has locked.
-       set_config('lock_timeout', '250ms', true)
+       set_config('lock_timeout', '250ms', true),
+       -- As in SkipV1Triggers.
+       set_config('stipend.after_v1', 'on', true)
 `
 
 // The settings end with the transaction, so they are safe behind a pooler.
@@ -25,15 +27,57 @@ func (q *Queries) BeginBatch(ctx context.Context) error {
 	return err
 }
 
+const findRequests = `-- name: FindRequests :many
+SELECT wanted.key::uuid AS key, found.id, found.in_flight::boolean AS in_flight
+FROM (SELECT unnest($1::text[]) AS subject, unnest($2::uuid[]) AS key) wanted,
+LATERAL (SELECT p.account FROM people p WHERE p.subject = wanted.subject OFFSET 0) person,
+LATERAL (
+    SELECT h.id, true AS in_flight FROM holds h WHERE h.account = person.account AND h.request_key = wanted.key
+    UNION ALL
+    SELECT q.id, false FROM questions q WHERE q.account = person.account AND q.request_key = wanted.key
+    LIMIT 1
+) found
+`
+
+type FindRequestsRow struct {
+	Key      uuid.UUID
+	ID       uuid.UUID
+	InFlight bool
+}
+
+// Returns the questions that have these keys, and are in flight or cost something.
+func (q *Queries) FindRequests(ctx context.Context, subjects []string, keys []uuid.UUID) ([]FindRequestsRow, error) {
+	rows, err := q.db.Query(ctx, findRequests, subjects, keys)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var items []FindRequestsRow
+	for rows.Next() {
+		var i FindRequestsRow
+		if err := rows.Scan(&i.Key, &i.ID, &i.InFlight); err != nil {
+			return nil, err
+		}
+		items = append(items, i)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
 const insertHolds = `-- name: InsertHolds :exec
 WITH stored AS (
     INSERT INTO holds (id, account, day, assistant, tokens, cost_micros,
-                       estimated_input_tokens, estimated_output_tokens, estimated_cost_micros, lease_until, plan_id, group_id, admitted_at)
+                       estimated_input_tokens, estimated_output_tokens, estimated_cost_micros, lease_until, plan_id, group_id, admitted_at,
+                       model, host, label, prices, asked_by, request_key)
     SELECT unnest($2::uuid[]), unnest($3::uuid[]), $4::date, unnest($5::text[]),
            unnest($6::bigint[]), unnest($7::bigint[]),
            unnest($8::bigint[]), 0, unnest($9::bigint[]),
            clock_timestamp() + make_interval(secs => $10::float8),
-           nullif(unnest($11::text[]), ''), nullif(unnest($12::text[]), ''), $13::timestamptz
+           nullif(unnest($11::text[]), ''), nullif(unnest($12::text[]), ''), $13::timestamptz,
+           unnest($14::text[]), unnest($15::text[]), unnest($16::text[]), unnest($17::text[]), unnest($18::text[]),
+           nullif(unnest($19::uuid[]), '00000000-0000-0000-0000-000000000000')
     RETURNING day, assistant, tokens, cost_micros, plan_id, group_id
 ), by_pool AS (
     INSERT INTO pool_use AS u (kind, pool, monthly, start, writer, held_tokens, held_micros)
@@ -61,6 +105,12 @@ type InsertHoldsParams struct {
 	Plans                []string
 	Groups               []string
 	Now                  time.Time
+	Models               []string
+	Hosts                []string
+	Labels               []string
+	Prices               []string
+	AskedBy              []string
+	RequestKeys          []uuid.UUID
 }
 
 func (q *Queries) InsertHolds(ctx context.Context, arg InsertHoldsParams) error {
@@ -78,6 +128,12 @@ func (q *Queries) InsertHolds(ctx context.Context, arg InsertHoldsParams) error 
 		arg.Plans,
 		arg.Groups,
 		arg.Now,
+		arg.Models,
+		arg.Hosts,
+		arg.Labels,
+		arg.Prices,
+		arg.AskedBy,
+		arg.RequestKeys,
 	)
 	return err
 }
@@ -129,6 +185,7 @@ SELECT p.subject, p.account, p.welcomed, p.claimed_plans, p.claimed_groups, p.cl
        gr.daily_cost_micros AS group_daily_cost_micros, gr.monthly_cost_micros AS group_monthly_cost_micros,
        gr.daily_tokens AS group_daily_tokens, gr.monthly_tokens AS group_monthly_tokens,
        (SELECT least(coalesce(sum(c.cost_micros - c.spent_micros), 0), 1e18) FROM live_credits(p.account, $1::timestamptz) c)::bigint AS credit,
+       (CASE WHEN $2::boolean THEN (SELECT count(*) FROM credits c WHERE c.account = p.account) ELSE 0 END)::bigint AS credits_ever,
        paid.day_credit, paid.month_credit,
        (ARRAY(SELECT g.assistant FROM grants g WHERE g.account = p.account) || pl.assistants)::text[] AS granted,
        ARRAY(SELECT a.host FROM agreements a WHERE a.account = p.account)::text[] AS agreed,
@@ -139,30 +196,31 @@ SELECT p.subject, p.account, p.welcomed, p.claimed_plans, p.claimed_groups, p.cl
 FROM people p
 LEFT JOIN LATERAL plan_of(p, $1::timestamptz) pl ON true
 LEFT JOIN LATERAL group_of(p) gr ON true
-LEFT JOIN LATERAL (SELECT account, month, tokens, cost_micros FROM monthly_use u WHERE u.account = p.account AND u.month = $2::date OFFSET 0) m ON true,
+LEFT JOIN LATERAL (SELECT account, month, tokens, cost_micros, labels FROM monthly_use u WHERE u.account = p.account AND u.month = $3::date OFFSET 0) m ON true,
 LATERAL (
-    SELECT coalesce(sum(c.cost_micros) FILTER (WHERE c.day = $3::date), 0)::bigint AS day_credit,
+    SELECT coalesce(sum(c.cost_micros) FILTER (WHERE c.day = $4::date), 0)::bigint AS day_credit,
            coalesce(sum(c.cost_micros), 0)::bigint AS month_credit
-    FROM credit_charges c WHERE c.account = p.account AND c.day >= $2::date
+    FROM credit_charges c WHERE c.account = p.account AND c.day >= $3::date
 ) paid,
 LATERAL (
     SELECT coalesce(sum(f.cost_micros), 0)::bigint AS day_cost, coalesce(sum(f.input_tokens + f.output_tokens), 0)::bigint AS day_tokens
-    FROM figures f WHERE f.account = p.account AND f.day = $3::date
+    FROM figures f WHERE f.account = p.account AND f.day = $4::date
 ) today,
 LATERAL (
     SELECT count(*) AS questions, coalesce(sum(h.cost_micros), 0)::bigint AS held_cost, coalesce(sum(h.tokens), 0)::bigint AS held_tokens,
-           coalesce(sum(h.cost_micros) FILTER (WHERE h.day = $3::date), 0)::bigint AS held_day_cost,
-           coalesce(sum(h.tokens) FILTER (WHERE h.day = $3::date), 0)::bigint AS held_day_tokens,
-           coalesce(sum(h.cost_micros) FILTER (WHERE h.day >= $2::date), 0)::bigint AS held_month_cost,
-           coalesce(sum(h.tokens) FILTER (WHERE h.day >= $2::date), 0)::bigint AS held_month_tokens
+           coalesce(sum(h.cost_micros) FILTER (WHERE h.day = $4::date), 0)::bigint AS held_day_cost,
+           coalesce(sum(h.tokens) FILTER (WHERE h.day = $4::date), 0)::bigint AS held_day_tokens,
+           coalesce(sum(h.cost_micros) FILTER (WHERE h.day >= $3::date), 0)::bigint AS held_month_cost,
+           coalesce(sum(h.tokens) FILTER (WHERE h.day >= $3::date), 0)::bigint AS held_month_tokens
     FROM holds h WHERE h.account = p.account
 ) held,
 (SELECT single, currency, pseudonym_key, paused, daily_cap_micros, monthly_cap_micros, default_assistants, default_daily_cost_micros, default_monthly_cost_micros, default_daily_tokens, default_monthly_tokens, default_plan FROM instance WHERE single OFFSET 0) i
-WHERE p.subject = ANY($4::text[])
+WHERE p.subject = ANY($5::text[])
 `
 
 type ReadBalancesParams struct {
 	Now      time.Time
+	Alerting bool
 	Month    time.Time
 	Today    time.Time
 	Subjects []string
@@ -199,6 +257,7 @@ type ReadBalancesRow struct {
 	GroupDailyTokens        *int64
 	GroupMonthlyTokens      *int64
 	Credit                  int64
+	CreditsEver             int64
 	DayCredit               int64
 	MonthCredit             int64
 	Granted                 []string
@@ -225,6 +284,7 @@ type ReadBalancesRow struct {
 func (q *Queries) ReadBalances(ctx context.Context, arg ReadBalancesParams) ([]ReadBalancesRow, error) {
 	rows, err := q.db.Query(ctx, readBalances,
 		arg.Now,
+		arg.Alerting,
 		arg.Month,
 		arg.Today,
 		arg.Subjects,
@@ -267,6 +327,7 @@ func (q *Queries) ReadBalances(ctx context.Context, arg ReadBalancesParams) ([]R
 			&i.GroupDailyTokens,
 			&i.GroupMonthlyTokens,
 			&i.Credit,
+			&i.CreditsEver,
 			&i.DayCredit,
 			&i.MonthCredit,
 			&i.Granted,
@@ -398,25 +459,49 @@ func (q *Queries) ReadPoolUse(ctx context.Context, arg ReadPoolUseParams) ([]Rea
 
 const settleHolds = `-- name: SettleHolds :many
 WITH gone AS (
-    DELETE FROM holds h WHERE h.id = ANY($3::uuid[])
+    DELETE FROM holds h WHERE h.id = ANY($4::uuid[])
       AND (h.account IS NULL OR EXISTS (SELECT FROM people p WHERE p.account = h.account FOR NO KEY UPDATE SKIP LOCKED))
     RETURNING h.id, h.account, h.day, h.assistant, h.plan_id, h.group_id, h.admitted_at, h.tokens AS held_tokens, h.cost_micros AS held_micros,
-              array_position($3::uuid[], h.id) AS n
+              h.model, h.host, h.label, h.prices, h.request_key, h.asked_by, array_position($4::uuid[], h.id) AS n
 ), settled AS MATERIALIZED (
-    SELECT id, account, day, assistant, plan_id, group_id, admitted_at, held_tokens, held_micros,
+    SELECT id, account, day, assistant, plan_id, group_id, admitted_at, held_tokens, held_micros, model, host, request_key, asked_by,
+           CASE WHEN label <> '' AND (SELECT cardinality(m.labels) >= $5::integer AND label <> ALL(m.labels) FROM monthly_use m
+                                      WHERE m.account = gone.account AND m.month = date_trunc('month', day::timestamp)::date)
+                THEN '(other)' ELSE label END AS label,
+           coalesce(nullif(($6::text[])[n], ''), prices) AS prices, ($7::text[])[n] AS outcome,
+           ($8::boolean[])[n] AS rejected, ($9::text[])[n] AS provider_request_id,
            CASE WHEN admitted_at IS NOT NULL AND EXISTS (SELECT FROM credits c WHERE c.account = gone.account OFFSET 0)
-                THEN charge_credit(id, account, day, plan_id, admitted_at, ($4::bigint[])[n]) ELSE 0 END AS credit_micros,
-           ($5::bigint[])[n] AS requests, ($6::bigint[])[n] AS estimated_requests,
-           ($7::bigint[])[n] AS input_tokens, ($8::bigint[])[n] AS output_tokens,
-           ($9::bigint[])[n] AS cached_tokens, ($10::bigint[])[n] AS cache_write_tokens,
-           ($11::bigint[])[n] AS reasoning_tokens, ($4::bigint[])[n] AS cost_micros
+                THEN charge_credit(id, account, day, plan_id, admitted_at, ($10::bigint[])[n]) ELSE 0 END AS credit_micros,
+           ($11::bigint[])[n] AS requests, ($12::bigint[])[n] AS estimated_requests,
+           ($13::bigint[])[n] AS input_tokens, ($14::bigint[])[n] AS output_tokens,
+           ($15::bigint[])[n] AS cached_tokens, ($16::bigint[])[n] AS cache_write_tokens,
+           ($17::bigint[])[n] AS reasoning_tokens, ($10::bigint[])[n] AS cost_micros
     FROM gone
+), counted AS NOT MATERIALIZED (
+    SELECT id, account, day, assistant, plan_id, group_id, admitted_at, held_tokens, held_micros, model, host, request_key, asked_by, label, prices, outcome, rejected, provider_request_id, credit_micros, requests, estimated_requests, input_tokens, output_tokens, cached_tokens, cache_write_tokens, reasoning_tokens, cost_micros FROM settled WHERE (requests, estimated_requests, input_tokens, output_tokens, cost_micros) <> (0, 0, 0, 0, 0)
+), logged AS (
+    -- The row is there already where a true count replaces a lapsed hold's estimate.
+    INSERT INTO questions AS q (account, day, id, asked_at, assistant, model, host, label, plan_id, group_id, prices, asked_by, request_key,
+                                outcome, rejected, provider_request_id, requests, estimated_requests, input_tokens, output_tokens,
+                                cached_tokens, cache_write_tokens, reasoning_tokens, cost_micros, credit_micros)
+    SELECT account, day, id, coalesce(admitted_at, moment_in(day)), assistant, model, host, label, coalesce(plan_id, ''), coalesce(group_id, ''),
+           prices, asked_by, CASE WHEN NOT rejected THEN request_key END,
+           outcome, rejected, provider_request_id, requests, estimated_requests, input_tokens, output_tokens,
+           cached_tokens, cache_write_tokens, reasoning_tokens, cost_micros, credit_micros
+    FROM counted WHERE account IS NOT NULL
+    ON CONFLICT (account, day, id) DO UPDATE
+    SET outcome = excluded.outcome, rejected = excluded.rejected, provider_request_id = excluded.provider_request_id,
+        prices = excluded.prices, request_key = CASE WHEN NOT excluded.rejected THEN q.request_key END,
+        requests = q.requests + excluded.requests, estimated_requests = q.estimated_requests + excluded.estimated_requests,
+        input_tokens = q.input_tokens + excluded.input_tokens, output_tokens = q.output_tokens + excluded.output_tokens,
+        cached_tokens = excluded.cached_tokens, cache_write_tokens = excluded.cache_write_tokens, reasoning_tokens = excluded.reasoning_tokens,
+        cost_micros = q.cost_micros + excluded.cost_micros, credit_micros = q.credit_micros + excluded.credit_micros
 ), by_day AS (
     INSERT INTO figures AS f (account, day, assistant, requests, estimated_requests, input_tokens, output_tokens,
                               cached_tokens, cache_write_tokens, reasoning_tokens, cost_micros)
     SELECT account, day, assistant, requests, estimated_requests, input_tokens, output_tokens,
            cached_tokens, cache_write_tokens, reasoning_tokens, cost_micros
-    FROM settled WHERE account IS NOT NULL AND (requests, estimated_requests, input_tokens, output_tokens, cost_micros) <> (0, 0, 0, 0, 0)
+    FROM counted WHERE account IS NOT NULL
     ON CONFLICT (account, day, assistant) DO UPDATE
     SET requests = f.requests + excluded.requests,
         estimated_requests = f.estimated_requests + excluded.estimated_requests,
@@ -427,14 +512,15 @@ WITH gone AS (
         reasoning_tokens = f.reasoning_tokens + excluded.reasoning_tokens,
         cost_micros = f.cost_micros + excluded.cost_micros
 ), by_month AS (
-    INSERT INTO monthly_use AS m (account, month, tokens, cost_micros)
-    SELECT account, date_trunc('month', day::timestamp)::date, input_tokens + output_tokens, cost_micros
+    INSERT INTO monthly_use AS m (account, month, tokens, cost_micros, labels)
+    SELECT account, date_trunc('month', day::timestamp)::date, input_tokens + output_tokens, cost_micros, array_remove(ARRAY[label], '')
     FROM settled WHERE account IS NOT NULL
     ON CONFLICT (account, month) DO UPDATE
-    SET tokens = m.tokens + excluded.tokens, cost_micros = m.cost_micros + excluded.cost_micros
+    SET tokens = m.tokens + excluded.tokens, cost_micros = m.cost_micros + excluded.cost_micros,
+        labels = CASE WHEN m.labels @> excluded.labels THEN m.labels ELSE m.labels || excluded.labels END
 ), by_all AS (
     INSERT INTO instance_use AS u (day, assistant, writer, requests, tokens, cost_micros, held_micros)
-    SELECT day, assistant, $12::bigint, sum(requests), sum(input_tokens + output_tokens), sum(cost_micros),
+    SELECT day, assistant, $1::bigint, sum(requests), sum(input_tokens + output_tokens), sum(cost_micros),
            coalesce(-sum(held_micros) FILTER (WHERE admitted_at IS NOT NULL), 0)
     FROM settled GROUP BY 1, 2 ORDER BY 1, 2
     ON CONFLICT (day, assistant, writer) DO UPDATE
@@ -442,45 +528,57 @@ WITH gone AS (
         held_micros = u.held_micros + excluded.held_micros
 ), by_pool AS (
     INSERT INTO pool_use AS u (kind, pool, monthly, start, writer, tokens, cost_micros, held_tokens, held_micros)
-    SELECT k.kind, k.pool, k.monthly, k.start, $12::bigint, sum(input_tokens + output_tokens), sum(cost_micros), -sum(held_tokens), -sum(held_micros)
+    SELECT k.kind, k.pool, k.monthly, k.start, $1::bigint, sum(input_tokens + output_tokens), sum(cost_micros), -sum(held_tokens), -sum(held_micros)
     FROM settled, pools_of(plan_id, group_id, day) k GROUP BY 1, 2, 3, 4 ORDER BY 1, 2, 3, 4
     ON CONFLICT (kind, pool, monthly, start, writer) DO UPDATE
     SET tokens = u.tokens + excluded.tokens, cost_micros = u.cost_micros + excluded.cost_micros,
         held_tokens = u.held_tokens + excluded.held_tokens, held_micros = u.held_micros + excluded.held_micros
 )
-SELECT s.id, s.credit_micros::bigint AS credit_micros, today.cost_micros AS day_cost, today.tokens AS day_tokens,
+SELECT s.id, s.account, s.credit_micros::bigint AS credit_micros,
+       (CASE WHEN s.account IS NULL
+             THEN add_deleted_use(s.day, s.assistant, $1::bigint, s.estimated_requests, s.requests * s.rejected::integer, s.input_tokens,
+                                  s.output_tokens, s.cached_tokens, s.cache_write_tokens, s.reasoning_tokens, 0)
+             ELSE false END)::boolean AS of_deleted,
+       today.cost_micros AS day_cost, today.tokens AS day_tokens,
        coalesce(m.cost_micros, 0)::bigint AS month_cost, coalesce(m.tokens, 0)::bigint AS month_tokens, paid.day_credit, paid.month_credit
 FROM settled s
-LEFT JOIN LATERAL (SELECT account, month, tokens, cost_micros FROM monthly_use u WHERE u.account = s.account AND u.month = $1::date OFFSET 0) m ON true
+LEFT JOIN LATERAL (SELECT account, month, tokens, cost_micros, labels FROM monthly_use u WHERE u.account = s.account AND u.month = $2::date OFFSET 0) m ON true
 CROSS JOIN LATERAL (
     SELECT coalesce(sum(f.cost_micros), 0)::bigint AS cost_micros, coalesce(sum(f.input_tokens + f.output_tokens), 0)::bigint AS tokens
-    FROM figures f WHERE f.account = s.account AND f.day = $2::date
+    FROM figures f WHERE f.account = s.account AND f.day = $3::date
 ) today
 CROSS JOIN LATERAL (
-    SELECT coalesce(sum(c.cost_micros) FILTER (WHERE c.day = $2::date), 0)::bigint AS day_credit,
+    SELECT coalesce(sum(c.cost_micros) FILTER (WHERE c.day = $3::date), 0)::bigint AS day_credit,
            coalesce(sum(c.cost_micros), 0)::bigint AS month_credit
-    FROM credit_charges c WHERE c.account = s.account AND c.day >= $1::date
+    FROM credit_charges c WHERE c.account = s.account AND c.day >= $2::date
 ) paid
 `
 
 type SettleHoldsParams struct {
-	Month             time.Time
-	Today             time.Time
-	Ids               []uuid.UUID
-	CostMicros        []int64
-	Requests          []int64
-	EstimatedRequests []int64
-	InputTokens       []int64
-	OutputTokens      []int64
-	CachedTokens      []int64
-	CacheWriteTokens  []int64
-	ReasoningTokens   []int64
-	Writer            int64
+	Writer             int64
+	Month              time.Time
+	Today              time.Time
+	Ids                []uuid.UUID
+	MostLabels         int32
+	Prices             []string
+	Outcomes           []string
+	Rejected           []bool
+	ProviderRequestIds []string
+	CostMicros         []int64
+	Requests           []int64
+	EstimatedRequests  []int64
+	InputTokens        []int64
+	OutputTokens       []int64
+	CachedTokens       []int64
+	CacheWriteTokens   []int64
+	ReasoningTokens    []int64
 }
 
 type SettleHoldsRow struct {
 	ID           uuid.UUID
+	Account      *uuid.UUID
 	CreditMicros int64
+	OfDeleted    bool
 	DayCost      int64
 	DayTokens    int64
 	MonthCost    int64
@@ -489,14 +587,20 @@ type SettleHoldsRow struct {
 	MonthCredit  int64
 }
 
-// Turns holds into figures, and returns each with its person's use before this
-// statement. A hold that is gone counts nothing, so a repeat is harmless. One
+// Turns holds into figures and rows of the log, and returns each with its person's use
+// before this statement. A hold that is gone counts nothing, so a repeat is harmless. One
 // whose person another transaction has locked stays. No person may be in it twice.
 func (q *Queries) SettleHolds(ctx context.Context, arg SettleHoldsParams) ([]SettleHoldsRow, error) {
 	rows, err := q.db.Query(ctx, settleHolds,
+		arg.Writer,
 		arg.Month,
 		arg.Today,
 		arg.Ids,
+		arg.MostLabels,
+		arg.Prices,
+		arg.Outcomes,
+		arg.Rejected,
+		arg.ProviderRequestIds,
 		arg.CostMicros,
 		arg.Requests,
 		arg.EstimatedRequests,
@@ -505,7 +609,6 @@ func (q *Queries) SettleHolds(ctx context.Context, arg SettleHoldsParams) ([]Set
 		arg.CachedTokens,
 		arg.CacheWriteTokens,
 		arg.ReasoningTokens,
-		arg.Writer,
 	)
 	if err != nil {
 		return nil, err
@@ -516,7 +619,9 @@ func (q *Queries) SettleHolds(ctx context.Context, arg SettleHoldsParams) ([]Set
 		var i SettleHoldsRow
 		if err := rows.Scan(
 			&i.ID,
+			&i.Account,
 			&i.CreditMicros,
+			&i.OfDeleted,
 			&i.DayCost,
 			&i.DayTokens,
 			&i.MonthCost,

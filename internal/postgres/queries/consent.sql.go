@@ -77,20 +77,67 @@ func (q *Queries) AgreementsOf(ctx context.Context, accounts []uuid.UUID) ([]Agr
 	return items, nil
 }
 
-const withdraw = `-- name: Withdraw :exec
-DELETE FROM agreements WHERE account = $1 AND host = $2
+const endAgreements = `-- name: EndAgreements :exec
+WITH ended AS (
+    DELETE FROM agreements a WHERE a.account = $3 AND (a.host = $4 OR $2::boolean) RETURNING a.account, a.host, a.agreed_at
+), trimmed AS (
+    DELETE FROM past_agreements p WHERE p.account = $3 AND p.number IN (
+        SELECT o.number FROM (
+            SELECT l.number, row_number() OVER (ORDER BY l.number DESC) AS place FROM past_agreements l
+            WHERE l.account = $3 AND EXISTS (SELECT FROM ended)
+        ) o WHERE o.place + (SELECT count(*) FROM ended) > $5::bigint)
+)
+INSERT INTO past_agreements (account, host, agreed_at, withdrawn_at, revoked)
+SELECT e.account, e.host, e.agreed_at, $1::timestamptz, $2::boolean FROM ended e ORDER BY e.host
 `
 
-func (q *Queries) Withdraw(ctx context.Context, account uuid.UUID, host string) error {
-	_, err := q.db.Exec(ctx, withdraw, account, host)
+type EndAgreementsParams struct {
+	Now     time.Time
+	Revoked bool
+	Account uuid.UUID
+	Host    string
+	Kept    int64
+}
+
+// Ends the agreement to a host, or with revoked all of them. It needs the person's lock, and SkipV1Triggers.
+func (q *Queries) EndAgreements(ctx context.Context, arg EndAgreementsParams) error {
+	_, err := q.db.Exec(ctx, endAgreements,
+		arg.Now,
+		arg.Revoked,
+		arg.Account,
+		arg.Host,
+		arg.Kept,
+	)
 	return err
 }
 
-const withdrawAll = `-- name: WithdrawAll :exec
-DELETE FROM agreements WHERE account = $1
+const pastAgreementsOf = `-- name: PastAgreementsOf :many
+SELECT account, number, host, agreed_at, withdrawn_at, revoked FROM past_agreements WHERE account = $1 ORDER BY number
 `
 
-func (q *Queries) WithdrawAll(ctx context.Context, account uuid.UUID) error {
-	_, err := q.db.Exec(ctx, withdrawAll, account)
-	return err
+func (q *Queries) PastAgreementsOf(ctx context.Context, account uuid.UUID) ([]PastAgreement, error) {
+	rows, err := q.db.Query(ctx, pastAgreementsOf, account)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var items []PastAgreement
+	for rows.Next() {
+		var i PastAgreement
+		if err := rows.Scan(
+			&i.Account,
+			&i.Number,
+			&i.Host,
+			&i.AgreedAt,
+			&i.WithdrawnAt,
+			&i.Revoked,
+		); err != nil {
+			return nil, err
+		}
+		items = append(items, i)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
 }

@@ -10,6 +10,18 @@ import (
 	"github.com/google/uuid"
 )
 
+const forgetAlerts = `-- name: ForgetAlerts :execrows
+DELETE FROM alerts WHERE key IN (SELECT a.key FROM alerts a WHERE a.raised_at < $1::timestamptz LIMIT $2::bigint FOR UPDATE SKIP LOCKED)
+`
+
+func (q *Queries) ForgetAlerts(ctx context.Context, before time.Time, most int64) (int64, error) {
+	result, err := q.db.Exec(ctx, forgetAlerts, before, most)
+	if err != nil {
+		return 0, err
+	}
+	return result.RowsAffected(), nil
+}
+
 const forgetCreditCharges = `-- name: ForgetCreditCharges :execrows
 DELETE FROM credit_charges
 WHERE day < $1::date AND (account, day, credit) IN (
@@ -40,7 +52,8 @@ func (q *Queries) ForgetFigures(ctx context.Context, before time.Time, most int6
 }
 
 const forgetInstanceUse = `-- name: ForgetInstanceUse :exec
-DELETE FROM instance_use WHERE day < $1::date
+WITH deleted AS (DELETE FROM deleted_use WHERE deleted_use.day < $1::date)
+DELETE FROM instance_use WHERE instance_use.day < $1::date
 `
 
 func (q *Queries) ForgetInstanceUse(ctx context.Context, before time.Time) error {
@@ -70,6 +83,34 @@ WHERE start < $1::date AND (kind, pool, monthly, start, writer) IN (
 
 func (q *Queries) ForgetPoolUse(ctx context.Context, before time.Time, most int64) (int64, error) {
 	result, err := q.db.Exec(ctx, forgetPoolUse, before, most)
+	if err != nil {
+		return 0, err
+	}
+	return result.RowsAffected(), nil
+}
+
+const forgetQuestions = `-- name: ForgetQuestions :execrows
+DELETE FROM questions
+WHERE (account, day, id) IN (
+    SELECT q.account, q.day, q.id FROM questions q WHERE q.day < $1::date ORDER BY q.day, q.id LIMIT $2::bigint FOR UPDATE SKIP LOCKED)
+`
+
+func (q *Queries) ForgetQuestions(ctx context.Context, before time.Time, most int64) (int64, error) {
+	result, err := q.db.Exec(ctx, forgetQuestions, before, most)
+	if err != nil {
+		return 0, err
+	}
+	return result.RowsAffected(), nil
+}
+
+const forgetRefusals = `-- name: ForgetRefusals :execrows
+DELETE FROM refusals
+WHERE day < $1::date AND (account, day, reason, scope, limit_name) IN (
+    SELECT r.account, r.day, r.reason, r.scope, r.limit_name FROM refusals r WHERE r.day < $1::date LIMIT $2::bigint FOR UPDATE SKIP LOCKED)
+`
+
+func (q *Queries) ForgetRefusals(ctx context.Context, before time.Time, most int64) (int64, error) {
+	result, err := q.db.Exec(ctx, forgetRefusals, before, most)
 	if err != nil {
 		return 0, err
 	}
@@ -280,13 +321,13 @@ func (q *Queries) NearLimit(ctx context.Context, arg NearLimitParams) ([]NearLim
 }
 
 const ownFigures = `-- name: OwnFigures :many
-SELECT to_char(day, 'YYYY-MM')::text AS period, assistant,
+SELECT to_char(day, $1::text)::text AS period, assistant,
        sum(requests)::bigint AS requests, sum(estimated_requests)::bigint AS estimated_requests,
        sum(input_tokens)::bigint AS input_tokens, sum(output_tokens)::bigint AS output_tokens,
        sum(cached_tokens)::bigint AS cached_tokens, sum(cache_write_tokens)::bigint AS cache_write_tokens,
        sum(reasoning_tokens)::bigint AS reasoning_tokens, sum(cost_micros)::bigint AS cost_micros
 FROM figures
-WHERE account = $1 AND requests > 0
+WHERE account = $2 AND requests > 0
 GROUP BY 1, 2
 ORDER BY 1 DESC, 2
 `
@@ -304,8 +345,8 @@ type OwnFiguresRow struct {
 	CostMicros        int64
 }
 
-func (q *Queries) OwnFigures(ctx context.Context, account uuid.UUID) ([]OwnFiguresRow, error) {
-	rows, err := q.db.Query(ctx, ownFigures, account)
+func (q *Queries) OwnFigures(ctx context.Context, periodFormat string, account uuid.UUID) ([]OwnFiguresRow, error) {
+	rows, err := q.db.Query(ctx, ownFigures, periodFormat, account)
 	if err != nil {
 		return nil, err
 	}

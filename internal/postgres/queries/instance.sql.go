@@ -26,3 +26,13 @@ func (q *Queries) OpenInstance(ctx context.Context, currency string, pseudonymKe
 	err := row.Scan(&i.Currency, &i.PseudonymKey)
 	return i, err
 }
+
+const skipV1Triggers = `-- name: SkipV1Triggers :exec
+SELECT set_config('stipend.after_v1', 'on', true)
+`
+
+// Says that this transaction writes the question log and the history of agreements by itself.
+func (q *Queries) SkipV1Triggers(ctx context.Context) error {
+	_, err := q.db.Exec(ctx, skipV1Triggers)
+	return err
+}

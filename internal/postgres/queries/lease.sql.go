@@ -5,6 +5,7 @@ package queries
 
 import (
 	"context"
+	"time"
 
 	"github.com/google/uuid"
 )
@@ -70,8 +71,48 @@ func (q *Queries) HeldBy(ctx context.Context, account uuid.UUID) (HeldByRow, err
 	return i, err
 }
 
+const holdsOf = `-- name: HoldsOf :many
+SELECT id, assistant, label, admitted_at, tokens, cost_micros FROM holds WHERE account = $1::uuid ORDER BY id
+`
+
+type HoldsOfRow struct {
+	ID         uuid.UUID
+	Assistant  string
+	Label      string
+	AdmittedAt *time.Time
+	Tokens     int64
+	CostMicros int64
+}
+
+func (q *Queries) HoldsOf(ctx context.Context, account uuid.UUID) ([]HoldsOfRow, error) {
+	rows, err := q.db.Query(ctx, holdsOf, account)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var items []HoldsOfRow
+	for rows.Next() {
+		var i HoldsOfRow
+		if err := rows.Scan(
+			&i.ID,
+			&i.Assistant,
+			&i.Label,
+			&i.AdmittedAt,
+			&i.Tokens,
+			&i.CostMicros,
+		); err != nil {
+			return nil, err
+		}
+		items = append(items, i)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
 const lapseHolds = `-- name: LapseHolds :many
-WITH expired AS (SELECT id, account, day, assistant, tokens, cost_micros, estimated_input_tokens, estimated_output_tokens, estimated_cost_micros, lease_until, plan_id, group_id, admitted_at FROM holds h WHERE h.id = ANY($1::uuid[]) AND h.lease_until < now() FOR UPDATE SKIP LOCKED),
+WITH expired AS (SELECT id, account, day, assistant, tokens, cost_micros, estimated_input_tokens, estimated_output_tokens, estimated_cost_micros, lease_until, plan_id, group_id, admitted_at, model, host, label, prices, asked_by, request_key FROM holds h WHERE h.id = ANY($1::uuid[]) AND h.lease_until < now() FOR UPDATE SKIP LOCKED),
 noted AS (
     INSERT INTO lapsed_holds (id, account, day, assistant, estimated_input_tokens, estimated_output_tokens, estimated_cost_micros,
                               plan_id, group_id, admitted_at)

@@ -56,6 +56,15 @@ type Instance struct {
 	DefaultPlan              *string
 }
 
+type PastAgreement struct {
+	Account     uuid.UUID
+	Number      int64
+	Host        string
+	AgreedAt    time.Time
+	WithdrawnAt time.Time
+	Revoked     bool
+}
+
 type Person struct {
 	Account           uuid.UUID
 	Subject           string
@@ -91,4 +100,43 @@ type Plan struct {
 	MaxOutputTokens         int64
 	Modes                   []string
 	ModesOnly               bool
+}
+
+type Question struct {
+	Account           uuid.UUID
+	ID                uuid.UUID
+	Day               time.Time
+	Requests          int16
+	EstimatedRequests int16
+	AskedAt           time.Time
+	InputTokens       int64
+	OutputTokens      int64
+	CachedTokens      int64
+	CacheWriteTokens  int64
+	ReasoningTokens   int64
+	CostMicros        int64
+	CreditMicros      int64
+	RequestKey        *uuid.UUID
+	Rejected          bool
+	Outcome           string
+	Assistant         string
+	Model             string
+	Host              string
+	Label             string
+	PlanID            string
+	GroupID           string
+	Prices            string
+	ProviderRequestID string
+	AskedBy           string
+}
+
+type Refusal struct {
+	Account   uuid.UUID
+	Day       time.Time
+	Reason    string
+	Scope     string
+	LimitName string
+	Count     int64
+	FirstAt   time.Time
+	LastAt    time.Time
 }

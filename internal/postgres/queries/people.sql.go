@@ -10,16 +10,13 @@ import (
 	"github.com/google/uuid"
 )
 
-const deletePerson = `-- name: DeletePerson :execrows
+const deletePerson = `-- name: DeletePerson :exec
 DELETE FROM people WHERE account = $1
 `
 
-func (q *Queries) DeletePerson(ctx context.Context, account uuid.UUID) (int64, error) {
-	result, err := q.db.Exec(ctx, deletePerson, account)
-	if err != nil {
-		return 0, err
-	}
-	return result.RowsAffected(), nil
+func (q *Queries) DeletePerson(ctx context.Context, account uuid.UUID) error {
+	_, err := q.db.Exec(ctx, deletePerson, account)
+	return err
 }
 
 const insertPeople = `-- name: InsertPeople :exec
@@ -50,6 +47,21 @@ func (q *Queries) InsertPeople(ctx context.Context, arg InsertPeopleParams) erro
 		arg.HandleKeys,
 		arg.HandlesGiven,
 	)
+	return err
+}
+
+const keepUseOfDeleted = `-- name: KeepUseOfDeleted :exec
+SELECT add_deleted_use(f.day, f.assistant, -1, f.estimated_requests, q.rejected, f.input_tokens, f.output_tokens,
+                       f.cached_tokens, f.cache_write_tokens, f.reasoning_tokens, q.credit)
+FROM (SELECT account, day, assistant, requests, estimated_requests, input_tokens, output_tokens, cached_tokens, cache_write_tokens, reasoning_tokens, cost_micros FROM figures WHERE figures.account = $1 ORDER BY day, assistant) f, LATERAL (
+    SELECT coalesce(sum(l.requests) FILTER (WHERE l.rejected), 0)::bigint AS rejected, coalesce(sum(l.credit_micros), 0)::bigint AS credit
+    FROM questions l WHERE l.account = f.account AND l.day = f.day AND l.assistant = f.assistant
+) q
+`
+
+// Adds a person's figures to those of all deleted people. It needs their lock.
+func (q *Queries) KeepUseOfDeleted(ctx context.Context, account uuid.UUID) error {
+	_, err := q.db.Exec(ctx, keepUseOfDeleted, account)
 	return err
 }
 
@@ -305,6 +317,35 @@ func (q *Queries) PeopleBySubject(ctx context.Context, subjects []string) ([]Per
 		return nil, err
 	}
 	return items, nil
+}
+
+const personByAccount = `-- name: PersonByAccount :one
+SELECT account, subject, handle, handle_key, handle_given, welcomed, daily_cost_micros, monthly_cost_micros, daily_tokens, monthly_tokens, assigned_plan, assigned_until, assigned_group, claimed_plans, claimed_groups, claimed_at, claimed_until FROM people WHERE account = $1
+`
+
+func (q *Queries) PersonByAccount(ctx context.Context, account uuid.UUID) (Person, error) {
+	row := q.db.QueryRow(ctx, personByAccount, account)
+	var i Person
+	err := row.Scan(
+		&i.Account,
+		&i.Subject,
+		&i.Handle,
+		&i.HandleKey,
+		&i.HandleGiven,
+		&i.Welcomed,
+		&i.DailyCostMicros,
+		&i.MonthlyCostMicros,
+		&i.DailyTokens,
+		&i.MonthlyTokens,
+		&i.AssignedPlan,
+		&i.AssignedUntil,
+		&i.AssignedGroup,
+		&i.ClaimedPlans,
+		&i.ClaimedGroups,
+		&i.ClaimedAt,
+		&i.ClaimedUntil,
+	)
+	return i, err
 }
 
 const personBySubject = `-- name: PersonBySubject :one

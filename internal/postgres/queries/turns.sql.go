@@ -12,8 +12,8 @@ import (
 
 const addTurn = `-- name: AddTurn :exec
 WITH switched AS (UPDATE conversations c SET assistant = $5 WHERE c.id = $1 AND c.assistant <> $5)
-INSERT INTO conversation_turns (conversation, first_event, id, request_id, assistant, effort, message)
-VALUES ($1, $2, $3, $4, $5, $6, $7)
+INSERT INTO conversation_turns (conversation, first_event, id, request_id, assistant, effort, message, label)
+VALUES ($1, $2, $3, $4, $5, $6, $7, $8)
 `
 
 type AddTurnParams struct {
@@ -24,6 +24,7 @@ type AddTurnParams struct {
 	Assistant    string
 	Effort       int32
 	Message      []byte
+	Label        string
 }
 
 func (q *Queries) AddTurn(ctx context.Context, arg AddTurnParams) error {
@@ -35,6 +36,7 @@ func (q *Queries) AddTurn(ctx context.Context, arg AddTurnParams) error {
 		arg.Assistant,
 		arg.Effort,
 		arg.Message,
+		arg.Label,
 	)
 	return err
 }
@@ -396,7 +398,7 @@ func (q *Queries) TurnByRequest(ctx context.Context, conversation uuid.UUID, req
 }
 
 const turnsOf = `-- name: TurnsOf :many
-SELECT t.first_event, t.id, t.assistant, t.effort, t.failure,
+SELECT t.first_event, t.id, t.assistant, t.effort, t.label, t.failure,
        (CASE WHEN t.failure <> ALL($1::text[]) THEN t.message END)::bytea AS message,
        (CASE WHEN t.failure <> ALL($1::text[]) THEN t.result END)::bytea AS result,
        (SELECT string_agg(p.data, ''::bytea ORDER BY p.message, p.part) FROM result_parts p
@@ -416,6 +418,7 @@ type TurnsOfRow struct {
 	ID         uuid.UUID
 	Assistant  string
 	Effort     int32
+	Label      string
 	Failure    string
 	Message    []byte
 	Result     []byte
@@ -437,6 +440,7 @@ func (q *Queries) TurnsOf(ctx context.Context, arg TurnsOfParams) ([]TurnsOfRow,
 			&i.ID,
 			&i.Assistant,
 			&i.Effort,
+			&i.Label,
 			&i.Failure,
 			&i.Message,
 			&i.Result,
