@@ -1,6 +1,8 @@
 package gate
 
 import (
+	"strings"
+
 	"github.com/stipend/stipend/internal/auth"
 	"github.com/stipend/stipend/internal/people"
 	"github.com/stipend/stipend/internal/postgres"
@@ -64,13 +66,13 @@ func (g *Gate) checkScope(caller auth.Caller, roles Role, c *Call) error {
 		case c.Name == Console:
 			return refusal.New(refusal.MissingScope, "The console is for operators: it needs a token with the scope %s.", g.config.OperatorScope)
 		}
-		scopes := g.config.OperatorScope
+		scopes := []string{g.config.OperatorScope}
 		for _, role := range []Role{Support, Billing} {
 			if scope := g.config.RoleScopes[role]; c.Rule.Roles&role != 0 && scope != "" {
-				scopes += " or " + scope
+				scopes = append(scopes, scope)
 			}
 		}
-		return missing("This call", scopes).With("scope", g.config.OperatorScope)
+		return missing("This call", strings.Join(scopes, " or ")).With("scope", g.config.OperatorScope)
 	}
 	// A job's token must not pass for a person's, unless it has their scope.
 	switch scope := g.config.PersonScope; {

@@ -71,11 +71,11 @@ type env = map[string]string
 type world struct {
 	// unlogged says that the test's database is never migrated, or counts questions before that.
 	unlogged bool
-	t         *testing.T
-	ctx       context.Context
-	pg        *rig.Postgres
-	database  string
-	provider  *httptest.Server
+	t        *testing.T
+	ctx      context.Context
+	pg       *rig.Postgres
+	database string
+	provider *httptest.Server
 	// resumed is closed by resume, and paused answers wait for it.
 	resumed chan struct{}
 	resume  func()
