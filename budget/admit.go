@@ -81,7 +81,7 @@ func (l *Ledger) admit(ctx context.Context, c *Claim) (*Hold, error) {
 		if !l.config.DB.Up() {
 			return nil, postgres.ErrAway
 		}
-		e := &entry{subject: c.Subject, claim: c, ctx: ctx, key: keyOf("question", c.Subject, c.RequestID)}
+		e := &entry{subject: c.Subject, claim: c, ctx: ctx, key: keyOf(questionKey, c.Subject, c.RequestID)}
 		err := l.batcher.do(e)
 		if r, ok := errors.AsType[*refusal.Error](e.refused); ok && abandoned != nil && r.Facts["question_id"] == abandoned.ID.String() {
 			return nil, postgres.ErrAway // it repeats only the try before, which never went out

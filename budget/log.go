@@ -38,7 +38,7 @@ type Ending struct {
 const (
 	answered = "OK"
 	recorded = "RECORDED"
-	// released is left only in the place of a lapsed hold's estimate.
+	// released is left only in a row that counts nothing: of a lapsed hold that never went out, or a revoked record.
 	released = "CANCELLED"
 )
 
@@ -71,8 +71,10 @@ func (s *settlements) add(id uuid.UUID, c settlement) {
 	s.Prices, s.ProviderRequestIds = append(s.Prices, c.prices), append(s.ProviderRequestIds, c.providerRequestID)
 }
 
+// The kinds of id, which are kept apart.
+const questionKey, recordKey = "question", "record"
+
 // keyOf returns what is stored in place of an app's id, or uuid.Nil without one.
-// The kind keeps the ids of questions and of recorded use apart.
 func keyOf(kind, subject, id string) uuid.UUID {
 	if id == "" {
 		return uuid.Nil

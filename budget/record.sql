@@ -19,3 +19,12 @@ DELETE FROM holds h
 WHERE h.id = ANY(@ids::uuid[]) AND EXISTS (SELECT FROM questions q WHERE q.account = h.account AND q.request_key = h.request_key OFFSET 0)
 RETURNING h.id, (SELECT q.id FROM questions q WHERE q.account = h.account AND q.request_key = h.request_key)::uuid AS first_id,
           (SELECT q.cost_micros FROM questions q WHERE q.account = h.account AND q.request_key = h.request_key)::bigint AS first_micros;
+
+-- name: ReopenRecord :many
+-- Gives a record a hold again, which can be settled at less than nothing. It needs the person's lock.
+WITH found AS (SELECT * FROM questions q WHERE q.account = @account AND q.request_key = @key::uuid), held AS (
+    INSERT INTO holds (id, account, day, assistant, tokens, cost_micros, estimated_input_tokens, estimated_output_tokens, estimated_cost_micros,
+                       lease_until, plan_id, group_id, admitted_at)
+    SELECT f.id, f.account, f.day, f.assistant, 0, 0, 0, 0, 0, now(), nullif(f.plan_id, ''), nullif(f.group_id, ''), f.asked_at FROM found f
+)
+SELECT id, cost_micros FROM found;

@@ -51,7 +51,7 @@ func (s *Server) services() []service {
 			unary(s.setPlan), unary(s.listPlans), unary(s.deletePlan), unary(s.assignPlan),
 			unary(s.setGroup), unary(s.listGroups), unary(s.deleteGroup), unary(s.assignGroup),
 			unary(s.addCredit), unary(s.revokeCredit), unary(s.listCredits), unary(s.blockPerson), unary(s.unblockPerson),
-			unary(s.getPerson), streaming(s.exportPerson), unary(s.listQuestions), unary(s.listSpend), unary(s.recordUse)),
+			unary(s.getPerson), streaming(s.exportPerson), unary(s.listQuestions), unary(s.listSpend), unary(s.recordUse), unary(s.revokeUse)),
 		newService(&pb.Conversations_ServiceDesc,
 			unary(s.createConversation), unary(s.getConversation), unary(s.listConversations), unary(s.renameConversation),
 			unary(s.archiveConversation), unary(s.deleteConversation), unary(s.sendTurn), unary(s.listEvents), unary(s.reply), unary(s.stopTurn),

@@ -71,8 +71,13 @@ func spendOf(r questions.Spend) *pb.Spend {
 }
 
 func (s *Server) recordUse(ctx context.Context, call *gate.Call, req *pb.RecordUseRequest) (*pb.RecordUseResponse, error) {
-	id, repeated, err := s.config.Ledger.Record(ctx, budget.Record{
+	done, err := s.config.Ledger.Record(ctx, budget.Record{
 		Subject: req.GetSubject(), ID: req.GetId(), CostMicros: req.GetCostMicros(), Label: req.GetLabel(), By: call.Person.Subject,
 	})
-	return &pb.RecordUseResponse{QuestionId: id.String(), Repeated: repeated}, err
+	return &pb.RecordUseResponse{QuestionId: done.ID.String(), Repeated: done.Repeated, AddedPerson: done.AddedPerson}, err
+}
+
+func (s *Server) revokeUse(ctx context.Context, _ *gate.Call, req *pb.RevokeUseRequest) (*pb.RevokeUseResponse, error) {
+	micros, err := s.config.Ledger.RevokeRecord(ctx, req.GetSubject(), req.GetId())
+	return &pb.RevokeUseResponse{CostMicros: micros}, err
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/stipend/stipend/internal/gate"
 	"github.com/stipend/stipend/internal/people"
 	"github.com/stipend/stipend/internal/postgres/queries"
+	"github.com/stipend/stipend/internal/refusal"
 )
 
 // refusalDays is how many days of refusals GetPerson shows, with today.
@@ -45,6 +46,10 @@ func (s *Server) namedPerson(ctx context.Context, account, subject string) (peop
 	person, err := who.Person(ctx, s.config.DB)
 	if err == nil {
 		s.config.Refused.Flush(person.Subject)
+	} else if refusal.ReasonOf(err) == refusal.NotFound && subject != "" {
+		if blocked, _ := s.config.DB.IsBlocked(ctx, subject); blocked {
+			err = refusal.New(refusal.NotFound, "No person has this subject, but it is blocked: they were deleted, or have never called.").With("blocked", "true").At("subject")
+		}
 	}
 	return person, err
 }

@@ -36,6 +36,7 @@ func (a *app) askCommand() *cobra.Command {
 			"Without a question, it reads one from standard input. What was counted goes to standard error.",
 		Example: "  stipend ask --as ada --agree \"What is a stipend?\"\n" +
 			"  stipend ask --as ada --assistant claude --image cat.jpg \"Who is this?\"",
+		PreRunE: refuseEmpty("label", "request-id", "on-behalf-of"),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			req, err := f.request(args, a.stdin)
 			if err != nil {

@@ -25,7 +25,7 @@ const checkTimeout = time.Minute
 func (a *app) checkCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "check",
-		Short: "Test the settings, the database, the policy, the plans, the issuer, each assistant and each tool server",
+		Short: "Test the settings, the database, the policy, the plans, the issuer, the webhook, each assistant and each tool server",
 		Long: "Needs no running service, and changes nothing in the database. It asks each assistant for\n" +
 			"one word as a person would: plainly, at each effort, with an image, and in each mode.\n" +
 			"It prints what that cost, which no figure counts. A warning does not fail the check.",
@@ -57,6 +57,11 @@ func (a *app) check(ctx context.Context) error {
 		{"policy", func(ctx context.Context) (string, error) { return checkPolicy(ctx, s) }},
 		{"plans", func(ctx context.Context) (string, error) { return checkPlans(ctx, s) }},
 		{"tokens", func(ctx context.Context) (string, error) { return checkTokens(ctx, s) }},
+	}
+	if s.Webhook != nil {
+		probes = append(probes, probe{"webhook", func(ctx context.Context) (string, error) {
+			return "it took an alert of the type test", s.Webhook.Test(ctx, providers.Transport)
+		}})
 	}
 	modes := sync.OnceValue(func() []assistants.Trial { return s.Modes.Trials(ctx, providers.Transport) })
 	for _, assistant := range s.Assistants {

@@ -30,7 +30,7 @@ func (a *app) creditAddCommand() *cobra.Command {
 		ValidArgsFunction: a.completing(suggestPeople, nil),
 	}
 	id := cmd.Flags().String("id", "", "your `id` for it, such as a payment's; unique for this person")
-	reason := cmd.Flags().String("reason", "", "a `note` for operators")
+	reason := cmd.Flags().String("reason", "", "a `note` for operators, which the person can also export")
 	cmd.Flags().String("expires", "", "the `time` at which what is left expires: "+timeForms)
 	return a.operatorCommand(cmd, func(o operator, args []string) error {
 		if *id == "" {

@@ -26,6 +26,18 @@ func adviceOn(reason refusal.Reason, facts map[string]string) string {
 	switch reason {
 	case refusal.NotInPlan:
 		return fmt.Sprintf("Pass a --mode that the plan %s allows, and no --system if it allows only modes. An operator sees its modes with `stipend plan list`.", facts["plan"])
+	case refusal.MissingScope:
+		if facts["role"] != "" {
+			return "`stipend token --" + facts["role"] + "` mints such a token, for STIPEND_TOKEN."
+		} else if facts["scope"] == "" {
+			return ""
+		}
+		return advice[reason]
+	case refusal.NotGranted:
+		if facts["known"] == "false" {
+			return "Check the subject, which is no handle. They may have been deleted."
+		}
+		return advice[reason]
 	case refusal.AlreadyAsked:
 		return fmt.Sprintf("It is the question %s, which is %s.", facts["question_id"], map[string]string{"in_flight": "in flight", "ended": "over"}[facts["state"]])
 	case refusal.LimitReached, refusal.QuestionOverBudget:

@@ -86,4 +86,16 @@ func parentCommand(name, short string, commands ...*cobra.Command) *cobra.Comman
 	return cmd
 }
 
+// refuseEmpty refuses these flags with an empty value, as an unset shell variable leaves.
+func refuseEmpty(names ...string) func(*cobra.Command, []string) error {
+	return func(cmd *cobra.Command, _ []string) error {
+		for _, name := range names {
+			if flag := cmd.Flags().Lookup(name); flag.Changed && flag.Value.String() == "" {
+				return fmt.Errorf("--%s is empty; give it a value, or leave it out", name)
+			}
+		}
+		return nil
+	}
+}
+
 func (a *app) env() (settings.Env, error) { return settings.Load(a.environ, a.envFile) }

@@ -3,9 +3,12 @@ package main
 import (
 	"cmp"
 	"errors"
+	"fmt"
+	"time"
 
 	"github.com/spf13/cobra"
 
+	"github.com/stipend/stipend/figures"
 	pb "github.com/stipend/stipend/gen/stipend/v1"
 	"github.com/stipend/stipend/internal/amount"
 	"github.com/stipend/stipend/internal/sheet"
@@ -20,7 +23,13 @@ func (a *app) questionsCommand() *cobra.Command {
 		Long: "The log has no text of a question or an answer. As CSV it has the whole month, and unless it is narrowed\n" +
 			"to a person, a label or an id, a last row with deleted people's spend, so that it adds up to the bill.",
 		Example: "  stipend questions --person ada\n  stipend questions --month 2026-10 --csv > october.csv",
-		Args:    cobra.NoArgs,
+		Args: func(_ *cobra.Command, args []string) error {
+			if len(args) > 0 {
+				return fmt.Errorf("questions takes no arguments; for one person's, write --person %q", args[0])
+			}
+			return nil
+		},
+		PreRunE: refuseEmpty("month", "assistant", "label", "id"),
 	}
 	req, flags := &pb.ListQuestionsRequest{}, cmd.Flags()
 	flags.StringVar(&req.Label, "label", "", "only those with this `label`")
@@ -62,6 +71,9 @@ func (o operator) eachQuestionsPage(req *pb.ListQuestionsRequest, most int, visi
 		if err == nil {
 			err = visit(page)
 		}
+		if err == nil && seen+len(page.GetQuestions()) == 0 {
+			o.sayNoneFound()
+		}
 		if req.PageToken = page.GetNextPageToken(); err != nil || req.GetPageToken() == "" {
 			return err
 		}
@@ -90,12 +102,19 @@ func (o operator) writeQuestions(req *pb.ListQuestionsRequest, most int) error {
 	return out.WriteUnlogged(rest)
 }
 
+// sayNoneFound keeps a month that is forgotten from looking like one without spend.
+func (o operator) sayNoneFound() {
+	o.say("No question matches. Only those from %s on are kept.", figures.KeptFrom(time.Now()).Format("2006-01"))
+}
+
 func questionsTable(list *pb.ListQuestionsResponse) [][]string {
 	rows := [][]string{{"TIME", "PERSON", "ASSISTANT", "LABEL", "OUTCOME", "INPUT", "OUTPUT", "COST (" + list.GetCurrency() + ")", "ID"}}
 	for _, q := range list.GetQuestions() {
 		outcome := q.GetOutcome()
 		if q.GetEstimated() {
 			outcome += " (estimated)"
+		} else if q.GetRejected() {
+			outcome += " (rejected)"
 		}
 		rows = append(rows, []string{
 			formatTime(q.GetAskedAt()), q.GetHandle(), q.GetAssistant(), cmp.Or(q.GetLabel(), "-"), outcome,
@@ -103,39 +122,4 @@ func questionsTable(list *pb.ListQuestionsResponse) [][]string {
 		})
 	}
 	return rows
-}
-
-func (a *app) recordCommand() *cobra.Command {
-	cmd := &cobra.Command{
-		Use:               "record PERSON AMOUNT --id ID",
-		Short:             "Count what the app spent elsewhere against a person's budgets",
-		Long:              "It is counted also past a limit, and can't be taken back. A repeat of an id counts nothing.",
-		Example:           "  stipend record ada 0.04 --id image-8812 --label avatars",
-		Args:              cobra.ExactArgs(2),
-		ValidArgsFunction: a.completing(suggestPeople, nil),
-	}
-	req := &pb.RecordUseRequest{}
-	cmd.Flags().StringVar(&req.Id, "id", "", "your `id` for it, such as a job's; unique for this person")
-	cmd.Flags().StringVar(&req.Label, "label", "", "the `name` of the app's feature")
-	return a.operatorCommand(cmd, func(o operator, args []string) (err error) {
-		if req.GetId() == "" {
-			return errors.New("give the use's --id, such as its job's; a repeat then counts nothing")
-		}
-		if req.CostMicros, err = o.readAmount(args[1]); err != nil {
-			return err
-		}
-		p, err := o.findOrTake(args[0])
-		if err != nil {
-			return err
-		}
-		req.Subject = p.GetSubject()
-		done, err := o.RecordUse(o.ctx, req)
-		if err != nil {
-			return err
-		}
-		if done.GetRepeated() {
-			return o.print(done, [][]string{{"It was recorded before, as " + done.GetQuestionId() + ". Nothing was counted now."}})
-		}
-		return o.print(done, [][]string{{"Recorded " + amount.Money(req.GetCostMicros()) + " for " + p.GetHandle() + ", as " + done.GetQuestionId() + "."}})
-	})
 }

@@ -3,6 +3,9 @@ package main
 import (
 	"encoding/csv"
 	"encoding/json"
+	"io"
+	"net/http"
+	"net/http/httptest"
 	"slices"
 	"strings"
 	"testing"
@@ -55,8 +58,25 @@ func TestFinanceGetsReportsThatKeepDeletedPeoplesSpend(t *testing.T) {
 	if cells := column(t, sh.ok("questions", "--csv", "--person", "s-1", "--label", "chat"), "outcome"); cells != "[OK]" {
 		t.Errorf("one person's label has %s", cells)
 	}
+	has(t, sh.try("figures", "--by", "model", "--month", "2020-01").stderr, "are kept")
+	has(t, sh.try("questions", "--month", "2020-01").stderr, "are kept")
+	sh.fails("--label is empty", "questions", "--label=")
+	sh.fails(`--person "ada"`, "questions", "ada")
 	newest := sh.try("questions", "--limit", "1")
 	has(t, newest.stdout+newest.stderr, "=ada (recorded) images RECORDED 0 0 0.04", "There are more")
+}
+
+func TestCheckSendsATestAlert(t *testing.T) {
+	hook := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		body, _ := io.ReadAll(r.Body)
+		if _, password, _ := r.BasicAuth(); password != "hush" || !strings.HasPrefix(string(body), `{"type":"test"`) {
+			w.WriteHeader(http.StatusUnauthorized)
+		}
+	}))
+	t.Cleanup(hook.Close)
+	sh := serving(t).with("STIPEND_WEBHOOK_SECRET=whsec_YSB3ZWJob29rIHNlY3JldCBmb3IgdGhlIHRlc3Rz")
+	has(t, sh.with("STIPEND_WEBHOOK_URL="+strings.Replace(hook.URL, "//", "//me:hush@", 1)).ok("check"), "ok webhook")
+	has(t, sh.with("STIPEND_WEBHOOK_URL="+hook.URL).try("check").stdout, "FAILED webhook STIPEND_WEBHOOK_URL did not take a test alert: HTTP 401")
 }
 
 func TestEachRoleDoesItsJobWithItsOwnToken(t *testing.T) {
@@ -75,7 +95,7 @@ func TestEachRoleDoesItsJobWithItsOwnToken(t *testing.T) {
 	backend.fails("ALREADY_ASKED", "ask", "--on-behalf-of", "zoë", "--request-id", "one", "Hi")
 	backend.fails("LIMIT_REACHED", "ask", "--on-behalf-of", "zoë", "Hi")
 
-	has(t, support.ok("people", "show", "zoë"), "Plan pro Group smiths", "echo plan 20", "daily cost person 0.007 0.006 0.00 0.001", "monthly cost group 5.00 0.006",
+	has(t, support.ok("people", "show", "zoë"), "Plan pro Group smiths", "echo plan 20", "daily cost person 0.007 0.006 0.001 0.00", "monthly cost group 5.00 0.006",
 		"No question in flight.", "LIMIT_REACHED daily cost person 1", "NOT_AGREED - - 1", "HOST AGREED ENDED 127.0.0.1")
 	has(t, support.ok("credit", "add", "zoë", "0.50", "--id", "sorry"), "0.50 USD of credit left")
 	has(t, backend.ok("ask", "--on-behalf-of", "zoë", "Hello"), "You said: Hello")
@@ -84,6 +104,16 @@ func TestEachRoleDoesItsJobWithItsOwnToken(t *testing.T) {
 	has(t, billing.ok("credit", "revoke", "zoë", "--id", "sorry"), "0.00 USD of credit left")
 	billing.ok("record", "zoë", "1", "--id", "job")
 	has(t, column(t, support.ok("questions", "--csv"), "asked_by"), "[billing][backend][]")
+
+	has(t, billing.try("record", "zoe", "1", "--id", "job").stderr, "a NEW person")
+	billing.fails("MISSING_SCOPE", "record", "zoe", "--id", "job", "--revoke")
+	has(t, sh.ok("record", "zoe", "--id", "job", "--revoke"), "Took back 1.00.")
+	sh.ok("people", "block", "zoe")
+	sh.ok("people", "delete", "zoe", "--yes")
+	support.fails("but it is blocked", "people", "show", "zoe")
+	sh.fails("stipend token --backend", "ask", "--on-behalf-of", "zoë", "Hi")
+	backend.fails("Check the subject", "ask", "--on-behalf-of", "nobody", "Hi")
+	sh.fails("--on-behalf-of is empty", "ask", "--on-behalf-of", "", "Hi")
 
 	var exported struct{ Questions []any }
 	if err := json.Unmarshal([]byte(sh.ok("people", "export", "zoë")), &exported); err != nil || len(exported.Questions) != 3 {

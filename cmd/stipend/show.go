@@ -25,6 +25,11 @@ func (a *app) peopleShowCommand() *cobra.Command {
 		ValidArgsFunction: a.completing(suggestPeople, nil),
 	}, func(o operator, args []string) error {
 		p, err := o.find(args[0])
+		if errors.As(err, new(unknownPerson)) {
+			if _, bySubject := o.GetPerson(o.ctx, &pb.GetPersonRequest{Subject: args[0]}); cli.FactsOf(bySubject)["blocked"] != "" {
+				return bySubject
+			}
+		}
 		if err != nil {
 			return err
 		}
@@ -97,14 +102,14 @@ func limitName(limit string) string {
 }
 
 func balancesTable(record *pb.GetPersonResponse) [][]string {
-	rows := [][]string{{"LIMIT", "OF", "AMOUNT", "USED", "HELD", "LEFT", "RESETS"}}
+	rows := [][]string{{"LIMIT", "OF", "AMOUNT", "USED", "LEFT", "OF THAT HELD", "RESETS"}}
 	for _, b := range record.GetBalances() {
 		format := amount.Count
 		if strings.HasSuffix(b.GetLimit(), "_micros") {
 			format = amount.Money
 		}
 		rows = append(rows, []string{
-			limitName(b.GetLimit()), b.GetScope(), format(b.GetAmount()), format(b.GetUsed()), format(b.GetHeld()), format(b.GetLeft()), formatTime(b.GetResetsAt()),
+			limitName(b.GetLimit()), b.GetScope(), format(b.GetAmount()), format(b.GetUsed()), format(b.GetLeft()), format(b.GetHeld()), formatTime(b.GetResetsAt()),
 		})
 	}
 	return orNone(rows, "No limits.")

@@ -39,6 +39,9 @@ func (o operator) printSpend(req *pb.ListSpendRequest, asCSV bool) error {
 		page.Rows, req.PageToken = append(all.GetRows(), page.GetRows()...), page.GetNextPageToken()
 		all = page
 	}
+	if len(all.GetRows()) == 0 {
+		o.sayNoneFound()
+	}
 	if asCSV {
 		return sheet.WriteSpend(o.stdout, req.GetBy(), all)
 	}

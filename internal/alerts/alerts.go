@@ -67,6 +67,15 @@ func (l Limit) alert(kind string) Alert {
 	return a
 }
 
+func (a Alert) body(now time.Time) (string, error) {
+	body, err := json.Marshal(struct {
+		Type      string    `json:"type"`
+		Timestamp time.Time `json:"timestamp"`
+		Data      any       `json:"data"`
+	}{a.kind, now.UTC().Truncate(time.Millisecond), a.data})
+	return string(body), err
+}
+
 // Raise stores those of the alerts that are not there yet.
 func Raise(ctx context.Context, q *queries.Queries, list []Alert, now time.Time) error {
 	if len(list) == 0 {
@@ -74,15 +83,11 @@ func Raise(ctx context.Context, q *queries.Queries, list []Alert, now time.Time)
 	}
 	p := queries.RaiseAlertsParams{Now: now}
 	for _, a := range list {
-		body, err := json.Marshal(struct {
-			Type      string    `json:"type"`
-			Timestamp time.Time `json:"timestamp"`
-			Data      any       `json:"data"`
-		}{a.kind, now.UTC().Truncate(time.Millisecond), a.data})
+		body, err := a.body(now)
 		if err != nil {
 			return err
 		}
-		p.Keys, p.Accounts, p.Bodies = append(p.Keys, a.key), append(p.Accounts, a.account), append(p.Bodies, string(body))
+		p.Keys, p.Accounts, p.Bodies = append(p.Keys, a.key), append(p.Accounts, a.account), append(p.Bodies, body)
 	}
 	return q.RaiseAlerts(ctx, p)
 }

@@ -38,7 +38,6 @@ type Sender struct {
 
 // Run delivers until ctx ends.
 func (s *Sender) Run(ctx context.Context) {
-	client := &http.Client{Transport: s.Transport, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
 	var attempts sync.WaitGroup
 	defer attempts.Wait()
 	ended, poll := make(chan struct{}, maxInFlight), time.NewTicker(pollEvery)
@@ -61,7 +60,7 @@ func (s *Sender) Run(ctx context.Context) {
 		backlog = open == maxInFlight
 		for _, alert := range due {
 			attempts.Go(func() {
-				s.attempt(ctx, client, alert)
+				s.attempt(ctx, alert)
 				ended <- struct{}{}
 			})
 		}
@@ -76,9 +75,9 @@ func (s *Sender) take(ctx context.Context, most int) (due []queries.TakeDueAlert
 	return due
 }
 
-func (s *Sender) attempt(ctx context.Context, client *http.Client, alert queries.TakeDueAlertsRow) {
+func (s *Sender) attempt(ctx context.Context, alert queries.TakeDueAlertsRow) {
 	note := queries.NoteDeliveryParams{Key: alert.Key}
-	switch note.Result, note.Delivered = s.Webhook.post(ctx, client, alert.ID.String(), alert.Body); {
+	switch note.Result, note.Delivered = s.Webhook.post(ctx, s.Transport, alert.ID.String(), alert.Body); {
 	case note.Delivered:
 		s.Metrics.Alert("delivered")
 	case ctx.Err() != nil:

@@ -8,11 +8,11 @@ import (
 	"io"
 	"net"
 	"net/http"
-	"net/url"
 	"strconv"
 	"strings"
 	"time"
 
+	"github.com/google/uuid"
 	standardwebhooks "github.com/standard-webhooks/standard-webhooks/libraries/go"
 )
 
@@ -46,8 +46,20 @@ func NewWebhook(url, secrets string) (*Webhook, error) {
 	return w, nil
 }
 
+// Test posts an alert of the type "test", once.
+func (w *Webhook) Test(ctx context.Context, transport http.RoundTripper) error {
+	body, err := Alert{kind: "test", data: struct{}{}}.body(time.Now())
+	if err != nil {
+		return err
+	}
+	if result, delivered := w.post(ctx, transport, uuid.NewString(), body); !delivered {
+		return fmt.Errorf("STIPEND_WEBHOOK_URL did not take a test alert: %s", result)
+	}
+	return nil
+}
+
 // post makes one attempt. Its result is in our own words, since the URL may be a secret.
-func (w *Webhook) post(ctx context.Context, client *http.Client, id, body string) (result string, delivered bool) {
+func (w *Webhook) post(ctx context.Context, transport http.RoundTripper, id, body string) (result string, delivered bool) {
 	ctx, cancel := context.WithTimeout(ctx, attemptTimeout)
 	defer cancel()
 	req, err := http.NewRequestWithContext(ctx, http.MethodPost, w.URL, strings.NewReader(body))
@@ -58,12 +70,16 @@ func (w *Webhook) post(ctx context.Context, client *http.Client, id, body string
 	for i, signer := range w.signers {
 		signatures[i], _ = signer.Sign(id, now, []byte(body)) // it never fails
 	}
+	if user := req.URL.User; user != nil {
+		password, _ := user.Password()
+		req.SetBasicAuth(user.Username(), password)
+	}
 	req.Header.Set("Content-Type", "application/json")
 	req.Header.Set("User-Agent", "stipend")
 	req.Header.Set(standardwebhooks.HeaderWebhookID, id)
 	req.Header.Set(standardwebhooks.HeaderWebhookTimestamp, strconv.FormatInt(now.Unix(), 10))
 	req.Header.Set(standardwebhooks.HeaderWebhookSignature, strings.Join(signatures, " "))
-	reply, err := client.Do(req)
+	reply, err := transport.RoundTrip(req) // which follows no redirect
 	if err != nil {
 		return causeOf(err), false
 	}
@@ -73,9 +89,6 @@ func (w *Webhook) post(ctx context.Context, client *http.Client, id, body string
 }
 
 func causeOf(err error) string {
-	if failed, ok := errors.AsType[*url.Error](err); ok {
-		err = failed.Err
-	}
 	if errors.Is(err, context.DeadlineExceeded) {
 		return "no answer in time"
 	}

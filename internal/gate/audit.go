@@ -52,7 +52,9 @@ func (a *auditLog) allow(subject string) bool {
 
 func (a *auditLog) record(ctx context.Context, c *Call, failure *Failure) {
 	outcome := failure.Outcome()
-	denial := outcome == string(refusal.MissingScope) && c.Rule.Access <= Retention
+	// The commands try reads that a role may lack, and do without them.
+	denial := outcome == string(refusal.MissingScope) && c.Rule.Access <= Retention &&
+		(c.roles&(Support|Billing) == 0 || c.Rule.Audit != nil || c.Name == Console)
 	if !denial && (c.Rule.Audit == nil || !c.authorized) {
 		return
 	}

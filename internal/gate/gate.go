@@ -69,8 +69,10 @@ type Call struct {
 	token string
 	// authorized says that the token has the call's scope.
 	authorized bool
-	// staff says that it has any scope beyond a person's, and named are the people whom an audited call names.
+	// staff says that it has roles, or another scope beyond a person's.
 	staff bool
+	roles Role
+	// named are the people whom an audited call names.
 	named []uuid.UUID
 }
 

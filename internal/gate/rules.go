@@ -123,6 +123,7 @@ var rules = map[string]Rule{
 	"ListQuestions": operator.or(Support),
 	"ListSpend":     operator.or(Support),
 	"RecordUse":     change("id", "cost_micros", "label").or(Billing),
+	"RevokeUse":     change("id"),
 	"ExportPerson":  {Access: Operator, MaxRequest: maxOfOperator, Stream: true, Audit: []string{"account"}},
 
 	Console:    {Access: Operator, NoDatabase: true},

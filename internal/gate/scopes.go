@@ -14,13 +14,13 @@ const OnBehalfOf = "stipend-on-behalf-of"
 
 // authorize decides whether the caller may make the call now. It makes a backend's call its person's.
 func (g *Gate) authorize(caller auth.Caller, onBehalfOf []string, c *Call) error {
-	roles := g.rolesOf(caller)
-	c.staff = roles != 0 || caller.Has(g.config.OperatorScope) || caller.Has(g.config.RetentionScope)
+	c.roles = g.rolesOf(caller)
+	c.staff = c.roles != 0 || caller.Has(g.config.OperatorScope) || caller.Has(g.config.RetentionScope)
 	var denied error
 	if len(onBehalfOf) > 0 {
-		denied = g.actFor(c, roles, onBehalfOf)
+		denied = g.actFor(c, onBehalfOf)
 	} else {
-		denied = g.checkScope(caller, roles, c)
+		denied = g.checkScope(caller, c)
 	}
 	switch {
 	case denied != nil:
@@ -43,12 +43,12 @@ func (g *Gate) rolesOf(caller auth.Caller) (roles Role) {
 }
 
 // actFor makes the call that of the person whom a backend names.
-func (g *Gate) actFor(c *Call, roles Role, subjects []string) error {
+func (g *Gate) actFor(c *Call, subjects []string) error {
 	switch {
 	case c.Rule.Roles&Backend == 0:
-		return refusal.New(refusal.MissingScope, "No one can make this call on another's behalf. Leave out the header Stipend-On-Behalf-Of.")
-	case roles&Backend == 0:
-		return missing("A call on someone's behalf", g.config.RoleScopes[Backend])
+		return refusal.New(refusal.MissingScope, "No one can make this call on another's behalf: a backend only asks, and reads offers, modes and figures.")
+	case c.roles&Backend == 0:
+		return missing("A call on someone's behalf", g.config.RoleScopes[Backend]).With("role", "backend")
 	case len(subjects) > 1 || people.CheckSubject(subjects[0]) != nil:
 		return refusal.New(refusal.Malformed, "Send the header Stipend-On-Behalf-Of once, with the `sub` of the person's tokens.")
 	}
@@ -57,11 +57,11 @@ func (g *Gate) actFor(c *Call, roles Role, subjects []string) error {
 }
 
 // checkScope refuses a caller who may not make the call in their own name.
-func (g *Gate) checkScope(caller auth.Caller, roles Role, c *Call) error {
+func (g *Gate) checkScope(caller auth.Caller, c *Call) error {
 	operator, retention := caller.Has(g.config.OperatorScope), caller.Has(g.config.RetentionScope)
 	if c.Rule.Access != Person {
 		switch {
-		case operator, c.Rule.Access == Retention && retention, c.Rule.Roles&roles != 0:
+		case operator, c.Rule.Access == Retention && retention, c.Rule.Roles&c.roles != 0:
 			return nil
 		case c.Name == Console:
 			return refusal.New(refusal.MissingScope, "The console is for operators: it needs a token with the scope %s.", g.config.OperatorScope)
@@ -78,9 +78,9 @@ func (g *Gate) checkScope(caller auth.Caller, roles Role, c *Call) error {
 	switch scope := g.config.PersonScope; {
 	case scope != "" && caller.Has(scope), scope == "" && operator:
 		return nil
-	case roles&Backend != 0 && c.Rule.Roles&Backend != 0:
+	case c.roles&Backend != 0 && c.Rule.Roles&Backend != 0:
 		return refusal.New(refusal.MissingScope, "A backend calls for a person: name their subject in the header Stipend-On-Behalf-Of.")
-	case roles&Backend != 0:
+	case c.roles&Backend != 0:
 		return refusal.New(refusal.MissingScope, "Only a person can make this call, and no backend.")
 	case scope != "":
 		return missing("This call", scope)

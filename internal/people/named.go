@@ -108,15 +108,15 @@ func (r Ref) Person(ctx context.Context, db *postgres.DB) (person Person, err er
 }
 
 // AddUnlessKnown adds the person whom a request's subject names. It waits for no lock of someone who is known.
-func AddUnlessKnown(ctx context.Context, db *postgres.DB, subject string) error {
+func AddUnlessKnown(ctx context.Context, db *postgres.DB, subject string) (added bool, err error) {
 	who, err := BySubject(subject)
 	if err != nil {
-		return err
+		return false, err
 	}
 	if _, err = who.Person(ctx, db); refusal.ReasonOf(err) != refusal.NotFound {
-		return err
+		return false, err
 	}
-	return db.Tx(ctx, func(q *queries.Queries) error {
+	return true, db.Tx(ctx, func(q *queries.Queries) error {
 		_, err := AddAndLock(ctx, q, who)
 		return err
 	})

@@ -48,7 +48,7 @@ func Know(ctx context.Context, db *postgres.DB, caller Name) (Person, error) {
 		if blocked, err = db.IsBlocked(ctx, caller.Subject); blocked {
 			err = refusal.PersonBlocked()
 		} else if err == nil && caller.By != "" {
-			err = refusal.New(refusal.NotGranted, "No person has the subject that this call is on behalf of.")
+			err = refusal.New(refusal.NotGranted, "No person has the subject that this call is on behalf of.").With("known", "false")
 		}
 	}
 	if err != nil {

@@ -1,11 +1,17 @@
 package settings
 
-import "github.com/stipend/stipend/internal/alerts"
+import (
+	"strings"
+
+	"github.com/stipend/stipend/internal/alerts"
+)
 
 func readWebhook(r *reader) *alerts.Webhook {
 	const urlName, secretName = "STIPEND_WEBHOOK_URL", "STIPEND_WEBHOOK_SECRET"
 	url, secret := r.checkURL(urlName, r.secret(urlName)), r.secret(secretName)
 	switch {
+	case strings.Contains(url, " "):
+		r.fault(urlName, "write one URL, without spaces")
 	case url == "" && secret != "":
 		r.warn(secretName + " is set without " + urlName + ", so no alerts are sent.")
 	case url != "" && secret == "":

@@ -141,6 +141,33 @@ func TestRecordedUseCountsOnceAgainstEveryBudget(t *testing.T) {
 	equal(t, w.rowsWith("typo"), 0)
 }
 
+func TestAMistakenRecordIsTakenBackFromWhereItWasCounted(t *testing.T) {
+	w := newWorld(t)
+	w.claudePlan("pro", &pb.Limits{MonthlyCostMicros: new(int64(50_000))})
+	w.setGroup("smiths", noLimits())
+	w.setPolicy(&pb.Policy{MonthlyCapMicros: new(int64(100_000_000))})
+	ada := w.member("ada", "pro").joins("smiths")
+	w.topUp("ada", "gift", 5000, nil)
+	ada.uses("claude", 1000, 200)
+	balances, groups := ada.balances(), w.groupUse()
+	equal(t, w.operator().records("ada", "slip", 400_000_000).GetAddedPerson(), false)
+	equal(t, w.operator().records("typo", "slip", 1).GetAddedPerson(), true)
+	ada.joins("")
+	for subject, wants := range map[string][]int64{"ada": {400_000_000, 0}, "typo": {1}} {
+		for _, want := range wants {
+			done, err := w.operator().RevokeUse(t.Context(), &pb.RevokeUseRequest{Subject: subject, Id: "slip"})
+			must(t, err)
+			equal(t, done.GetCostMicros(), want)
+		}
+	}
+	ada.joins("smiths")
+	equal(t, [][]string{ada.balances(), w.groupUse(), w.credits("ada")}, [][]string{balances, groups, {"gift 0 5000 0 0"}})
+	lines, _ := w.spend(by("assistant"))
+	equal(t, lines, []string{"LOGGED claude 1 0 1000 200 6000"})
+	equal(t, w.operator().records("ada", "slip", 40_000).GetRepeated(), false)
+	w.logAddsUp()
+}
+
 func TestRecordsAtOnceOnTwoReplicasCountOnceForEachID(t *testing.T) {
 	w := newWorld(t)
 	billing := []*caller{w.operator(), w.operator().on(w.start())}

@@ -76,6 +76,14 @@ func TestEveryCallAgainstEveryRole(t *testing.T) {
 	}
 }
 
+func TestARoleIsAuditedForAChangeThatItLacksButNotForARead(t *testing.T) {
+	w := newWorld(t)
+	billing := w.as("shop", "stipend:billing")
+	refused(t, billing.call(pb.AssistantOperator_ListPeople_FullMethodName), "MISSING_SCOPE")
+	refused(t, billing.call(pb.AssistantOperator_ExportPerson_FullMethodName), "MISSING_SCOPE")
+	equal(t, w.audited(), []string{"level=WARN msg=audit operator=shop call=ExportPerson outcome=MISSING_SCOPE"})
+}
+
 func TestANightlyJobAsksUnderAPersonsGrantAgreementAndBudget(t *testing.T) {
 	w := newWorld(t)
 	job, ada := w.as("digest", "stipend:backend"), w.known("ada")

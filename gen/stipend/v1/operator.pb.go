@@ -2505,7 +2505,7 @@ const file_stipend_v1_operator_proto_rawDesc = "" +
 	"\x03day\x18\x01 \x01(\tR\x03day\x12\x1c\n" +
 	"\tassistant\x18\x02 \x01(\tR\tassistant\x12\x1a\n" +
 	"\brequests\x18\x03 \x01(\x03R\brequests\x12!\n" +
-	"\x03use\x18\x04 \x01(\v2\x0f.stipend.v1.UseR\x03use2\x8f\x12\n" +
+	"\x03use\x18\x04 \x01(\v2\x0f.stipend.v1.UseR\x03use2\xd9\x12\n" +
 	"\x11AssistantOperator\x12E\n" +
 	"\bGetSetUp\x12\x1b.stipend.v1.GetSetUpRequest\x1a\x1c.stipend.v1.GetSetUpResponse\x12H\n" +
 	"\tAddPeople\x12\x1c.stipend.v1.AddPeopleRequest\x1a\x1d.stipend.v1.AddPeopleResponse\x12K\n" +
@@ -2540,7 +2540,8 @@ const file_stipend_v1_operator_proto_rawDesc = "" +
 	"\fExportPerson\x12\x1f.stipend.v1.ExportPersonRequest\x1a .stipend.v1.ExportPersonResponse0\x01\x12T\n" +
 	"\rListQuestions\x12 .stipend.v1.ListQuestionsRequest\x1a!.stipend.v1.ListQuestionsResponse\x12H\n" +
 	"\tListSpend\x12\x1c.stipend.v1.ListSpendRequest\x1a\x1d.stipend.v1.ListSpendResponse\x12H\n" +
-	"\tRecordUse\x12\x1c.stipend.v1.RecordUseRequest\x1a\x1d.stipend.v1.RecordUseResponseBS\n" +
+	"\tRecordUse\x12\x1c.stipend.v1.RecordUseRequest\x1a\x1d.stipend.v1.RecordUseResponse\x12H\n" +
+	"\tRevokeUse\x12\x1c.stipend.v1.RevokeUseRequest\x1a\x1d.stipend.v1.RevokeUseResponseBS\n" +
 	"\n" +
 	"stipend.v1P\x01Z9github.com/stipend/stipend/gen/stipend/v1;stipendv1\xba\x02\aStipendb\x06proto3"
 
@@ -2622,20 +2623,22 @@ var file_stipend_v1_operator_proto_goTypes = []any{
 	(*ListQuestionsRequest)(nil),     // 61: stipend.v1.ListQuestionsRequest
 	(*ListSpendRequest)(nil),         // 62: stipend.v1.ListSpendRequest
 	(*RecordUseRequest)(nil),         // 63: stipend.v1.RecordUseRequest
-	(*SetPlanResponse)(nil),          // 64: stipend.v1.SetPlanResponse
-	(*ListPlansResponse)(nil),        // 65: stipend.v1.ListPlansResponse
-	(*DeletePlanResponse)(nil),       // 66: stipend.v1.DeletePlanResponse
-	(*AssignPlanResponse)(nil),       // 67: stipend.v1.AssignPlanResponse
-	(*SetGroupResponse)(nil),         // 68: stipend.v1.SetGroupResponse
-	(*ListGroupsResponse)(nil),       // 69: stipend.v1.ListGroupsResponse
-	(*DeleteGroupResponse)(nil),      // 70: stipend.v1.DeleteGroupResponse
-	(*AssignGroupResponse)(nil),      // 71: stipend.v1.AssignGroupResponse
-	(*AddCreditResponse)(nil),        // 72: stipend.v1.AddCreditResponse
-	(*RevokeCreditResponse)(nil),     // 73: stipend.v1.RevokeCreditResponse
-	(*ListCreditsResponse)(nil),      // 74: stipend.v1.ListCreditsResponse
-	(*ListQuestionsResponse)(nil),    // 75: stipend.v1.ListQuestionsResponse
-	(*ListSpendResponse)(nil),        // 76: stipend.v1.ListSpendResponse
-	(*RecordUseResponse)(nil),        // 77: stipend.v1.RecordUseResponse
+	(*RevokeUseRequest)(nil),         // 64: stipend.v1.RevokeUseRequest
+	(*SetPlanResponse)(nil),          // 65: stipend.v1.SetPlanResponse
+	(*ListPlansResponse)(nil),        // 66: stipend.v1.ListPlansResponse
+	(*DeletePlanResponse)(nil),       // 67: stipend.v1.DeletePlanResponse
+	(*AssignPlanResponse)(nil),       // 68: stipend.v1.AssignPlanResponse
+	(*SetGroupResponse)(nil),         // 69: stipend.v1.SetGroupResponse
+	(*ListGroupsResponse)(nil),       // 70: stipend.v1.ListGroupsResponse
+	(*DeleteGroupResponse)(nil),      // 71: stipend.v1.DeleteGroupResponse
+	(*AssignGroupResponse)(nil),      // 72: stipend.v1.AssignGroupResponse
+	(*AddCreditResponse)(nil),        // 73: stipend.v1.AddCreditResponse
+	(*RevokeCreditResponse)(nil),     // 74: stipend.v1.RevokeCreditResponse
+	(*ListCreditsResponse)(nil),      // 75: stipend.v1.ListCreditsResponse
+	(*ListQuestionsResponse)(nil),    // 76: stipend.v1.ListQuestionsResponse
+	(*ListSpendResponse)(nil),        // 77: stipend.v1.ListSpendResponse
+	(*RecordUseResponse)(nil),        // 78: stipend.v1.RecordUseResponse
+	(*RevokeUseResponse)(nil),        // 79: stipend.v1.RevokeUseResponse
 }
 var file_stipend_v1_operator_proto_depIdxs = []int32{
 	2,  // 0: stipend.v1.GetSetUpResponse.assistants:type_name -> stipend.v1.AssistantSetUp
@@ -2708,38 +2711,40 @@ var file_stipend_v1_operator_proto_depIdxs = []int32{
 	61, // 67: stipend.v1.AssistantOperator.ListQuestions:input_type -> stipend.v1.ListQuestionsRequest
 	62, // 68: stipend.v1.AssistantOperator.ListSpend:input_type -> stipend.v1.ListSpendRequest
 	63, // 69: stipend.v1.AssistantOperator.RecordUse:input_type -> stipend.v1.RecordUseRequest
-	1,  // 70: stipend.v1.AssistantOperator.GetSetUp:output_type -> stipend.v1.GetSetUpResponse
-	5,  // 71: stipend.v1.AssistantOperator.AddPeople:output_type -> stipend.v1.AddPeopleResponse
-	9,  // 72: stipend.v1.AssistantOperator.ListPeople:output_type -> stipend.v1.ListPeopleResponse
-	15, // 73: stipend.v1.AssistantOperator.DeletePerson:output_type -> stipend.v1.DeletePersonResponse
-	17, // 74: stipend.v1.AssistantOperator.Grant:output_type -> stipend.v1.GrantResponse
-	19, // 75: stipend.v1.AssistantOperator.Change:output_type -> stipend.v1.ChangeResponse
-	21, // 76: stipend.v1.AssistantOperator.Revoke:output_type -> stipend.v1.RevokeResponse
-	27, // 77: stipend.v1.AssistantOperator.ListFigures:output_type -> stipend.v1.ListFiguresResponse
-	29, // 78: stipend.v1.AssistantOperator.ForgetOldFigures:output_type -> stipend.v1.ForgetOldFiguresResponse
-	31, // 79: stipend.v1.AssistantOperator.GetPolicy:output_type -> stipend.v1.GetPolicyResponse
-	33, // 80: stipend.v1.AssistantOperator.SetPolicy:output_type -> stipend.v1.SetPolicyResponse
-	35, // 81: stipend.v1.AssistantOperator.GetOverview:output_type -> stipend.v1.GetOverviewResponse
-	64, // 82: stipend.v1.AssistantOperator.SetPlan:output_type -> stipend.v1.SetPlanResponse
-	65, // 83: stipend.v1.AssistantOperator.ListPlans:output_type -> stipend.v1.ListPlansResponse
-	66, // 84: stipend.v1.AssistantOperator.DeletePlan:output_type -> stipend.v1.DeletePlanResponse
-	67, // 85: stipend.v1.AssistantOperator.AssignPlan:output_type -> stipend.v1.AssignPlanResponse
-	68, // 86: stipend.v1.AssistantOperator.SetGroup:output_type -> stipend.v1.SetGroupResponse
-	69, // 87: stipend.v1.AssistantOperator.ListGroups:output_type -> stipend.v1.ListGroupsResponse
-	70, // 88: stipend.v1.AssistantOperator.DeleteGroup:output_type -> stipend.v1.DeleteGroupResponse
-	71, // 89: stipend.v1.AssistantOperator.AssignGroup:output_type -> stipend.v1.AssignGroupResponse
-	72, // 90: stipend.v1.AssistantOperator.AddCredit:output_type -> stipend.v1.AddCreditResponse
-	73, // 91: stipend.v1.AssistantOperator.RevokeCredit:output_type -> stipend.v1.RevokeCreditResponse
-	74, // 92: stipend.v1.AssistantOperator.ListCredits:output_type -> stipend.v1.ListCreditsResponse
-	23, // 93: stipend.v1.AssistantOperator.BlockPerson:output_type -> stipend.v1.BlockPersonResponse
-	25, // 94: stipend.v1.AssistantOperator.UnblockPerson:output_type -> stipend.v1.UnblockPersonResponse
-	11, // 95: stipend.v1.AssistantOperator.GetPerson:output_type -> stipend.v1.GetPersonResponse
-	13, // 96: stipend.v1.AssistantOperator.ExportPerson:output_type -> stipend.v1.ExportPersonResponse
-	75, // 97: stipend.v1.AssistantOperator.ListQuestions:output_type -> stipend.v1.ListQuestionsResponse
-	76, // 98: stipend.v1.AssistantOperator.ListSpend:output_type -> stipend.v1.ListSpendResponse
-	77, // 99: stipend.v1.AssistantOperator.RecordUse:output_type -> stipend.v1.RecordUseResponse
-	70, // [70:100] is the sub-list for method output_type
-	40, // [40:70] is the sub-list for method input_type
+	64, // 70: stipend.v1.AssistantOperator.RevokeUse:input_type -> stipend.v1.RevokeUseRequest
+	1,  // 71: stipend.v1.AssistantOperator.GetSetUp:output_type -> stipend.v1.GetSetUpResponse
+	5,  // 72: stipend.v1.AssistantOperator.AddPeople:output_type -> stipend.v1.AddPeopleResponse
+	9,  // 73: stipend.v1.AssistantOperator.ListPeople:output_type -> stipend.v1.ListPeopleResponse
+	15, // 74: stipend.v1.AssistantOperator.DeletePerson:output_type -> stipend.v1.DeletePersonResponse
+	17, // 75: stipend.v1.AssistantOperator.Grant:output_type -> stipend.v1.GrantResponse
+	19, // 76: stipend.v1.AssistantOperator.Change:output_type -> stipend.v1.ChangeResponse
+	21, // 77: stipend.v1.AssistantOperator.Revoke:output_type -> stipend.v1.RevokeResponse
+	27, // 78: stipend.v1.AssistantOperator.ListFigures:output_type -> stipend.v1.ListFiguresResponse
+	29, // 79: stipend.v1.AssistantOperator.ForgetOldFigures:output_type -> stipend.v1.ForgetOldFiguresResponse
+	31, // 80: stipend.v1.AssistantOperator.GetPolicy:output_type -> stipend.v1.GetPolicyResponse
+	33, // 81: stipend.v1.AssistantOperator.SetPolicy:output_type -> stipend.v1.SetPolicyResponse
+	35, // 82: stipend.v1.AssistantOperator.GetOverview:output_type -> stipend.v1.GetOverviewResponse
+	65, // 83: stipend.v1.AssistantOperator.SetPlan:output_type -> stipend.v1.SetPlanResponse
+	66, // 84: stipend.v1.AssistantOperator.ListPlans:output_type -> stipend.v1.ListPlansResponse
+	67, // 85: stipend.v1.AssistantOperator.DeletePlan:output_type -> stipend.v1.DeletePlanResponse
+	68, // 86: stipend.v1.AssistantOperator.AssignPlan:output_type -> stipend.v1.AssignPlanResponse
+	69, // 87: stipend.v1.AssistantOperator.SetGroup:output_type -> stipend.v1.SetGroupResponse
+	70, // 88: stipend.v1.AssistantOperator.ListGroups:output_type -> stipend.v1.ListGroupsResponse
+	71, // 89: stipend.v1.AssistantOperator.DeleteGroup:output_type -> stipend.v1.DeleteGroupResponse
+	72, // 90: stipend.v1.AssistantOperator.AssignGroup:output_type -> stipend.v1.AssignGroupResponse
+	73, // 91: stipend.v1.AssistantOperator.AddCredit:output_type -> stipend.v1.AddCreditResponse
+	74, // 92: stipend.v1.AssistantOperator.RevokeCredit:output_type -> stipend.v1.RevokeCreditResponse
+	75, // 93: stipend.v1.AssistantOperator.ListCredits:output_type -> stipend.v1.ListCreditsResponse
+	23, // 94: stipend.v1.AssistantOperator.BlockPerson:output_type -> stipend.v1.BlockPersonResponse
+	25, // 95: stipend.v1.AssistantOperator.UnblockPerson:output_type -> stipend.v1.UnblockPersonResponse
+	11, // 96: stipend.v1.AssistantOperator.GetPerson:output_type -> stipend.v1.GetPersonResponse
+	13, // 97: stipend.v1.AssistantOperator.ExportPerson:output_type -> stipend.v1.ExportPersonResponse
+	76, // 98: stipend.v1.AssistantOperator.ListQuestions:output_type -> stipend.v1.ListQuestionsResponse
+	77, // 99: stipend.v1.AssistantOperator.ListSpend:output_type -> stipend.v1.ListSpendResponse
+	78, // 100: stipend.v1.AssistantOperator.RecordUse:output_type -> stipend.v1.RecordUseResponse
+	79, // 101: stipend.v1.AssistantOperator.RevokeUse:output_type -> stipend.v1.RevokeUseResponse
+	71, // [71:102] is the sub-list for method output_type
+	40, // [40:71] is the sub-list for method input_type
 	40, // [40:40] is the sub-list for extension type_name
 	40, // [40:40] is the sub-list for extension extendee
 	0,  // [0:40] is the sub-list for field type_name

@@ -49,6 +49,7 @@ const (
 	AssistantOperator_ListQuestions_FullMethodName    = "/stipend.v1.AssistantOperator/ListQuestions"
 	AssistantOperator_ListSpend_FullMethodName        = "/stipend.v1.AssistantOperator/ListSpend"
 	AssistantOperator_RecordUse_FullMethodName        = "/stipend.v1.AssistantOperator/RecordUse"
+	AssistantOperator_RevokeUse_FullMethodName        = "/stipend.v1.AssistantOperator/RevokeUse"
 )
 
 // AssistantOperatorClient is the client API for AssistantOperator service.
@@ -130,6 +131,9 @@ type AssistantOperatorClient interface {
 	// Counts what the app spent elsewhere against a person's budgets, shared ones
 	// too. It is counted also past a limit, a block or a pause. Safe to repeat.
 	RecordUse(ctx context.Context, in *RecordUseRequest, opts ...grpc.CallOption) (*RecordUseResponse, error)
+	// Takes a mistaken RecordUse out of the budgets, the figures and the log, and gives
+	// back the credit that it took. Its id can then be recorded again. Safe to repeat.
+	RevokeUse(ctx context.Context, in *RevokeUseRequest, opts ...grpc.CallOption) (*RevokeUseResponse, error)
 }
 
 type assistantOperatorClient struct {
@@ -449,6 +453,16 @@ func (c *assistantOperatorClient) RecordUse(ctx context.Context, in *RecordUseRe
 	return out, nil
 }
 
+func (c *assistantOperatorClient) RevokeUse(ctx context.Context, in *RevokeUseRequest, opts ...grpc.CallOption) (*RevokeUseResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(RevokeUseResponse)
+	err := c.cc.Invoke(ctx, AssistantOperator_RevokeUse_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // AssistantOperatorServer is the server API for AssistantOperator service.
 // All implementations must embed UnimplementedAssistantOperatorServer
 // for forward compatibility.
@@ -528,6 +542,9 @@ type AssistantOperatorServer interface {
 	// Counts what the app spent elsewhere against a person's budgets, shared ones
 	// too. It is counted also past a limit, a block or a pause. Safe to repeat.
 	RecordUse(context.Context, *RecordUseRequest) (*RecordUseResponse, error)
+	// Takes a mistaken RecordUse out of the budgets, the figures and the log, and gives
+	// back the credit that it took. Its id can then be recorded again. Safe to repeat.
+	RevokeUse(context.Context, *RevokeUseRequest) (*RevokeUseResponse, error)
 	mustEmbedUnimplementedAssistantOperatorServer()
 }
 
@@ -627,6 +644,9 @@ func (UnimplementedAssistantOperatorServer) ListSpend(context.Context, *ListSpen
 }
 func (UnimplementedAssistantOperatorServer) RecordUse(context.Context, *RecordUseRequest) (*RecordUseResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method RecordUse not implemented")
+}
+func (UnimplementedAssistantOperatorServer) RevokeUse(context.Context, *RevokeUseRequest) (*RevokeUseResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method RevokeUse not implemented")
 }
 func (UnimplementedAssistantOperatorServer) mustEmbedUnimplementedAssistantOperatorServer() {}
 func (UnimplementedAssistantOperatorServer) testEmbeddedByValue()                           {}
@@ -1182,6 +1202,24 @@ func _AssistantOperator_RecordUse_Handler(srv interface{}, ctx context.Context, 
 	return interceptor(ctx, in, info, handler)
 }
 
+func _AssistantOperator_RevokeUse_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(RevokeUseRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AssistantOperatorServer).RevokeUse(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: AssistantOperator_RevokeUse_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AssistantOperatorServer).RevokeUse(ctx, req.(*RevokeUseRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // AssistantOperator_ServiceDesc is the grpc.ServiceDesc for AssistantOperator service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -1304,6 +1342,10 @@ var AssistantOperator_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "RecordUse",
 			Handler:    _AssistantOperator_RecordUse_Handler,
+		},
+		{
+			MethodName: "RevokeUse",
+			Handler:    _AssistantOperator_RevokeUse_Handler,
 		},
 	},
 	Streams: []grpc.StreamDesc{

@@ -1007,7 +1007,9 @@ type RecordUseResponse struct {
 	// Its id in the question log.
 	QuestionId string `protobuf:"bytes,1,opt,name=question_id,json=questionId,proto3" json:"question_id,omitempty"`
 	// The id was recorded before, and nothing was counted now.
-	Repeated      bool `protobuf:"varint,2,opt,name=repeated,proto3" json:"repeated,omitempty"`
+	Repeated bool `protobuf:"varint,2,opt,name=repeated,proto3" json:"repeated,omitempty"`
+	// No one had the subject, as after a typing mistake, and now someone does.
+	AddedPerson   bool `protobuf:"varint,3,opt,name=added_person,json=addedPerson,proto3" json:"added_person,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1054,6 +1056,111 @@ func (x *RecordUseResponse) GetRepeated() bool {
 		return x.Repeated
 	}
 	return false
+}
+
+func (x *RecordUseResponse) GetAddedPerson() bool {
+	if x != nil {
+		return x.AddedPerson
+	}
+	return false
+}
+
+type RevokeUseRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// As in the RecordUse.
+	Subject       string `protobuf:"bytes,1,opt,name=subject,proto3" json:"subject,omitempty"`
+	Id            string `protobuf:"bytes,2,opt,name=id,proto3" json:"id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RevokeUseRequest) Reset() {
+	*x = RevokeUseRequest{}
+	mi := &file_stipend_v1_question_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RevokeUseRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RevokeUseRequest) ProtoMessage() {}
+
+func (x *RevokeUseRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_stipend_v1_question_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RevokeUseRequest.ProtoReflect.Descriptor instead.
+func (*RevokeUseRequest) Descriptor() ([]byte, []int) {
+	return file_stipend_v1_question_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *RevokeUseRequest) GetSubject() string {
+	if x != nil {
+		return x.Subject
+	}
+	return ""
+}
+
+func (x *RevokeUseRequest) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+type RevokeUseResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// What was taken back. 0: the person has no use with that id.
+	CostMicros    int64 `protobuf:"varint,1,opt,name=cost_micros,json=costMicros,proto3" json:"cost_micros,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RevokeUseResponse) Reset() {
+	*x = RevokeUseResponse{}
+	mi := &file_stipend_v1_question_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RevokeUseResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RevokeUseResponse) ProtoMessage() {}
+
+func (x *RevokeUseResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_stipend_v1_question_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RevokeUseResponse.ProtoReflect.Descriptor instead.
+func (*RevokeUseResponse) Descriptor() ([]byte, []int) {
+	return file_stipend_v1_question_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *RevokeUseResponse) GetCostMicros() int64 {
+	if x != nil {
+		return x.CostMicros
+	}
+	return 0
 }
 
 var File_stipend_v1_question_proto protoreflect.FileDescriptor
@@ -1153,11 +1260,18 @@ const file_stipend_v1_question_proto_rawDesc = "" +
 	"\x02id\x18\x02 \x01(\tR\x02id\x12\x1f\n" +
 	"\vcost_micros\x18\x03 \x01(\x03R\n" +
 	"costMicros\x12\x14\n" +
-	"\x05label\x18\x04 \x01(\tR\x05label\"P\n" +
+	"\x05label\x18\x04 \x01(\tR\x05label\"s\n" +
 	"\x11RecordUseResponse\x12\x1f\n" +
 	"\vquestion_id\x18\x01 \x01(\tR\n" +
 	"questionId\x12\x1a\n" +
-	"\brepeated\x18\x02 \x01(\bR\brepeated*x\n" +
+	"\brepeated\x18\x02 \x01(\bR\brepeated\x12!\n" +
+	"\fadded_person\x18\x03 \x01(\bR\vaddedPerson\"<\n" +
+	"\x10RevokeUseRequest\x12\x18\n" +
+	"\asubject\x18\x01 \x01(\tR\asubject\x12\x0e\n" +
+	"\x02id\x18\x02 \x01(\tR\x02id\"4\n" +
+	"\x11RevokeUseResponse\x12\x1f\n" +
+	"\vcost_micros\x18\x01 \x01(\x03R\n" +
+	"costMicros*x\n" +
 	"\tSpendKind\x12\x1a\n" +
 	"\x16SPEND_KIND_UNSPECIFIED\x10\x00\x12\x15\n" +
 	"\x11SPEND_KIND_LOGGED\x10\x01\x12\x19\n" +
@@ -1179,7 +1293,7 @@ func file_stipend_v1_question_proto_rawDescGZIP() []byte {
 }
 
 var file_stipend_v1_question_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_stipend_v1_question_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
+var file_stipend_v1_question_proto_msgTypes = make([]protoimpl.MessageInfo, 11)
 var file_stipend_v1_question_proto_goTypes = []any{
 	(SpendKind)(0),                // 0: stipend.v1.SpendKind
 	(*Question)(nil),              // 1: stipend.v1.Question
@@ -1191,10 +1305,12 @@ var file_stipend_v1_question_proto_goTypes = []any{
 	(*Spend)(nil),                 // 7: stipend.v1.Spend
 	(*RecordUseRequest)(nil),      // 8: stipend.v1.RecordUseRequest
 	(*RecordUseResponse)(nil),     // 9: stipend.v1.RecordUseResponse
-	(*timestamppb.Timestamp)(nil), // 10: google.protobuf.Timestamp
+	(*RevokeUseRequest)(nil),      // 10: stipend.v1.RevokeUseRequest
+	(*RevokeUseResponse)(nil),     // 11: stipend.v1.RevokeUseResponse
+	(*timestamppb.Timestamp)(nil), // 12: google.protobuf.Timestamp
 }
 var file_stipend_v1_question_proto_depIdxs = []int32{
-	10, // 0: stipend.v1.Question.asked_at:type_name -> google.protobuf.Timestamp
+	12, // 0: stipend.v1.Question.asked_at:type_name -> google.protobuf.Timestamp
 	2,  // 1: stipend.v1.Question.prices:type_name -> stipend.v1.TokenPrices
 	1,  // 2: stipend.v1.ListQuestionsResponse.questions:type_name -> stipend.v1.Question
 	7,  // 3: stipend.v1.ListSpendResponse.rows:type_name -> stipend.v1.Spend
@@ -1218,7 +1334,7 @@ func file_stipend_v1_question_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_stipend_v1_question_proto_rawDesc), len(file_stipend_v1_question_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   9,
+			NumMessages:   11,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
