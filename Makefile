@@ -39,6 +39,7 @@ soak: ## Ask 70,000 questions plainly, under a cap, in chaos, and on plans throu
 	go run ./test/soak
 	go run ./test/soak -cap
 	go run ./test/soak -chaos
+	go run ./test/soak -chaos -hold
 	go run ./test/soak -plans
 	go run ./test/soak -plans -month-ends
 	go run ./test/soak -noisy

@@ -22,27 +22,6 @@ import (
 	"github.com/stipend/stipend/internal/refusal"
 )
 
-// Request is a question as a person asks it.
-type Request struct {
-	// Assistant is an id, or empty for the first one offered to the person.
-	Assistant string
-	System    string
-	Messages  []llm.Message
-	Tools     []llm.Tool
-	// Mode is the name of the mode whose prompt and tools are in the request, or empty.
-	// OwnSystem says that a part of a mode's System is the person's.
-	Mode      string
-	OwnSystem bool
-	// MaxOutput and Effort are the person's picks, where set.
-	MaxOutput *int64
-	Effort    llm.Effort
-	// Label names the app's feature. RequestID, where set, makes a repeat a refusal.
-	Label, RequestID string
-	// Account is set for a question that continues earlier work. If that person
-	// was deleted meanwhile, it must not make them known again.
-	Account uuid.UUID
-}
-
 // An admitter turns requests into questions that may go out.
 type admitter struct {
 	assistants lookup
@@ -51,8 +30,13 @@ type admitter struct {
 	metrics    *metrics.Metrics
 	log        *slog.Logger
 
-	defaults     defaultHints
-	counts       *pace.Table
+	defaults    defaultHints
+	counts      *pace.Table
+	tokenizing  *pace.Table
+	defaultWait time.Duration
+	// waitsEnd ends when no question is to wait any more.
+	waitsEnd     context.Context
+	endWaits     context.CancelFunc
 	pseudonymKey atomic.Pointer[[]byte]
 	// running is the context of all calls to providers. No client's leaving ends it.
 	running context.Context
@@ -62,12 +46,17 @@ type admitter struct {
 func newAdmitter(config Config, assistants lookup, standings *standings) *admitter {
 	d := &admitter{assistants: assistants, standings: standings, ledger: config.Ledger, metrics: config.Metrics, log: config.Log}
 	d.counts = pace.NewTable(pace.Rate{PerSecond: float64(cmp.Or(config.CountsPerMinute, defaultCountsPerMinute)) / 60, Burst: countBurst})
+	d.tokenizing, d.defaultWait = pace.NewTable(tokenizingRate), config.Wait
+	d.waitsEnd, d.endWaits = context.WithCancel(context.Background())
 	d.running, d.cut = context.WithCancel(context.Background())
 	return d
 }
 
 // SetPseudonymKey gives the key of the pseudonyms, which may have to wait for the database.
 func (d *admitter) SetPseudonymKey(key []byte) { d.pseudonymKey.Store(&key) }
+
+// EndWaits refuses the questions that wait for holds, now and later, as a replica that stops must.
+func (d *admitter) EndWaits() { d.endWaits() }
 
 // Cut ends all calls to providers, now and later. They are counted as far as they came.
 func (d *admitter) Cut() { d.cut() }
@@ -79,7 +68,9 @@ func (d *admitter) Cut() { d.cut() }
 // plan's modes, pause, questions at once, budget. That of a repeat follows the block.
 func (d *admitter) Admit(ctx context.Context, caller people.Name, r Request) (*Question, error) {
 	asked, c := time.Now(), d.assistants.catalogue()
-	a, q, hold, err := d.admit(ctx, c, caller, r)
+	wait := d.ledger.NewWait(*cmp.Or(r.Wait, &d.defaultWait), d.waitsEnd.Done())
+	a, h, hold, err := d.admit(ctx, c, caller, r, wait)
+	wait.End(ctx)
 	if err == nil && ctx.Err() != nil {
 		hold.Release()
 		err = ctx.Err()
@@ -88,10 +79,14 @@ func (d *admitter) Admit(ctx context.Context, caller people.Name, r Request) (*Q
 		d.count(cmp.Or(a, c.find(r.Assistant)), err)
 		return nil, err
 	}
-	q.MaxOutput, q.Pseudonym = hold.Ceiling, d.Pseudonym(hold.Account)
+	q := h.question
+	q.MaxOutput, q.Pseudonym, q.LikelyInput, q.HeldInput = hold.Ceiling, d.Pseudonym(hold.Account), hold.LikelyInput, hold.Input
+	if hold.Lowered && r.Effort == 0 {
+		q.Effort = a.effortWithin(hold.Ceiling)
+	}
 	return &Question{
 		ID: hold.ID, Account: hold.Account, Assistant: a, Effort: q.Effort, Ceiling: hold.Ceiling,
-		admitter: d, prepared: q, hold: hold, asked: asked,
+		admitter: d, prepared: q, hold: hold, asked: asked, prefixes: h.claim.Prefixes, bound: h.claim.Input,
 	}, nil
 }
 
@@ -101,12 +96,9 @@ const maxPicks = 10
 // admit guesses the assistant and simply tries it, since nearly every question is
 // allowed and well formed. The ledger verifies the guess under the person's lock.
 // The assistant is returned also beside a refusal, if the request got that far.
-func (d *admitter) admit(ctx context.Context, c *catalogue, caller people.Name, r Request) (*Assistant, llm.Question, *budget.Hold, error) {
-	if err := budget.CheckLabel(r.Label); err != nil {
-		return nil, llm.Question{}, nil, err
-	}
-	if fault := people.CheckText(r.RequestID); fault != nil {
-		return nil, llm.Question{}, nil, fault.At("request_id")
+func (d *admitter) admit(ctx context.Context, c *catalogue, caller people.Name, r Request, wait *budget.Wait) (*Assistant, *holding, *budget.Hold, error) {
+	if err := r.check(); err != nil {
+		return nil, nil, nil, err
 	}
 	a := c.find(r.Assistant)
 	if r.Assistant == "" && len(c.list) > 0 {
@@ -117,46 +109,30 @@ func (d *admitter) admit(ctx context.Context, c *catalogue, caller people.Name, 
 		err := budget.ErrNotAllowed
 		if a != nil {
 			if q, err = a.prepare(r); err != nil && pick > 0 {
-				return nil, q, nil, err
+				return nil, nil, nil, err
 			}
 		}
 		if err == nil {
 			var hold *budget.Hold
-			if hold, err = d.hold(ctx, c, caller, a, r, q); !errors.Is(err, budget.ErrNotAllowed) {
-				return a, q, hold, err
+			h := d.newHolding(c, caller, a, r, q, wait)
+			if hold, err = h.hold(ctx); !errors.Is(err, budget.ErrNotAllowed) {
+				return a, h, hold, err
 			}
 		}
 		var has budget.Access
 		if told, ok := errors.AsType[*budget.NotAllowedError](err); ok {
 			has = told.Access
 		} else if has, err = d.standings.accessOf(ctx, caller, r.Account); err != nil {
-			return nil, q, nil, err
+			return nil, nil, nil, err
 		}
 		if a, err = c.allow(r.Assistant, has); err != nil {
-			return nil, q, nil, err
+			return nil, nil, nil, err
 		}
 		if r.Assistant == "" {
 			d.defaults.set(caller.Subject, a.ID)
 		}
 	}
-	return nil, llm.Question{}, nil, refusal.New(refusal.ReplicaBusy, "Your assistants kept changing while you asked. Ask again.").After(time.Second)
-}
-
-func (d *admitter) hold(ctx context.Context, c *catalogue, caller people.Name, a *Assistant, r Request, q llm.Question) (*budget.Hold, error) {
-	claim := budget.Claim{
-		Subject: caller.Subject, Assistant: a.ID, Host: a.Host(), Prices: a.Prices, Ceiling: q.MaxOutput,
-		Input: a.client.Bound(q), LikelyInput: a.client.Estimate(q), LeastInput: a.leastInput, CanCount: a.client.CanCount(),
-		LeastCeiling: a.client.MinOutput(), Mode: r.Mode, OwnSystem: r.OwnSystem, Token: caller.Claims,
-		Model: a.Endpoint.Model, Label: r.Label, AskedBy: caller.By, RequestID: r.RequestID,
-	}
-	if r.Assistant == "" {
-		claim.Preferred = c.ids[:c.position(a.ID)]
-	}
-	hold, err := d.ledger.Admit(ctx, claim)
-	if !errors.Is(err, budget.ErrCountFirst) {
-		return hold, err
-	}
-	return d.countAndAdmit(ctx, claim, a, q)
+	return nil, nil, nil, refusal.New(refusal.ReplicaBusy, "Your assistants kept changing while you asked. Ask again.").After(time.Second)
 }
 
 // Pseudonym is all that a provider learns of who is asking.

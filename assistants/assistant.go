@@ -30,6 +30,8 @@ type Assistant struct {
 	metrics *metrics.Assistant
 	// leastInput is the input bound of a one-word question.
 	leastInput int64
+	// setUp stands for the settings that its overruns are of.
+	setUp string
 }
 
 // Host is where the assistant's questions go, and what a person agrees to.
@@ -50,11 +52,19 @@ func (a *Assistant) prepare(r Request) (llm.Question, error) {
 	if err != nil {
 		return llm.Question{}, err
 	}
+	ceiling := a.ceiling(effort, r.MaxOutput)
+	if r.MinOutput > ceiling {
+		return llm.Question{}, refusal.New(refusal.Malformed,
+			"It is above the output ceiling of %d, which max_output_tokens, the effort and the assistant set.", ceiling).At("min_output_tokens")
+	}
+	if r.MinOutput > 0 {
+		r.MinOutput = max(r.MinOutput, a.client.MinOutput())
+	}
 	if !a.Images {
 		r.Messages = llm.WithoutOptionalImages(r.Messages)
 	}
 	q, err := a.client.Prepare(llm.Question{
-		System: r.System, Messages: r.Messages, Tools: r.Tools, Effort: effort, MaxOutput: a.ceiling(effort, r.MaxOutput),
+		System: r.System, Messages: r.Messages, Tools: r.Tools, Effort: effort, MaxOutput: ceiling, MinOutput: r.MinOutput, MayDrop: r.MayDrop,
 	})
 	if err == nil {
 		a.suit(&q)
@@ -73,6 +83,7 @@ func (a *Assistant) prepare(r Request) (llm.Question, error) {
 // suit fits a prepared question to the model's window, the provider's habits and the prices.
 func (a *Assistant) suit(q *llm.Question) {
 	q.Window, q.Omit = a.ContextWindow, a.client.Omitted()
+	a.client.DropForWindow(q)
 	q.MaxOutput = a.client.FitWindow(q)
 	if p := a.Prices; p != nil && a.Endpoint.PriceCap {
 		// The tier is the one that the question is held at.
@@ -105,19 +116,38 @@ func (a *Assistant) effortFor(pick llm.Effort) (llm.Effort, error) {
 	return 0, refusal.New(refusal.InvalidEffort, "%s offers these efforts: %s.", a.Name, strings.Join(names, ", ")).At("effort")
 }
 
-// ceiling returns the output ceiling before the budget lowers it.
-func (a *Assistant) ceiling(effort llm.Effort, asked *int64) int64 {
-	var ceiling int64
+// effortWithin returns the highest effort up to the default that a ceiling is enough for, or else the lowest.
+func (a *Assistant) effortWithin(ceiling int64) llm.Effort {
+	within := a.Effort
+	for _, effort := range slices.Backward(a.Efforts) {
+		if effort < within && ceilingOf(within) > ceiling {
+			within = effort
+		}
+	}
+	return within
+}
+
+func ceilingOf(effort llm.Effort) int64 {
 	switch {
 	case effort <= llm.Low:
-		ceiling = 8192
+		return 8192
 	case effort == llm.Medium:
-		ceiling = 16384
+		return 16384
 	case effort == llm.High:
-		ceiling = 32768
-	default:
-		ceiling = 64000
+		return 32768
 	}
+	return 64000
+}
+
+// writesCache reports whether input may be billed at the price of cache writes. Only
+// Anthropic's cache is ours to turn on, so elsewhere a price for writes says that there are some.
+func (a *Assistant) writesCache() bool {
+	return a.client.WritesCache() || a.Endpoint.Protocol != llm.Anthropic && a.Prices != nil && a.Prices.CacheWrite != budget.Price{}
+}
+
+// ceiling returns the output ceiling before the budget lowers it.
+func (a *Assistant) ceiling(effort llm.Effort, asked *int64) int64 {
+	ceiling := ceilingOf(effort)
 	if a.MaxOutput > 0 {
 		ceiling = min(ceiling, a.MaxOutput)
 	}

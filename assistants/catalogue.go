@@ -56,6 +56,8 @@ func connect(a Assistant, hc *http.Client) (_ *Assistant, err error) {
 	if a.Provider == "" {
 		a.Provider = a.Host()
 	}
+	e := a.Endpoint
+	a.setUp = fmt.Sprint(e.Protocol, " ", a.Host(), " ", e.Model, " ", e.Dialect, " ", e.HiddenTokens)
 	a.leastInput = a.client.Bound(llm.Question{Messages: []llm.Message{
 		{Role: llm.User, Parts: []llm.Part{{Kind: llm.TextPart, Text: "Hi"}}},
 	}})

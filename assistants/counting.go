@@ -2,10 +2,12 @@ package assistants
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"github.com/stipend/stipend/budget"
 	"github.com/stipend/stipend/internal/llm"
+	"github.com/stipend/stipend/internal/pace"
 	"github.com/stipend/stipend/internal/refusal"
 )
 
@@ -16,12 +18,24 @@ const (
 	countBurst             = 40 * time.Second
 )
 
+// tokenizingRate is in KiB of a person's text, and keeps their part of a core near a twentieth.
+var tokenizingRate = pace.Rate{PerSecond: 64, Burst: 16 * time.Second}
+
+// mayTokenize counts that many bytes against a person's rate, unless it is used up.
+func (d *admitter) mayTokenize(subject string, bytes int) bool {
+	if d.tokenizing.Wait(subject) > 0 {
+		return false
+	}
+	d.tokenizing.TakeMany(subject, int64(bytes>>10))
+	return true
+}
+
 // countAndAdmit has the provider count a question whose bound is in its way, and claims again.
 func (d *admitter) countAndAdmit(ctx context.Context, claim budget.Claim, a *Assistant, q llm.Question) (*budget.Hold, error) {
 	claim.CanCount = false
 	if wait := d.counts.Wait(claim.Subject); wait > 0 {
 		hold, err := d.ledger.Admit(ctx, claim)
-		if refusal.ReasonOf(err) == refusal.QuestionOverBudget { // it may not be
+		if refused, ok := errors.AsType[*refusal.Error](err); ok && refused.Facts["max_input_tokens"] != "" && !q.MayDrop { // it may yet fit
 			return nil, refusal.New(refusal.TooManyAtOnce, "You have had many long questions measured. Wait a moment, or ask a shorter one.").
 				With("limit", "counts_per_minute").After(max(wait, time.Second))
 		}

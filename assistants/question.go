@@ -27,6 +27,9 @@ type Question struct {
 
 	admitter *admitter
 	prepared llm.Question
+	// prefixes and bound are those of the question as it was admitted.
+	prefixes llm.Prefixes
+	bound    int64
 	// hold is nil once the question was run or cancelled.
 	hold *budget.Hold
 	// asked is when the question came, and zero once its first text has.
@@ -42,6 +45,8 @@ type Answer struct {
 	Account    uuid.UUID
 	// OutOfBudget says that the answer hit a ceiling that the budget had lowered.
 	OutOfBudget bool
+	// DroppedTurns is how many of the oldest turns were left out.
+	DroppedTurns int
 }
 
 // Run forwards the question, gives the sink the answer as it comes, and counts it.
@@ -62,12 +67,16 @@ func (q *Question) Run(sink stream.Sink) (*Answer, error) {
 func (q *Question) settle(answer *llm.Answer, err error) (*Answer, error) {
 	a, hold := q.Assistant, q.hold
 	budgetsCeiling := hold.Lowered && q.prepared.MaxOutput == hold.Ceiling
+	dropped, end := q.prepared.Dropped, q.endingOf(answer, err)
+	q.learn(hold, answer.Charge)
 	q.hold, q.prepared = nil, llm.Question{}
 	if failure, ok := errors.AsType[*llm.Failure](err); ok {
 		err = q.refusalOf(failure, answer.Evidence)
 	}
+	end.Failure = refusal.ReasonOf(err)
+	receipt := hold.SettleAs(answer.Charge, end)
+	answer.Usage = receipt.Counted
 	u := &answer.Usage
-	receipt := hold.SettleAs(*u, budget.Ending{Failure: refusal.ReasonOf(err), ProviderRequestID: answer.Evidence.RequestID})
 	a.metrics.Settled(metrics.Settlement{
 		Input: u.Input, Output: u.Output, Cached: u.Cached, CacheWrite: u.CacheWrite, Reasoning: u.Reasoning,
 		CostMicros: receipt.CostMicros, Estimated: u.Estimated, Overrun: receipt.Overrun,
@@ -75,8 +84,19 @@ func (q *Question) settle(answer *llm.Answer, err error) (*Answer, error) {
 	q.admitter.count(a, err)
 	return &Answer{
 		Answer: *answer, Receipt: receipt, QuestionID: q.ID, Assistant: a, Account: q.Account,
-		OutOfBudget: budgetsCeiling && answer.Stop == llm.StopMaxTokens,
+		OutOfBudget: budgetsCeiling && answer.Stop == llm.StopMaxTokens, DroppedTurns: dropped,
 	}, err
+}
+
+// endingOf keeps the provider's count for later questions, unless this one was shortened on its way.
+func (q *Question) endingOf(answer *llm.Answer, err error) budget.Ending {
+	end := budget.Ending{ProviderRequestID: answer.Evidence.RequestID}
+	if err == nil && len(q.prefixes.Turns) > 0 && q.Assistant.client.Bound(q.prepared) == q.bound && llm.Believable(q.prepared, answer.Charge) {
+		if end.Prefix = q.prefixes.Turns[0].Key; len(q.prepared.Messages) == 1 {
+			end.Opening = q.prefixes.Opening.Key
+		}
+	}
+	return end
 }
 
 // Cancel gives back the hold of a question that is not to go out, for that cause.
@@ -99,7 +119,7 @@ func (o *observer) Put(e stream.Event) {
 	o.next.Put(e)
 	switch q := o.question; {
 	case e.Kind == stream.Progress:
-		q.hold.Estimate(e.InputTokens, e.OutputTokens)
+		q.hold.Follow(e)
 	case e.Kind == stream.Text && !q.asked.IsZero():
 		q.Assistant.metrics.FirstText(time.Since(q.asked))
 		q.asked = time.Time{}

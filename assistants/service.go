@@ -26,6 +26,8 @@ type Config struct {
 	Figures    *figures.Book
 	// CountsPerMinute limits a person's calls to providers' counting endpoints. Zero is the default.
 	CountsPerMinute int64
+	// Wait is how long a question that names no wait of its own waits for holds to end.
+	Wait time.Duration
 	// HTTP carries the calls to providers.
 	HTTP    *http.Client
 	Now     func() time.Time

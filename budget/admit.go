@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 
+	"github.com/stipend/stipend/internal/llm"
 	"github.com/stipend/stipend/internal/people"
 	"github.com/stipend/stipend/internal/postgres"
 	"github.com/stipend/stipend/internal/refusal"
@@ -30,6 +31,19 @@ type Claim struct {
 	Input, LikelyInput, LeastInput int64
 	// Ceiling is the output ceiling wanted, and LeastCeiling the lowest that the provider takes.
 	Ceiling, LeastCeiling int64
+	// MinOutput is the lowest ceiling that the budget may leave, or 0 for the usual one.
+	MinOutput int64
+	// Prefixes let the input be held at what the provider counted for an earlier question.
+	Prefixes llm.Prefixes
+	// SetUp stands for the assistant's settings, under which its Allowance is kept. Empty: it has none.
+	SetUp     string
+	UsesTools bool
+	// NoCacheWrites says that no input can be billed as written to a cache.
+	NoCacheWrites bool
+	// Speed is the output tokens a second to count if the question's replica dies before its first progress.
+	Speed float64
+	// Wait is nil for a question that is refused where holds are in its way.
+	Wait *Wait
 	// CanCount says that the caller can ask the provider for the input's true
 	// size. Where that could let more through, Admit returns ErrCountFirst.
 	CanCount bool
@@ -37,6 +51,9 @@ type Claim struct {
 	//
 	// Deprecated: Set CanCount.
 	CountInput func(context.Context) (int64, error)
+
+	// allowance is the part of Input that the ledger has added.
+	allowance int64
 }
 
 // Placeholder returns a claim that takes a place among the person's questions at
@@ -67,12 +84,19 @@ func (l *Ledger) Admit(ctx context.Context, c Claim) (*Hold, error) {
 	if c.CountInput != nil {
 		return l.admitCounting(ctx, c)
 	}
-	hold, err := l.admit(ctx, &c)
-	if errors.Is(err, errNewClaims) {
-		c.Token = nil
-		return l.admit(ctx, &c)
+	for {
+		hold, err := l.admit(ctx, &c)
+		switch {
+		case errors.Is(err, errNewClaims):
+			c.Token = nil
+		case !c.Wait.outlasts(err):
+			return hold, err
+		default:
+			if err := c.Wait.pause(ctx); err != nil {
+				return nil, err
+			}
+		}
 	}
-	return hold, err
 }
 
 func (l *Ledger) admit(ctx context.Context, c *Claim) (*Hold, error) {

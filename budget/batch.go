@@ -1,6 +1,7 @@
 package budget
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -40,6 +41,8 @@ type batch struct {
 	settled  []queries.SettleHoldsRow
 	repeats  []queries.DropRepeatedRecordsRow
 	earlier  earlier
+	inputs   inputs
+	line     line
 	balances []queries.ReadBalancesRow
 	// use is read only if capped.
 	use queries.ReadInstanceUseRow
@@ -85,6 +88,7 @@ func (l *Ledger) runOn(ctx context.Context, db *postgres.DB, writer int64, entri
 }
 
 func (b *batch) run(ctx context.Context) error {
+	b.line = line{}
 	db, read := b.db, b.firstTrip(ctx)
 	if len(b.admissions) == 0 && !b.alerting {
 		err := db.Batch(ctx, read)
@@ -115,7 +119,7 @@ func (b *batch) run(ctx context.Context) error {
 	}
 	holds := b.decideAdmissions(allowed, people)
 	raised := b.newAlerts(allowed, people)
-	if len(holds.Ids)+len(b.settled)+len(newTokens)+len(raised) == 0 {
+	if len(holds.Ids)+len(b.settled)+len(newTokens)+len(raised) == 0 && !b.line.changed() {
 		return nil // a rollback does not wait for the disk
 	}
 	err = tx.Commit(func(q *queries.Queries) error {
@@ -126,13 +130,14 @@ func (b *batch) run(ctx context.Context) error {
 			}
 			b.ledger.config.Metrics.UnknownClaims(unknown)
 		}
-		if err := alerts.Raise(ctx, q, raised, b.now); err != nil || len(holds.Ids) == 0 {
+		if err := cmp.Or(b.line.write(ctx, q), alerts.Raise(ctx, q, raised, b.now)); err != nil || len(holds.Ids) == 0 {
 			return err
 		}
 		return q.InsertHolds(ctx, holds)
 	})
 	if err == nil {
 		b.ledger.config.Alerts.Add(raised)
+		b.line.committed()
 	}
 	return err
 }
@@ -177,6 +182,9 @@ func (b *batch) firstTrip(ctx context.Context) func(*queries.Queries) error {
 		}
 		if err == nil && len(keys) > 0 {
 			b.earlier, err = q.FindRequests(ctx, askers, keys)
+		}
+		if err == nil {
+			err = cmp.Or(b.inputs.read(ctx, q, b.admissions, b.now), b.line.read(ctx, q, b.admissions))
 		}
 		if err == nil && len(read.Subjects) > 0 {
 			b.balances, err = q.ReadBalances(ctx, read)
@@ -242,7 +250,7 @@ func (b *batch) decideAdmissions(allowed []*entry, people lockedPeople) queries.
 		if e.refused = b.earlier.check(e); e.refused != nil {
 			continue
 		}
-		claim, ceiling, refused := person.decide(*e.claim, &l.config)
+		claim, ceiling, refused := person.decide(b.inputs.correct(*e.claim, slices.Index(b.admissions, e)), &b.line, &l.config)
 		if e.refused = refused; refused != nil {
 			continue
 		}
@@ -251,14 +259,15 @@ func (b *batch) decideAdmissions(allowed []*entry, people lockedPeople) queries.
 		if person.add(h); e.key != uuid.Nil {
 			b.earlier = append(b.earlier, queries.FindRequestsRow{Key: e.key, ID: h.ID, InFlight: true})
 		}
-		estimate := h.Estimated()
+		estimate := h.storedEstimate()
 		p.Ids, p.Accounts, p.Assistants = append(p.Ids, h.ID), append(p.Accounts, h.Account), append(p.Assistants, h.assistant)
 		p.Tokens, p.CostMicros = append(p.Tokens, h.reserved.Tokens), append(p.CostMicros, h.reserved.CostMicros)
 		p.Plans, p.Groups = append(p.Plans, person.PlanID), append(p.Groups, person.GroupID)
-		p.EstimatedInputTokens = append(p.EstimatedInputTokens, estimate.Input)
-		p.EstimatedCostMicros = append(p.EstimatedCostMicros, h.prices.cost(estimate))
+		p.EstimatedInputTokens, p.EstimatedOutputTokens = append(p.EstimatedInputTokens, estimate.input), append(p.EstimatedOutputTokens, estimate.output)
+		p.EstimatedCostMicros, p.OutputSpeeds = append(p.EstimatedCostMicros, estimate.costMicros), append(p.OutputSpeeds, estimate.speed)
+		p.OutputRooms, p.OutputPrices = append(p.OutputRooms, estimate.room), append(p.OutputPrices, h.prices.outputPrice(estimate.input))
 		p.Models, p.Hosts, p.Labels = append(p.Models, claim.Model), append(p.Hosts, claim.Host), append(p.Labels, claim.Label)
-		p.Prices, p.AskedBy, p.RequestKeys = append(p.Prices, h.prices.logged(estimate.Input)), append(p.AskedBy, claim.AskedBy), append(p.RequestKeys, e.key)
+		p.Prices, p.AskedBy, p.RequestKeys = append(p.Prices, h.prices.logged(estimate.input)), append(p.AskedBy, claim.AskedBy), append(p.RequestKeys, e.key)
 	}
 	return p
 }

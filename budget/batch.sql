@@ -40,6 +40,8 @@ WITH gone AS (
                                       WHERE m.account = gone.account AND m.month = date_trunc('month', day::timestamp)::date)
                 THEN '(other)' ELSE label END AS label,
            coalesce(nullif((@prices::text[])[n], ''), prices) AS prices, (@outcomes::text[])[n] AS outcome,
+           nullif((@prefix_keys::uuid[])[n], '00000000-0000-0000-0000-000000000000') AS prefix_key,
+           nullif((@opening_keys::uuid[])[n], '00000000-0000-0000-0000-000000000000') AS opening_key,
            (@rejected::boolean[])[n] AS rejected, (@provider_request_ids::text[])[n] AS provider_request_id,
            CASE WHEN admitted_at IS NOT NULL AND EXISTS (SELECT FROM credits c WHERE c.account = gone.account OFFSET 0)
                 THEN charge_credit(id, account, day, plan_id, admitted_at, (@cost_micros::bigint[])[n]) ELSE 0 END AS credit_micros,
@@ -54,15 +56,15 @@ WITH gone AS (
     -- The row is there already where a true count replaces a lapsed hold's estimate.
     INSERT INTO questions AS q (account, day, id, asked_at, assistant, model, host, label, plan_id, group_id, prices, asked_by, request_key,
                                 outcome, rejected, provider_request_id, requests, estimated_requests, input_tokens, output_tokens,
-                                cached_tokens, cache_write_tokens, reasoning_tokens, cost_micros, credit_micros)
+                                cached_tokens, cache_write_tokens, reasoning_tokens, cost_micros, credit_micros, prefix_key, opening_key)
     SELECT account, day, id, coalesce(admitted_at, moment_in(day)), assistant, model, host, label, coalesce(plan_id, ''), coalesce(group_id, ''),
            prices, asked_by, CASE WHEN NOT rejected THEN request_key END,
            outcome, rejected, provider_request_id, requests, estimated_requests, input_tokens, output_tokens,
-           cached_tokens, cache_write_tokens, reasoning_tokens, cost_micros, credit_micros
+           cached_tokens, cache_write_tokens, reasoning_tokens, cost_micros, credit_micros, prefix_key, opening_key
     FROM counted WHERE account IS NOT NULL
     ON CONFLICT (account, day, id) DO UPDATE
     SET outcome = excluded.outcome, rejected = excluded.rejected, provider_request_id = excluded.provider_request_id,
-        prices = excluded.prices, request_key = CASE WHEN NOT excluded.rejected THEN q.request_key END,
+        prefix_key = excluded.prefix_key, opening_key = excluded.opening_key, prices = excluded.prices, request_key = CASE WHEN NOT excluded.rejected THEN q.request_key END,
         requests = q.requests + excluded.requests, estimated_requests = q.estimated_requests + excluded.estimated_requests,
         input_tokens = q.input_tokens + excluded.input_tokens, output_tokens = q.output_tokens + excluded.output_tokens,
         cached_tokens = excluded.cached_tokens, cache_write_tokens = excluded.cache_write_tokens, reasoning_tokens = excluded.reasoning_tokens,
@@ -217,14 +219,15 @@ FROM unnest(@pools::text[]) wanted (pool), LATERAL (
 WITH stored AS (
     INSERT INTO holds (id, account, day, assistant, tokens, cost_micros,
                        estimated_input_tokens, estimated_output_tokens, estimated_cost_micros, lease_until, plan_id, group_id, admitted_at,
-                       model, host, label, prices, asked_by, request_key)
+                       model, host, label, prices, asked_by, request_key, writer, estimated_at, output_speed, output_room, output_price)
     SELECT unnest(@ids::uuid[]), unnest(@accounts::uuid[]), @today::date, unnest(@assistants::text[]),
            unnest(@tokens::bigint[]), unnest(@cost_micros::bigint[]),
-           unnest(@estimated_input_tokens::bigint[]), 0, unnest(@estimated_cost_micros::bigint[]),
+           unnest(@estimated_input_tokens::bigint[]), unnest(@estimated_output_tokens::bigint[]), unnest(@estimated_cost_micros::bigint[]),
            clock_timestamp() + make_interval(secs => @lease_seconds::float8),
            nullif(unnest(@plans::text[]), ''), nullif(unnest(@groups::text[]), ''), @now::timestamptz,
            unnest(@models::text[]), unnest(@hosts::text[]), unnest(@labels::text[]), unnest(@prices::text[]), unnest(@asked_by::text[]),
-           nullif(unnest(@request_keys::uuid[]), '00000000-0000-0000-0000-000000000000')
+           nullif(unnest(@request_keys::uuid[]), '00000000-0000-0000-0000-000000000000'),
+           @writer::bigint, clock_timestamp(), unnest(@output_speeds::float8[]), unnest(@output_rooms::bigint[]), unnest(@output_prices::float8[])
     RETURNING day, assistant, tokens, cost_micros, plan_id, group_id
 ), by_pool AS (
     INSERT INTO pool_use AS u (kind, pool, monthly, start, writer, held_tokens, held_micros)

@@ -4,9 +4,11 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
 
 	"github.com/google/uuid"
 
+	"github.com/stipend/stipend/figures"
 	"github.com/stipend/stipend/internal/people"
 	"github.com/stipend/stipend/internal/postgres/queries"
 	"github.com/stipend/stipend/internal/refusal"
@@ -62,23 +64,30 @@ func (s *lockedPerson) allow(c *Claim, repeat error, config *Config) error {
 	return nil
 }
 
-// decide checks questions at once and the budget, and returns the claim as the
-// person's plan leaves it, with the output ceiling that fits.
-func (s *lockedPerson) decide(c Claim, config *Config) (Claim, int64, error) {
-	if s.Questions >= int64(config.MaxAtOnce) {
-		return c, 0, refusal.New(refusal.TooManyAtOnce,
-			"At most %d questions can be in flight at once. Ask again when one has ended.", config.MaxAtOnce).After(heldRetry)
-	}
+// decide checks questions at once and the budget, and returns the claim as the person's
+// plan leaves it, with the output ceiling that fits. A refused claim that is to wait joins the line.
+func (s *lockedPerson) decide(c Claim, waiting *line, config *Config) (Claim, int64, error) {
 	if s.MaxOutputTokens > 0 {
-		c.Ceiling = min(c.Ceiling, max(s.MaxOutputTokens, c.LeastCeiling))
+		if c.Ceiling = min(c.Ceiling, max(s.MaxOutputTokens, c.LeastCeiling)); c.MinOutput > c.Ceiling {
+			return c, 0, refusal.New(refusal.NotInPlan, "Your plan allows answers of at most %d tokens.", c.Ceiling).At("min_output_tokens").
+				With("plan", s.PlanID).With("max_output_tokens", strconv.FormatInt(c.Ceiling, 10))
+		}
 	}
-	ceiling, refused := fit(&c, s.balances)
+	if s.Questions >= int64(config.MaxAtOnce) {
+		refused := refusal.New(refusal.TooManyAtOnce, "At most %d questions can be in flight at once. Ask again when one has ended.", config.MaxAtOnce)
+		waiting.stay(c.Wait, s.Account, refused, figures.Use{})
+		return c, 0, refused.After(heldRetry)
+	}
+	all := waiting.behind(c.Wait, s.Account, s.balances)
+	ceiling, refused := fit(&c, all)
 	switch {
-	case c.CanCount && ceiling < c.Ceiling && fitsIfShort(c, s.balances):
+	case c.CanCount && (refused != nil || ceiling < c.Ceiling) && fitsIfShort(c, all):
 		return c, 0, ErrCountFirst
 	case refused != nil:
+		waiting.stay(c.Wait, s.Account, refused, c.worstCase(c.Input, ceiling))
 		return c, 0, refused
 	}
+	waiting.leave(c.Wait)
 	return c, ceiling, nil
 }
 

@@ -1,17 +1,19 @@
 package budget
 
 import (
+	"cmp"
 	"slices"
 	"sort"
 	"strconv"
 	"time"
 
 	"github.com/stipend/stipend/figures"
+	"github.com/stipend/stipend/internal/amount"
 	"github.com/stipend/stipend/internal/refusal"
 )
 
 const (
-	// MinOutput is the smallest ceiling worth lowering a question to.
+	// MinOutput is the smallest ceiling worth lowering a question to, unless it says otherwise.
 	MinOutput = 256
 	// heldRetry is the wait advised to someone whose other questions are in the way.
 	heldRetry = 2 * time.Second
@@ -19,41 +21,46 @@ const (
 
 // worstCase returns the most that a question of that size can take of a budget.
 func (c *Claim) worstCase(input, output int64) figures.Use {
-	return figures.Use{CostMicros: c.Prices.maxCost(input, output), Tokens: input + output}
+	return figures.Use{CostMicros: c.Prices.maxCost(input, output, !c.NoCacheWrites), Tokens: input + output}
 }
 
-// fit is the one rule of budgets. It returns the highest ceiling, up to the
-// claim's own, with which the claim fits every balance, or the refusal that says
-// why there is none. Of several balances that refuse, it names the first.
+// fit is the one rule of budgets. It returns the highest ceiling, up to the claim's own, that
+// is within what every balance has left, or the refusal that says why there is none. Where
+// holds are in the way of that ceiling, it returns both. Of several balances that refuse, it names the first.
 func fit(c *Claim, all balances) (int64, *refusal.Error) {
 	whole := c.worstCase(c.Input, c.Ceiling)
 	if !slices.ContainsFunc(all, func(b *balance) bool { return !b.covers(whole) }) {
 		return c.Ceiling, nil
 	}
-	output := min(MinOutput, c.Ceiling)
-	oneWord, shortest := c.worstCase(min(c.LeastInput, c.Input), output), c.worstCase(c.Input, output)
-	for _, b := range all {
-		if b.of(oneWord) > b.left() {
-			return 0, b.usedUp(oneWord)
+	// lacking returns the first balance that has too little left for a question of that size, whatever is held.
+	lacking := func(input, output int64) *balance {
+		needed := c.worstCase(input, output)
+		if i := slices.IndexFunc(all, func(b *balance) bool { return b.of(needed) > b.left() }); i >= 0 {
+			return all[i]
 		}
+		return nil
 	}
-	for _, b := range all {
-		if b.of(shortest) > b.left() {
-			return 0, b.refuse(refusal.QuestionOverBudget, "This question is too long for what is left of the %s. A shorter one would fit.", b).
-				With("needed", strconv.FormatInt(b.of(shortest), 10)).With("left", strconv.FormatInt(b.left(), 10))
-		}
+	oneWord, least := min(c.LeastInput, c.Input), min(cmp.Or(c.MinOutput, MinOutput), c.Ceiling)
+	if b := lacking(oneWord, min(least, MinOutput)); b != nil {
+		return 0, b.usedUp(c.worstCase(oneWord, min(least, MinOutput)), min(least, MinOutput))
 	}
-	ceiling := c.Ceiling
+	if b := cmp.Or(lacking(oneWord, least), lacking(c.Input, least)); b != nil {
+		needed := b.of(c.worstCase(c.Input, least))
+		refused := b.refuse(refusal.QuestionOverBudget, "This question needs up to %s with an answer of %d tokens, and the %s has %s left.",
+			b.format(needed), least, b, b.format(b.left())).With("needed", strconv.FormatInt(needed, 10)).With("left", strconv.FormatInt(b.left(), 10))
+		room := int64(sort.Search(int(c.Input), func(input int) bool { return lacking(int64(input)+1, least) != nil }))
+		if room < oneWord {
+			return 0, refused.With("cause", "min_output_tokens")
+		}
+		return 0, refused.With("max_input_tokens", strconv.FormatInt(max(room-c.allowance, 0), 10))
+	}
+	ceiling := int64(sort.Search(int(c.Ceiling), func(output int) bool { return lacking(c.Input, int64(output)+1) != nil }))
+	wanted := c.worstCase(c.Input, ceiling)
 	for _, b := range all {
-		if b.covers(whole) {
-			continue
+		if !b.covers(wanted) {
+			return ceiling, b.blame(refusal.New(refusal.BudgetHeld,
+				"Other questions have set aside too much of the %s. Ask again when they have ended.", b)).After(heldRetry)
 		}
-		if b.held > 0 {
-			return 0, b.blame(refusal.New(refusal.BudgetHeld,
-				"What is left of the %s is set aside for other questions. Ask again when they have ended.", b)).After(heldRetry)
-		}
-		tooHigh := sort.Search(int(ceiling)+1, func(output int) bool { return !b.covers(c.worstCase(c.Input, int64(output))) })
-		ceiling = int64(tooHigh) - 1
 	}
 	return ceiling, nil
 }
@@ -65,15 +72,26 @@ func fitsIfShort(c Claim, all balances) bool {
 	return refused == nil
 }
 
-// usedUp refuses the smallest question. It promises a reset only where that would help.
-func (b *balance) usedUp(smallest figures.Use) *refusal.Error {
-	switch {
-	case b.of(smallest) <= b.limit+b.credit:
-		return b.refuse(refusal.LimitReached, "The %s is used up. It opens again at %s.", b, b.resets.Format(time.RFC3339))
+// usedUp refuses the smallest question, whose answer has so many tokens. It promises a reset only where that would help.
+func (b *balance) usedUp(smallest figures.Use, output int64) *refusal.Error {
+	const tooLittle = "a one-word question with an answer of up to %d output tokens needs %s."
+	needed, opens := b.format(b.of(smallest)), b.resets.Format(time.RFC3339)
+	switch wouldFit := b.of(smallest) <= b.limit+b.credit; {
+	case wouldFit && b.left() == 0:
+		return b.refuse(refusal.LimitReached, "The %s is used up. It opens again at %s.", b, opens)
+	case wouldFit:
+		return b.refuse(refusal.LimitReached, "Too little is left of the %s: "+tooLittle+" It opens again at %s.", b, output, needed, opens)
 	case b.scope == ownScope && b.unit == money:
-		return b.refuse(refusal.LimitReached, "The %s is too low for a question, and there is not enough credit.", b)
+		return b.refuse(refusal.LimitReached, "The %s is too low for a question, and there is not enough credit: "+tooLittle, b, output, needed)
 	}
-	return b.refuse(refusal.LimitReached, "The %s is too low for a question.", b)
+	return b.refuse(refusal.LimitReached, "The %s is too low for a question: "+tooLittle, b, output, needed)
+}
+
+func (b *balance) format(n int64) string {
+	if b.unit == money {
+		return amount.Money(n)
+	}
+	return amount.Count(n) + " tokens"
 }
 
 func (b *balance) refuse(reason refusal.Reason, format string, args ...any) *refusal.Error {

@@ -10,6 +10,7 @@ import (
 	"github.com/stipend/stipend/figures"
 	"github.com/stipend/stipend/internal/llm"
 	"github.com/stipend/stipend/internal/postgres"
+	"github.com/stipend/stipend/internal/stream"
 	"github.com/stipend/stipend/internal/wait"
 )
 
@@ -28,6 +29,10 @@ type Hold struct {
 	// Ceiling is the output ceiling in force. Lowered says that the budget set it.
 	Ceiling int64
 	Lowered bool
+	// Input is the input tokens that it holds, with the Allowance that overruns added, and LikelyInput a realistic guess.
+	Input, Allowance, LikelyInput int64
+	// NoCacheWrites says that it holds nothing for those.
+	NoCacheWrites bool
 
 	ledger             *Ledger
 	subject, assistant string
@@ -36,34 +41,27 @@ type Hold struct {
 	day                time.Time
 	// blocked says that its settlement has met a lock from outside, and stays out of the batches.
 	blocked atomic.Bool
-	// input and output are the running estimate.
-	input, output atomic.Int64
+	// ended says that its usage is known, and is what estimate has.
+	ended    atomic.Bool
+	estimate runningEstimate
 }
 
 func (l *Ledger) newHold(c *Claim, ceiling int64, account uuid.UUID, day time.Time) *Hold {
 	h := &Hold{
 		// Ids that rise keep the index's busy part small.
 		ID: uuid.Must(uuid.NewV7()), Account: account, Ceiling: ceiling, Lowered: ceiling < c.Ceiling,
+		Input: c.Input, Allowance: c.allowance, LikelyInput: min(c.LikelyInput, c.Input), NoCacheWrites: c.NoCacheWrites,
 		ledger: l, subject: c.Subject, assistant: c.Assistant, prices: c.Prices, reserved: c.worstCase(c.Input, ceiling), day: day,
 	}
-	h.input.Store(min(c.LikelyInput, c.Input))
+	h.Follow(stream.Event{InputTokens: llm.CutInput(h.LikelyInput, h.Input), Speed: c.Speed})
 	return h
-}
-
-// Estimate notes what to count if this replica dies now.
-func (h *Hold) Estimate(input, output int64) {
-	h.input.Store(input)
-	h.output.Store(output)
-}
-
-// Estimated returns the running estimate.
-func (h *Hold) Estimated() llm.Usage {
-	return llm.Usage{Input: h.input.Load(), Output: h.output.Load(), Estimated: true}
 }
 
 // Receipt is what was counted for a question.
 type Receipt struct {
 	CostMicros int64
+	// Counted is the usage that it was counted at.
+	Counted llm.Usage
 	// Overrun says that the question took more than was held for it.
 	Overrun bool
 	// Used is the person's use with this question, or nil if it is not counted yet.
@@ -76,9 +74,15 @@ func (h *Hold) Settle(u llm.Usage) Receipt { return h.SettleAs(u, Ending{}) }
 // SettleAs turns the hold into figures and a row of the log. It returns when they are
 // committed, or after a short wait if the database is away; it then keeps trying by itself.
 func (h *Hold) SettleAs(u llm.Usage, end Ending) Receipt {
-	counts := settlement{outcome: cmp.Or(string(end.Failure), answered), providerRequestID: end.ProviderRequestID, prices: h.prices.logged(u.Input)}
+	if u.Estimated && h.ledger.config.CountWholeHolds {
+		u = h.whole(u)
+	}
+	counts := settlement{
+		outcome: cmp.Or(string(end.Failure), answered), providerRequestID: end.ProviderRequestID, prices: h.prices.logged(u.Input),
+		prefix: end.Prefix, opening: end.Opening,
+	}
 	counts.Counts = figures.Counts{
-		Requests: 1, InputTokens: u.Input, OutputTokens: u.Output, CostMicros: h.prices.cost(u),
+		Requests: 1, InputTokens: u.Input, OutputTokens: u.Output, CostMicros: h.costOf(u),
 		CachedTokens: orZero(u.Cached), CacheWriteTokens: orZero(u.CacheWrite), ReasoningTokens: orZero(u.Reasoning),
 	}
 	counts.rejected = end.Failure != "" && u.Input+u.Output+counts.CostMicros == 0
@@ -86,8 +90,10 @@ func (h *Hold) SettleAs(u llm.Usage, end Ending) Receipt {
 		counts.EstimatedRequests = 1
 	}
 	h.Estimate(u.Input, u.Output)
+	h.ended.Store(true)
 	return Receipt{
 		CostMicros: counts.CostMicros,
+		Counted:    u,
 		Overrun:    counts.CostMicros > h.reserved.CostMicros || u.Input+u.Output > h.reserved.Tokens,
 		Used:       h.settle(counts),
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/google/uuid"
 
@@ -11,9 +12,14 @@ import (
 	"github.com/stipend/stipend/internal/postgres"
 	"github.com/stipend/stipend/internal/postgres/queries"
 	"github.com/stipend/stipend/internal/refusal"
+	"github.com/stipend/stipend/internal/wait"
 )
 
-const lapseBatchSize = 500
+const (
+	lapseBatchSize = 500
+	beatsPerLease  = 40
+	minBeat        = 100 * time.Millisecond
+)
 
 func (l *Ledger) track(h *Hold) {
 	l.mu.Lock()
@@ -42,13 +48,28 @@ func (l *Ledger) renew(ctx context.Context) error {
 	}
 	p := queries.RenewHoldsParams{LeaseSeconds: l.config.Lease.Seconds()}
 	for _, h := range holds {
-		estimate := h.Estimated()
-		p.Ids = append(p.Ids, h.ID)
-		p.InputTokens = append(p.InputTokens, estimate.Input)
-		p.OutputTokens = append(p.OutputTokens, estimate.Output)
-		p.CostMicros = append(p.CostMicros, h.prices.cost(estimate))
+		estimate := h.storedEstimate()
+		p.Ids, p.CostMicros = append(p.Ids, h.ID), append(p.CostMicros, estimate.costMicros)
+		p.InputTokens, p.OutputTokens = append(p.InputTokens, estimate.input), append(p.OutputTokens, estimate.output)
+		p.OutputSpeeds, p.OutputRooms = append(p.OutputSpeeds, estimate.speed), append(p.OutputRooms, estimate.room)
 	}
 	return l.config.DB.Renewals.RenewHolds(ctx, p)
+}
+
+func (l *Ledger) beatEvery() time.Duration { return max(l.config.Lease/beatsPerLease, minBeat) }
+
+// keepBeating tells, while this replica has holds, that it is alive. Their estimates then grow up to its death, and no further.
+func (l *Ledger) keepBeating() {
+	for db := l.config.DB; wait.For(l.open, l.beatEvery()); {
+		l.mu.Lock()
+		live := len(l.live)
+		l.mu.Unlock()
+		if live > 0 {
+			ctx, cancel := postgres.WithTimeout(l.open, batchTimeout)
+			_ = db.WhileUp(ctx, func(ctx context.Context) error { return db.Renewals.Beat(ctx, l.writer) }) // the next one makes up for it
+			cancel()
+		}
+	}
 }
 
 // lapse counts every hold whose lease has run out, at its estimate.
@@ -74,7 +95,7 @@ func (l *Ledger) lapse(ctx context.Context) error {
 					ids = append(ids, h.ID)
 				}
 			}
-			holds, err := q.LapseHolds(ctx, ids)
+			holds, err := q.LapseHolds(ctx, ids, l.beatEvery().Seconds())
 			for _, h := range holds {
 				requests := min(h.Tokens, 1)
 				lapsed.add(h.ID, settlement{outcome: string(refusal.Interrupted), Counts: figures.Counts{

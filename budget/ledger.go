@@ -43,6 +43,8 @@ type Config struct {
 	Currency string
 	// Lease is how long a hold outlives its replica.
 	Lease time.Duration
+	// CountWholeHolds counts an answer without reported usage at all that was held for it, and not by estimate.
+	CountWholeHolds bool
 	// Alerts is nil where none are to be raised.
 	Alerts *alerts.Raised
 	// Now says which day it is. Leases run on the database's clock.
@@ -78,6 +80,7 @@ func Open(config Config) *Ledger {
 	l.batcher = newBatcher(l.runBatch)
 	l.workers.Go(func() { l.batcher.work(l.open) })
 	l.workers.Go(l.keepLeases)
+	l.workers.Go(l.keepBeating)
 	return l
 }
 

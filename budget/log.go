@@ -9,6 +9,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/stipend/stipend/figures"
+	"github.com/stipend/stipend/internal/llm"
 	"github.com/stipend/stipend/internal/postgres/queries"
 	"github.com/stipend/stipend/internal/refusal"
 )
@@ -32,6 +33,8 @@ type Ending struct {
 	// Failure is empty for a whole answer.
 	Failure           refusal.Reason
 	ProviderRequestID string
+	// Prefix and Opening, where set, let later questions with these keys be held at this one's input.
+	Prefix, Opening llm.Key
 }
 
 // The outcomes in the log that are no reasons.
@@ -47,7 +50,8 @@ type settlement struct {
 	figures.Counts
 	outcome, providerRequestID string
 	// prices is empty for those that the hold has.
-	prices string
+	prices          string
+	prefix, opening llm.Key
 	// rejected says that it failed with nothing counted, and so may be asked again.
 	rejected bool
 }
@@ -67,6 +71,7 @@ func (s *settlements) add(id uuid.UUID, c settlement) {
 	s.CacheWriteTokens = append(s.CacheWriteTokens, c.CacheWriteTokens)
 	s.ReasoningTokens = append(s.ReasoningTokens, c.ReasoningTokens)
 	s.CostMicros = append(s.CostMicros, c.CostMicros)
+	s.PrefixKeys, s.OpeningKeys = append(s.PrefixKeys, uuid.UUID(c.prefix)), append(s.OpeningKeys, uuid.UUID(c.opening))
 	s.Outcomes, s.Rejected = append(s.Outcomes, c.outcome), append(s.Rejected, c.rejected)
 	s.Prices, s.ProviderRequestIds = append(s.Prices, c.prices), append(s.ProviderRequestIds, c.providerRequestID)
 }

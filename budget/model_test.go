@@ -227,7 +227,7 @@ func (m *model) admitted(p *person, c Claim, hold *Hold) {
 	}
 	m.questions = append(m.questions, &asked{
 		plan: plan, group: p.group, admitted: m.now(), disturbed: mixed,
-		by: p, hold: hold, claim: c, day: figures.CalendarAt(m.now()).Today, estimate: llm.Usage{Input: c.LikelyInput},
+		by: p, hold: hold, claim: c, day: figures.CalendarAt(m.now()).Today, estimate: llm.Usage{Input: min(c.LikelyInput*6/5, c.Input)},
 	})
 }
 

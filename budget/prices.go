@@ -114,22 +114,31 @@ func (p *Prices) logged(input int64) string {
 	return strings.Join(decimals[:], " ")
 }
 
-// maxCost returns the most that a question within these bounds can cost.
-func (p *Prices) maxCost(input, output int64) int64 {
+// outputPrice returns about what an output token costs beside that much input, in millionths.
+func (p *Prices) outputPrice(input int64) (price float64) {
+	if p != nil {
+		price, _ = p.ratesFor(input).output.Float64()
+	}
+	return price
+}
+
+// maxCost returns the most that a question within these bounds can cost, with or without cache writes.
+func (p *Prices) maxCost(input, output int64, writes bool) int64 {
 	if p == nil {
 		return 0
 	}
 	r := p.ratesFor(input)
 	highest := r.input
-	for _, rate := range []*big.Rat{r.read, r.write} {
-		if rate.Cmp(highest) > 0 {
-			highest = rate
-		}
+	if r.read.Cmp(highest) > 0 {
+		highest = r.read
+	}
+	if writes && r.write.Cmp(highest) > 0 {
+		highest = r.write
 	}
 	cost := charge(item{input, highest}, item{output, r.output})
 	if p.LongAbove > 0 && input > p.LongAbove {
 		// The true input may be short, and nothing says that long is more expensive.
-		cost = max(cost, p.maxCost(p.LongAbove, output))
+		cost = max(cost, p.maxCost(p.LongAbove, output, writes))
 	}
 	return cost
 }

@@ -39,7 +39,7 @@ func (s *Server) ask(ctx context.Context, call *gate.Call, req *pb.AskRequest, x
 
 	out := stream.NewOutbox(askFormat, x.send, x.credit(), s.config.Heartbeat)
 	defer func() { err = cmp.Or(err, out.Close(s.config.Stall)) }()
-	out.Add(startedOf(run.Question))
+	out.Add(&pb.AskResponse{Event: &pb.AskResponse_Started{Started: wire.StartedOf(run.Question)}})
 	for more := true; more; more = run.Next(ctx) {
 		if run.Question != nil {
 			run.AskModel(out)
@@ -61,13 +61,6 @@ func (s *Server) startRun(call *gate.Call, req *pb.AskRequest) (*agent.Run, erro
 	return s.config.Agent.Start(agent.Task{Caller: call.Person, Request: requestFrom(req), Mode: mode, Share: call.Share})
 }
 
-func startedOf(q *assistants.Question) *pb.AskResponse {
-	return &pb.AskResponse{Event: &pb.AskResponse_Started{Started: &pb.Started{
-		QuestionId: q.ID.String(), Assistant: q.Assistant.ID, Model: q.Assistant.Endpoint.Model,
-		Effort: pb.Effort(q.Effort), MaxOutputTokens: int32(q.Ceiling),
-	}}}
-}
-
 func callTool(ctx context.Context, run *agent.Run, out *stream.Outbox[proto.Message]) {
 	out.Add(&pb.AskResponse{Event: &pb.AskResponse_ToolStarted{ToolStarted: wire.CallOf(*run.Call)}})
 	out.Add(&pb.AskResponse{Event: &pb.AskResponse_ToolEnded{ToolEnded: wire.OutcomeOf(run.CallTool(ctx))}})
@@ -87,10 +80,13 @@ func endOf(run *agent.Run) *pb.AskResponse {
 func requestFrom(req *pb.AskRequest) assistants.Request {
 	r := assistants.Request{
 		Assistant: req.GetAssistant(), System: req.GetSystem(), Messages: wire.MessagesFrom(req.GetMessages()), Effort: llm.Effort(req.GetEffort()),
-		Label: req.GetLabel(), RequestID: req.GetRequestId(),
+		Label: req.GetLabel(), RequestID: req.GetRequestId(), MinOutput: int64(req.GetMinOutputTokens()),
 	}
 	if req.MaxOutputTokens != nil {
 		r.MaxOutput = new(int64(req.GetMaxOutputTokens()))
+	}
+	if req.GetWait() != nil {
+		r.Wait = new(req.GetWait().AsDuration())
 	}
 	for _, t := range req.GetTools() {
 		r.Tools = append(r.Tools, llm.Tool{Name: t.GetName(), Description: t.GetDescription(), Schema: t.GetInputSchemaJson()})

@@ -166,6 +166,7 @@ const flushTimeout = 2 * time.Second
 // until ctx does. Then it cuts the rest, which are counted as far as they came.
 func (s *Server) Shutdown(ctx context.Context) {
 	idle := s.capacity.Close()
+	s.config.Assistants.EndWaits()
 	stopped := make(chan struct{})
 	go func() {
 		s.grpc.GracefulStop()

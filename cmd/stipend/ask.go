@@ -8,23 +8,29 @@ import (
 	"net/http"
 	"os"
 	"strings"
+	"time"
 	"unicode/utf8"
 
 	"github.com/spf13/cobra"
 	"google.golang.org/grpc/metadata"
+	"google.golang.org/protobuf/types/known/durationpb"
 
 	pb "github.com/stipend/stipend/gen/stipend/v1"
 	"github.com/stipend/stipend/internal/cli"
 	"github.com/stipend/stipend/internal/gate"
 	"github.com/stipend/stipend/internal/llm"
+	"github.com/stipend/stipend/internal/wire"
 )
 
 type askFlags struct {
 	subject, assistant, mode, system, effort string
 	label, requestID, onBehalfOf             string
 	images                                   []string
-	maxOutput                                int32
+	maxOutput, minOutput                     int32
+	wait                                     time.Duration
 	agree, reasoning, json                   bool
+	// given reports whether a flag is on the command line.
+	given func(name string) bool
 }
 
 func (a *app) askCommand() *cobra.Command {
@@ -42,16 +48,12 @@ func (a *app) askCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			if cmd.Flags().Changed("max-output-tokens") {
-				req.MaxOutputTokens = &f.maxOutput
-			}
 			return a.ask(cmd.Context(), f, req)
 		},
 	}
 	flags := cmd.Flags()
 	f.addShared(cmd)
 	flags.StringArrayVar(&f.images, "image", nil, "attach an image `file`; may be repeated")
-	flags.Int32Var(&f.maxOutput, "max-output-tokens", 0, "lower the output ceiling")
 	flags.StringVar(&f.label, "label", "", "the `name` of the app's feature, for the question log")
 	flags.StringVar(&f.requestID, "request-id", "", "your `id` for the question; a repeat is neither sent nor charged")
 	flags.StringVar(&f.onBehalfOf, "on-behalf-of", "", "ask for this `subject`, with a backend's token in STIPEND_TOKEN")
@@ -67,8 +69,19 @@ func (f *askFlags) addShared(cmd *cobra.Command) {
 	flags.StringVar(&f.mode, "mode", "", "the `name` of a mode, whose tools the service runs")
 	flags.StringVar(&f.system, "system", "", "the system `prompt`")
 	flags.StringVar(&f.effort, "effort", "", "the `level`: low, medium, high, xhigh or max")
+	flags.Int32Var(&f.maxOutput, "max-output-tokens", 0, "lower the output ceiling")
+	flags.Int32Var(&f.minOutput, "min-output-tokens", 0, "be refused at no cost where the budget leaves a lower ceiling")
+	flags.DurationVar(&f.wait, "wait", wire.UsualWait, "how long to wait for other questions that hold the budget")
+	f.given = flags.Changed
 	flags.BoolVar(&f.agree, "agree", false, "first agree that questions go to the assistant's provider")
 	flags.BoolVar(&f.reasoning, "reasoning", false, "show the model's reasoning on standard error")
+}
+
+func (f askFlags) pickedCeiling() *int32 {
+	if !f.given("max-output-tokens") {
+		return nil
+	}
+	return &f.maxOutput
 }
 
 func (f askFlags) pickedEffort() (pb.Effort, error) {
@@ -121,6 +134,7 @@ func (f askFlags) request(words []string, stdin io.Reader) (*pb.AskRequest, erro
 	}
 	return &pb.AskRequest{
 		Assistant: f.assistant, Mode: f.mode, System: f.system, Effort: effort, Messages: []*pb.Message{turn}, Label: f.label, RequestId: f.requestID,
+		MaxOutputTokens: f.pickedCeiling(), MinOutputTokens: f.minOutput, Wait: durationpb.New(f.wait),
 	}, nil
 }
 

@@ -17,6 +17,7 @@ import (
 	"github.com/spf13/cobra"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/types/known/durationpb"
 
 	pb "github.com/stipend/stipend/gen/stipend/v1"
 	"github.com/stipend/stipend/internal/cli"
@@ -26,7 +27,7 @@ import (
 
 func (a *app) chatCommand() *cobra.Command {
 	var f askFlags
-	var list bool
+	var list, drop bool
 	cmd := &cobra.Command{
 		Use:   "chat [CONVERSATION]",
 		Short: "Hold a stored conversation in the terminal",
@@ -51,6 +52,9 @@ func (a *app) chatCommand() *cobra.Command {
 			ctx, stop := signal.NotifyContext(context.WithoutCancel(cmd.Context()), syscall.SIGTERM)
 			defer stop()
 			session := &chat{Client: c, flags: f, ctx: ctx, lines: linesOf(a.stdin), interrupts: make(chan os.Signal, 1)}
+			if f.given("drop-old-turns") {
+				session.drop = &drop
+			}
 			signal.Notify(session.interrupts, os.Interrupt)
 			defer signal.Stop(session.interrupts)
 			session.view = cli.AnswerView{Text: a.stdout, Notes: a.stderr, Reasoning: f.reasoning}
@@ -58,6 +62,7 @@ func (a *app) chatCommand() *cobra.Command {
 		},
 	}
 	f.addShared(cmd)
+	cmd.Flags().BoolVar(&drop, "drop-old-turns", false, "from now on, leave out the oldest turns where the context or the budget is too small")
 	cmd.Flags().BoolVar(&list, "list", false, "list the person's conversations")
 	return cmd
 }
@@ -100,6 +105,7 @@ func linesOf(r io.Reader) <-chan string {
 type chat struct {
 	*cli.Client
 	flags      askFlags
+	drop       *bool
 	ctx        context.Context
 	lines      <-chan string
 	interrupts chan os.Signal
@@ -185,12 +191,23 @@ func (c *chat) send(text string) error {
 		}
 		c.id = created.GetConversation().GetId()
 	}
-	req := &pb.SendTurnRequest{ConversationId: c.id, RequestId: uuid.NewString(), Message: cli.UserMessage(text), Effort: effort, Assistant: c.flags.assistant}
-	return c.retry(func() error {
-		sent, err := c.SendTurn(c.ctx, req)
+	req := &pb.SendTurnRequest{
+		ConversationId: c.id, RequestId: uuid.NewString(), Message: cli.UserMessage(text), Effort: effort, Assistant: c.flags.assistant,
+		MaxOutputTokens: c.flags.pickedCeiling(), MinOutputTokens: c.flags.minOutput, Wait: durationpb.New(c.flags.wait), DropOldTurns: c.drop,
+	}
+	// Ctrl-C gives up a turn that still waits for its budget.
+	ctx, cancel := signal.NotifyContext(c.ctx, os.Interrupt)
+	defer cancel()
+	err = c.retry(func() error {
+		sent, err := c.SendTurn(ctx, req)
 		c.typed = sent.GetTurnId()
 		return err
 	})
+	if err != nil && ctx.Err() != nil && c.ctx.Err() == nil {
+		<-c.interrupts
+		return c.stop("")
+	}
+	return err
 }
 
 var answers = map[string]pb.Decision{

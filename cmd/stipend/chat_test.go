@@ -79,7 +79,7 @@ func TestCtrlCStopsATurnAndThenLeaves(t *testing.T) {
 	screen, terminal := io.Pipe()
 	lines := make(chan string, 1)
 	lines <- "A story"
-	session := &chat{Client: c, flags: askFlags{agree: true}, ctx: t.Context(), lines: lines, interrupts: make(chan os.Signal), view: cli.AnswerView{Text: terminal, Notes: terminal}}
+	session := &chat{Client: c, flags: askFlags{agree: true, given: func(string) bool { return false }}, ctx: t.Context(), lines: lines, interrupts: make(chan os.Signal), view: cli.AnswerView{Text: terminal, Notes: terminal}}
 	go func() { terminal.CloseWithError(session.run("")) }()
 
 	var seen []byte

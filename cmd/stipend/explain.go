@@ -18,6 +18,7 @@ var advice = map[refusal.Reason]string{
 	refusal.MissingScope: "`stipend token --operator` mints an operator's token, and `stipend token --help` lists the other roles.",
 	refusal.NotGranted:   "An operator grants with `stipend grant PERSON --assistant ID --daily-cost 1`, or with `stipend plan assign PLAN PERSON`.",
 	refusal.NotAgreed:    "Pass --agree to agree.",
+	refusal.BudgetHeld:   "A longer --wait may outlast them.",
 	refusal.Blocked:      "An operator ends a block with `stipend people unblock PERSON`.",
 }
 
@@ -25,6 +26,9 @@ var advice = map[refusal.Reason]string{
 func adviceOn(reason refusal.Reason, facts map[string]string) string {
 	switch reason {
 	case refusal.NotInPlan:
+		if facts["max_output_tokens"] != "" {
+			return "Pass a lower --min-output-tokens."
+		}
 		return fmt.Sprintf("Pass a --mode that the plan %s allows, and no --system if it allows only modes. An operator sees its modes with `stipend plan list`.", facts["plan"])
 	case refusal.MissingScope:
 		if facts["role"] != "" {

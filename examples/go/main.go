@@ -19,6 +19,7 @@ import (
 	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/types/known/durationpb"
 
 	pb "github.com/stipend/stipend/gen/stipend/v1"
 )
@@ -58,7 +59,8 @@ func run(ctx context.Context, question string) error {
 	if err != nil {
 		return err
 	}
-	req := &pb.AskRequest{Assistant: assistant, Tools: []*pb.Tool{clock}}
+	// With a wait, it is not refused while another of the person's questions holds their budget.
+	req := &pb.AskRequest{Assistant: assistant, Tools: []*pb.Tool{clock}, Wait: durationpb.New(30 * time.Second)}
 	parts := []*pb.Part{{Kind: &pb.Part_Text{Text: question}}}
 	for range maxModelCalls {
 		req.Messages = append(req.Messages, &pb.Message{Role: pb.Role_ROLE_USER, Parts: parts})

@@ -32,8 +32,9 @@ try {
 
 /** @param {string} text */
 async function converse(text) {
+  // With a wait, it is not refused while another of the person's questions holds their budget.
   /** @type {Question} */
-  const question = { assistant: await agreedAssistant(), tools: [clock], messages: [] };
+  const question = { assistant: await agreedAssistant(), tools: [clock], messages: [], wait: { seconds: 30 } };
   /** @type {Part[]} */
   let parts = [{ text }];
   for (let calls = 0; calls < maxModelCalls; calls++) {

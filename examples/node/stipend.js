@@ -11,7 +11,7 @@ import { loadSync } from "@grpc/proto-loader";
  * @typedef {{text?: string, toolCall?: ToolCall, toolResult?: ToolResult}} Part
  * @typedef {{role: "ROLE_USER" | "ROLE_ASSISTANT", parts: Part[]}} Message
  * @typedef {{name: string, description: string, inputSchemaJson: string}} Tool
- * @typedef {{assistant: string, messages: Message[], tools: Tool[]}} Question
+ * @typedef {{assistant: string, messages: Message[], tools: Tool[], wait?: {seconds: number}}} Question
  * @typedef {{messages: Message[], stop: string}} Finished
  * @typedef {{textDelta?: {text: string}, finished?: Finished}} AskEvent
  * @typedef {{id: string, name: string, host: string, provider: string, privacyUrl: string, agreedAt: object | null}} Offer

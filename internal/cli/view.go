@@ -108,5 +108,8 @@ func (v *AnswerView) Summary(f *pb.Finished) {
 	if note := stopNotes[f.GetStop()]; note != "" {
 		facts = append(facts, note)
 	}
+	if n := f.GetDroppedTurns(); n > 0 {
+		facts = append(facts, fmt.Sprintf("old turns left out: %d", n))
+	}
 	v.Note("[%s]", strings.Join(facts, ", "))
 }

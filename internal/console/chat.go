@@ -5,9 +5,11 @@ import (
 	"strings"
 
 	"google.golang.org/protobuf/encoding/protojson"
+	"google.golang.org/protobuf/types/known/durationpb"
 
 	pb "github.com/stipend/stipend/gen/stipend/v1"
 	"github.com/stipend/stipend/internal/refusal"
+	"github.com/stipend/stipend/internal/wire"
 )
 
 type chatData struct {
@@ -99,7 +101,7 @@ func effortOf(r *http.Request) pb.Effort {
 // ask runs a turn of a chat whose history the page holds.
 func (c *console) ask(f *feed, r *http.Request) error {
 	form := r.PostForm
-	req := &pb.AskRequest{Assistant: form.Get("assistant"), Mode: form.Get("mode"), Effort: effortOf(r)}
+	req := &pb.AskRequest{Assistant: form.Get("assistant"), Mode: form.Get("mode"), Effort: effortOf(r), Wait: durationpb.New(wire.UsualWait)}
 	if err := readHistory(form.Get("history"), req); err != nil {
 		return err
 	}

@@ -7,7 +7,10 @@ import (
 	"strings"
 	"unicode"
 
+	"google.golang.org/protobuf/types/known/durationpb"
+
 	pb "github.com/stipend/stipend/gen/stipend/v1"
+	"github.com/stipend/stipend/internal/wire"
 )
 
 // send runs a turn of a stored conversation, which it starts if there is none.
@@ -30,6 +33,7 @@ func (c *console) send(f *feed, r *http.Request) error {
 	}
 	sent, err := c.conversations.SendTurn(ctx, &pb.SendTurnRequest{
 		ConversationId: f.conversation, RequestId: form.Get("request"), Message: promptOf(r), Effort: effortOf(r), Assistant: form.Get("assistant"),
+		Wait: durationpb.New(wire.UsualWait),
 	})
 	if err != nil {
 		if isNew {

@@ -3,8 +3,9 @@
 
 -- name: CreateConversation :execrows
 -- Stores nothing where the person has no space for it. They must be locked.
-INSERT INTO conversations (id, account, title, assistant, mode, system, bytes, created_at, touched_at)
-SELECT @id::uuid, p.account, @title::text, @assistant::text, @mode::text, @system::bytea, length(@system::bytea), @now::timestamptz, @now::timestamptz
+INSERT INTO conversations (id, account, title, assistant, mode, system, bytes, created_at, touched_at, drop_old_turns)
+SELECT @id::uuid, p.account, @title::text, @assistant::text, @mode::text, @system::bytea, length(@system::bytea), @now::timestamptz, @now::timestamptz,
+       @drop_old_turns::boolean
 FROM people p
 WHERE p.account = @account
   AND (SELECT count(*) < @most::bigint AND coalesce(sum(c.bytes), 0) + length(@system::bytea) <= @most_bytes::bigint
@@ -16,13 +17,13 @@ FROM conversations c JOIN people p ON p.account = c.account WHERE p.subject = @s
 
 -- name: OwnConversation :one
 -- It has the permission only if that is small.
-SELECT c.id, c.account, c.title, c.assistant, c.mode, c.archived, c.state, c.runner, c.last_event, c.bytes, c.created_at, c.touched_at,
+SELECT c.id, c.account, c.title, c.assistant, c.mode, c.archived, c.state, c.runner, c.last_event, c.bytes, c.created_at, c.touched_at, c.drop_old_turns,
        coalesce(length(c.permission), 0)::bigint AS permission_bytes, (CASE WHEN length(c.permission) <= 1024 THEN c.permission END)::bytea AS permission
 FROM conversations c JOIN people p ON p.account = c.account WHERE c.id = @id AND p.subject = @subject;
 
 -- name: ListConversations :many
 -- Its columns are those of OwnConversation.
-SELECT c.id, c.account, c.title, c.assistant, c.mode, c.archived, c.state, c.runner, c.last_event, c.bytes, c.created_at, c.touched_at,
+SELECT c.id, c.account, c.title, c.assistant, c.mode, c.archived, c.state, c.runner, c.last_event, c.bytes, c.created_at, c.touched_at, c.drop_old_turns,
        coalesce(length(c.permission), 0)::bigint AS permission_bytes, (CASE WHEN length(c.permission) <= 1024 THEN c.permission END)::bytea AS permission
 FROM conversations c JOIN people p ON p.account = c.account
 WHERE p.subject = @subject AND c.archived = @archived

@@ -61,7 +61,7 @@ func (s *Service) conversationOf(ctx context.Context, row head, share *capacity.
 func plainConversation(row head) *pb.Conversation {
 	return &pb.Conversation{
 		Id: row.ID.String(), Title: row.Title, Assistant: row.Assistant, Mode: row.Mode, State: states[row.State], Archived: row.Archived,
-		CreatedAt: timestamppb.New(row.CreatedAt), TouchedAt: timestamppb.New(row.TouchedAt), LastEvent: row.LastEvent,
+		CreatedAt: timestamppb.New(row.CreatedAt), TouchedAt: timestamppb.New(row.TouchedAt), LastEvent: row.LastEvent, DropOldTurns: row.DropOldTurns,
 	}
 }
 

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"runtime/debug"
 	"sync"
+	"time"
 
 	"github.com/google/uuid"
 
@@ -76,12 +77,14 @@ func (s *Service) newRunner(ctx context.Context, caller people.Name, o outline, 
 		share: share, ctx: postgres.ForPerson(s.open, caller.Subject), history: len(history), saved: saved,
 	}
 	permissions.Always = append(permissions.Always, prompt.AllowedTools...)
-	r.run, err = s.Agent.Start(agent.Task{
-		Caller: caller, Mode: mode, Permissions: permissions, Share: share, SoFar: wire.ResultFrom(soFar),
-		Request: assistants.Request{
-			Account: o.Account, Assistant: last.Assistant, System: string(prompt.System), Messages: history, Effort: llm.Effort(last.Effort), Label: last.Label,
-		},
-	})
+	request := assistants.Request{
+		Account: o.Account, Assistant: last.Assistant, System: string(prompt.System), Messages: history, MayDrop: o.DropOldTurns,
+		Effort: llm.Effort(last.Effort), Label: last.Label, MaxOutput: last.MaxOutputTokens, MinOutput: last.MinOutputTokens,
+	}
+	if last.WaitMs != nil {
+		request.Wait = new(time.Duration(*last.WaitMs) * time.Millisecond)
+	}
+	r.run, err = s.Agent.Start(agent.Task{Caller: caller, Mode: mode, Permissions: permissions, Share: share, SoFar: wire.ResultFrom(soFar), Request: request})
 	return r, err
 }
 

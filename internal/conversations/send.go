@@ -18,6 +18,7 @@ import (
 	"github.com/stipend/stipend/internal/postgres"
 	"github.com/stipend/stipend/internal/postgres/queries"
 	"github.com/stipend/stipend/internal/refusal"
+	"github.com/stipend/stipend/internal/wire"
 )
 
 // maxEvent keeps an event under the 4 MiB that clients take.
@@ -86,12 +87,21 @@ func (s *Service) start(ctx context.Context, caller people.Name, o outline, req 
 	turn := queries.AddTurnParams{
 		Conversation: o.ID, FirstEvent: o.LastEvent + 1, ID: uuid.New(), RequestID: cmp.Or(req.GetRequestId(), uuid.NewString()),
 		Assistant: cmp.Or(req.GetAssistant(), o.Assistant), Effort: int32(req.GetEffort()), Label: req.GetLabel(),
+		MinOutputTokens: int64(req.GetMinOutputTokens()), DropOldTurns: *cmp.Or(req.DropOldTurns, &o.DropOldTurns),
+	}
+	if o.DropOldTurns = turn.DropOldTurns; req.MaxOutputTokens != nil {
+		turn.MaxOutputTokens = new(int64(req.GetMaxOutputTokens()))
+	}
+	if req.GetWait() != nil {
+		turn.WaitMs = new(req.GetWait().AsDuration().Milliseconds())
 	}
 	if turn.Message, err = proto.Marshal(message); err != nil {
 		return nil, err
 	}
-	r, err := s.newRunner(ctx, caller, o, share, &agent.Permissions{},
-		queries.TurnsOfRow{FirstEvent: turn.FirstEvent, ID: turn.ID, Assistant: turn.Assistant, Effort: turn.Effort, Label: turn.Label, Message: turn.Message})
+	r, err := s.newRunner(ctx, caller, o, share, &agent.Permissions{}, queries.TurnsOfRow{
+		FirstEvent: turn.FirstEvent, ID: turn.ID, Assistant: turn.Assistant, Effort: turn.Effort, Label: turn.Label, Message: turn.Message,
+		MaxOutputTokens: turn.MaxOutputTokens, MinOutputTokens: turn.MinOutputTokens, WaitMs: turn.WaitMs,
+	})
 	if err != nil {
 		return nil, err
 	}
@@ -110,8 +120,9 @@ func (s *Service) start(ctx context.Context, caller people.Name, o outline, req 
 	if started = err == nil; !started {
 		return nil, err
 	}
+	sent := &pb.SendTurnResponse{TurnId: turn.ID.String(), Assistant: turn.Assistant, State: states[thinking], After: o.LastEvent, Started: wire.StartedOf(r.run.Question)}
 	r.start()
-	return &pb.SendTurnResponse{TurnId: turn.ID.String(), Assistant: turn.Assistant, State: states[thinking], After: o.LastEvent}, nil
+	return sent, nil
 }
 
 // begin stores the turn, unless the conversation has moved on since it was read.

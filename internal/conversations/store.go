@@ -42,6 +42,7 @@ func (s *Service) Create(ctx context.Context, caller people.Name, req *pb.Create
 	}
 	account, now := standing.Account, s.Now().Truncate(time.Microsecond)
 	row := head{ID: uuid.New(), Title: req.GetTitle(), Assistant: grant.ID, Mode: req.GetMode(), State: idle, CreatedAt: now, TouchedAt: now}
+	row.DropOldTurns = req.GetDropOldTurns()
 	var locked []uuid.UUID
 	var stored queries.StoredOfRow
 	var created int64
@@ -52,7 +53,7 @@ func (s *Service) Create(ctx context.Context, caller people.Name, req *pb.Create
 		if err == nil {
 			created, err = q.CreateConversation(ctx, queries.CreateConversationParams{
 				ID: row.ID, Account: account, Title: row.Title, Assistant: row.Assistant, Mode: row.Mode,
-				System: append([]byte{}, req.GetSystem()...), Now: now, Most: s.MaxCount, MostBytes: s.MaxStored,
+				System: append([]byte{}, req.GetSystem()...), Now: now, Most: s.MaxCount, MostBytes: s.MaxStored, DropOldTurns: row.DropOldTurns,
 			})
 		}
 		return err

@@ -104,6 +104,7 @@ func isolate(env settings.Env) {
 		env.Set(name, "")
 	}
 	env.Set("STIPEND_CONVERSATIONS", "on")
+	env.Set("STIPEND_ADMIT_WAIT", "30s")
 	env.Set("STIPEND_DATA_DIR", "unused")
 	env.Set("STIPEND_AUTH_SECRET", rand.Text()+rand.Text())
 	env.Set("STIPEND_GRPC_ADDR", "127.0.0.1:0")

@@ -247,7 +247,7 @@ func (in *Instance) assemble(db *postgres.DB) (c server.Config, err error) {
 	c.Questions, c.Refused = questions.NewLog(db, now), refused.NewBook(db, now, log)
 	in.background(c.Refused.Run)
 	ledger := budget.Config{DB: db, MaxAtOnce: s.MaxAtOnce, Currency: s.Currency, Lease: s.HoldLease, Now: now, Metrics: c.Metrics, Log: log}
-	if s.Webhook != nil {
+	if ledger.CountWholeHolds = s.CountWholeHolds; s.Webhook != nil {
 		ledger.Alerts = &alerts.Raised{}
 	}
 	c.Ledger = budget.Open(ledger)
@@ -260,7 +260,7 @@ func (in *Instance) assemble(db *postgres.DB) (c server.Config, err error) {
 	providers := llm.NewHTTPClient(in.world.Dial)
 	in.onStop(providers.CloseIdleConnections)
 	c.Assistants, err = assistants.New(assistants.Config{
-		Assistants: s.Assistants, CountsPerMinute: s.PersonCountRate,
+		Assistants: s.Assistants, CountsPerMinute: s.PersonCountRate, Wait: s.AdmitWait,
 		DB: db, Ledger: c.Ledger, Figures: c.Figures, HTTP: providers, Now: now, Metrics: c.Metrics, Log: log,
 	})
 	if err != nil {

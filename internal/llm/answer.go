@@ -6,10 +6,11 @@ import "time"
 // and evidence that came before the failure.
 type Answer struct {
 	// Parts are the model's turn in order, in a form that can be sent again.
-	Parts    []Part
-	Stop     Stop
-	Usage    Usage
-	Evidence Evidence
+	Parts []Part
+	Stop  Stop
+	// Usage is what the stream showed. Charge is what to count: for a cut answer, also what it may not have shown.
+	Usage, Charge Usage
+	Evidence      Evidence
 }
 
 // Stop says why the model ended its turn.

@@ -72,6 +72,9 @@ type attempt struct {
 	client *Client
 	start  time.Time
 	acc    Accumulator
+	watch  stopwatch
+	// thinks says that the question has an effort.
+	thinks bool
 	// ctx is the request's, which can outlive the caller's by a moment; see release.
 	ctx    context.Context
 	cancel context.CancelCauseFunc
@@ -100,7 +103,11 @@ func (a *attempt) begin(caller context.Context, prepared *Question) (*http.Reque
 	if err != nil {
 		return nil, unencodable()
 	}
-	a.acc.meter.estimatedInput, a.acc.meter.ceiling = c.Estimate(q), q.MaxOutput
+	if a.watch.mostInput = q.HeldInput; q.HeldInput == 0 {
+		q.LikelyInput, a.watch.mostInput = c.Estimate(q), c.Bound(q)
+	}
+	a.acc.meter.estimatedInput, a.acc.meter.ceiling = q.LikelyInput, q.MaxOutput
+	a.watch.speed, a.watch.began, a.thinks = c.Speed(), time.Now(), q.Effort != 0
 
 	a.ctx, a.cancel = context.WithCancelCause(context.WithoutCancel(caller))
 	a.detach = context.AfterFunc(caller, func() { a.cancel(errCancelled) })
@@ -132,6 +139,7 @@ func (a *attempt) unanswered(err error) *Outcome {
 	}
 	o := a.outcome(networkFailure(a.ctx, err, "the connection broke before an answer came"))
 	o.Answer.Usage, o.Free = a.acc.usage(cutOff), false
+	o.Answer.Charge = a.charge(o.Answer.Usage, cutOff)
 	return o
 }
 
@@ -157,9 +165,10 @@ func (a *attempt) conclude(resp *http.Response, err error) *Outcome {
 	}
 	answer := &o.Answer
 	answer.Usage, answer.Evidence = acc.usage(end), c.evidence(acc.evidence, resp.Header)
+	answer.Charge = a.charge(answer.Usage, end)
 	answer.Parts, answer.Stop = acc.finish(&c.traits, end == answered)
 	answer.Evidence.Latency = time.Since(a.start)
-	o.Free = !acc.Began() && answer.Usage.Input+answer.Usage.Output+answer.Usage.BilledMicros == 0
+	o.Free = !acc.Began() && answer.Charge.Input+answer.Charge.Output+answer.Charge.BilledMicros == 0
 	return o
 }
 
@@ -223,8 +232,9 @@ func (a *attempt) read(sink stream.Sink) error {
 		err := readFrames()
 		acc.emit(sink)
 		if advanced = acc.retained != retained || acc.meter.Report != report; advanced {
-			input, output, _ := acc.count(cutOff)
-			sink.Put(stream.Event{Kind: stream.Progress, InputTokens: input, OutputTokens: output, Bytes: acc.retained})
+			now := time.Now()
+			a.advance(now)
+			sink.Put(a.progress(now))
 		}
 		advanced = advanced || acc.mayEnd != stopped || acc.meter.fullyReported() != counted
 		a.drained = errors.Is(err, io.EOF)

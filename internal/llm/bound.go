@@ -1,6 +1,7 @@
 package llm
 
 import (
+	"cmp"
 	"math"
 	"unicode/utf8"
 )
@@ -24,38 +25,115 @@ const (
 // maxBound is more than any model reads, and small enough to add to.
 const maxBound = 1 << 40
 
-// Bound returns the most input tokens that a prepared question can cost: one
-// for each byte of text, since no tokenizer makes more, and the allowances.
+// Bound returns the most input tokens that a prepared question can cost: one for each
+// byte of text that is not tokenized, since no tokenizer makes more, and the allowances.
 // A part of an unknown kind has no bound, so Prepare refuses it and this is maxBound.
 func (c *Client) Bound(q Question) int64 {
-	var bytes int
-	shape := walk(q, func(text string) { bytes += len(text) })
+	bound, shape := c.content(q)
 	if shape.unknown {
 		return maxBound
 	}
-	bound := int64(min(math.Ceil(float64(bytes)/c.bytesPerToken), maxBound)) +
-		perQuestion + c.traits.HiddenTokens +
-		shape.messages*perMessage + shape.parts*perPart +
-		shape.toolUses*perToolUse + shape.images*c.traits.ImageTokens
 	if shape.toolUses > 0 {
 		bound += c.traits.ToolTokens
 	}
-	return bound
+	return bound + perQuestion + c.traits.HiddenTokens
+}
+
+// content is Bound without what the provider adds once to a whole question.
+func (c *Client) content(q Question) (int64, shape) {
+	var bytes, tokens int64
+	shape := walk(q, func(text string, prose bool) {
+		if n, known := q.tokenized.of(text, prose); known {
+			tokens += n
+		} else {
+			bytes += int64(len(text))
+		}
+	})
+	return tokens + int64(min(math.Ceil(float64(bytes)/c.bytesPerToken), maxBound)) +
+		shape.messages*perMessage + shape.parts*perPart + shape.toolUses*perToolUse +
+		shape.imageTokens + shape.unsizedImages*c.traits.ImageTokens, shape
 }
 
 // Estimate returns the input tokens that a prepared question is likely to cost.
 func (c *Client) Estimate(q Question) int64 {
-	var text weight
-	shape := walk(q, text.add)
+	estimate, shape := likely(q)
 	if shape.unknown {
 		return maxBound
 	}
-	estimate := text.tokens() + (shape.messages+1)*typicalPerMessage +
-		shape.toolUses*typicalPerToolUse + shape.images*typicalPerImage
 	if len(q.Tools) > 0 {
 		estimate += c.traits.ToolTokens / 2
 	}
-	return min(estimate, c.Bound(q))
+	return min(estimate+typicalPerMessage+c.traits.HiddenTokens/2, c.Bound(q))
+}
+
+// likely is to Estimate as content is to Bound.
+func likely(q Question) (int64, shape) {
+	var text weight
+	var tokens int64
+	shape := walk(q, func(s string, prose bool) {
+		if n, known := q.tokenized.of(s, prose); known {
+			tokens += n
+		} else {
+			text.add(s)
+		}
+	})
+	return tokens + text.tokens() + shape.messages*typicalPerMessage + shape.toolUses*typicalPerToolUse +
+		shape.imageTokens + shape.unsizedImages*typicalPerImage, shape
+}
+
+// UsesTools reports whether a question has a tool, a call or a result, so that a provider's prompt for tools applies.
+func UsesTools(q Question) bool { return walk(q, func(string, bool) {}).toolUses > 0 }
+
+// Unexplained returns by how much a question's reported input passed what was held for it, where
+// nothing that its asker chose can be the cause: dense text, an image, or a provider's block.
+func (c *Client) Unexplained(q Question, held, reported int64) int64 {
+	shape := walk(q, func(string, bool) {})
+	if shape.opaque {
+		return 0
+	}
+	return max(reported-int64(float64(held)*c.bytesPerToken)-shape.images*c.traits.ImageTokens, 0)
+}
+
+// Bulk is a part of a question that can make it large.
+type Bulk string
+
+// The parts, named as in a refusal's metadata.
+const (
+	BulkText    Bulk = "text"
+	BulkImages  Bulk = "images"
+	BulkResults Bulk = "tool_results"
+	BulkHistory Bulk = "history"
+	BulkSystem  Bulk = "system"
+	BulkTools   Bulk = "tools"
+)
+
+// Largest returns the part that has most of a prepared question's bound. The first three are of its last turn.
+func (c *Client) Largest(q Question) Bulk {
+	last := len(q.Messages) - 1
+	ofKind := func(kind Kind) Question {
+		var parts []Part
+		for _, p := range q.Messages[last].Parts {
+			if p.Kind == kind {
+				parts = append(parts, p)
+			}
+		}
+		return Question{Messages: []Message{{Parts: parts}}}
+	}
+	largest, most := BulkText, int64(-1)
+	for bulk, part := range map[Bulk]Question{
+		BulkText: ofKind(TextPart), BulkImages: ofKind(ImagePart), BulkResults: ofKind(ResultPart),
+		BulkHistory: {Messages: q.Messages[:last]}, BulkSystem: {System: q.System}, BulkTools: {Tools: q.Tools},
+	} {
+		part.tokenized = q.tokenized
+		size, _ := c.content(part)
+		if len(part.Tools) > 0 {
+			size += c.traits.ToolTokens
+		}
+		if cmp.Or(cmp.Compare(size, most), cmp.Compare(bulk, largest)) > 0 {
+			largest, most = bulk, size
+		}
+	}
+	return largest
 }
 
 // weight estimates text in eighths of a token: four letters of English make a
@@ -71,21 +149,24 @@ func (w weight) tokens() int64 { return (int64(w) + 7) / 8 }
 // shape counts what a template wraps in tokens of its own.
 type shape struct {
 	messages, parts, toolUses, images int64
-	// unknown says that a part was not counted.
-	unknown bool
+	// imageTokens is the most for the images whose cost is known, and unsizedImages counts the others.
+	imageTokens, unsizedImages int64
+	// opaque says that it has a block or an extra, and unknown that a part was not counted.
+	opaque, unknown bool
 }
 
 // walk calls text with every string that a question sends, and counts the rest.
-func walk(q Question, text func(string)) shape {
+// Prose is what a model reads as it is written, where JSON is rendered anew.
+func walk(q Question, text func(s string, prose bool)) shape {
 	s := shape{messages: int64(len(q.Messages)), toolUses: int64(len(q.Tools))}
 	if q.System != "" {
 		s.messages++
-		text(q.System)
+		text(q.System, true)
 	}
 	for _, tool := range q.Tools {
-		text(tool.Name)
-		text(tool.Description)
-		text(tool.Schema)
+		text(tool.Name, false)
+		text(tool.Description, false)
+		text(tool.Schema, false)
 	}
 	for _, m := range q.Messages {
 		if n := len(m.Parts); n > 1 && m.Parts[0].Kind == ResultPart && m.Parts[n-1].Kind != ResultPart {
@@ -93,23 +174,26 @@ func walk(q Question, text func(string)) shape {
 		}
 		for _, p := range m.Parts {
 			s.parts++
-			text(p.Extra)
+			text(p.Extra, false)
+			s.opaque = s.opaque || p.Extra != "" || p.Kind == BlockPart
 			switch KindOf(p) {
 			case TextPart:
-				text(p.Text)
+				text(p.Text, true)
 			case ImagePart:
-				s.images++
+				if s.images, s.imageTokens = s.images+1, s.imageTokens+p.Image.tokens; p.Image.tokens == 0 {
+					s.unsizedImages++
+				}
 			case BlockPart:
-				text(p.Block.JSON)
+				text(p.Block.JSON, false)
 			case CallPart:
 				s.toolUses++
-				text(p.Call.ID)
-				text(p.Call.Name)
-				text(p.Call.Input)
+				text(p.Call.ID, false)
+				text(p.Call.Name, false)
+				text(p.Call.Input, false)
 			case ResultPart:
 				s.toolUses++
-				text(p.Result.CallID)
-				text(p.Result.Text)
+				text(p.Result.CallID, false)
+				text(p.Result.Text, true)
 			default:
 				s.unknown = true
 			}

@@ -37,7 +37,7 @@ func (c *Client) Prepare(q Question) (Question, error) {
 	if q, err = c.normalize(q); err != nil {
 		return Question{}, err
 	}
-	if walk(q, func(string) {}).unknown {
+	if walk(q, func(string, bool) {}).unknown {
 		return Question{}, unknownPart().At("messages")
 	}
 	if images.count > 0 || images.optional {

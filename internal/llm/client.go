@@ -16,6 +16,7 @@ package llm
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"maps"
 	"net/http"
@@ -49,6 +50,9 @@ type Client struct {
 	bytesPerToken float64
 	idleTimeout   time.Duration
 	omissions     omissions
+	speed         speedometer
+	// setUp is all of the endpoint that can change how a question is counted. It has the key.
+	setUp string
 }
 
 // NewClient returns a client for an endpoint that has passed its checks. With a
@@ -58,8 +62,9 @@ func NewClient(e Endpoint, codec Codec, framing Framing, authorizer Authorizer, 
 		hc = NewHTTPClient(nil)
 	}
 	c := &Client{
-		codec: codec, framing: framing, authorizer: authorizer, traits: codec.Traits(),
+		codec: codec, framing: framing, authorizer: authorizer, traits: withHiddenPrompts(codec.Traits(), e),
 		http: hc, model: e.Model, secrets: secretsOf(e),
+		setUp:         fmt.Sprintf("%q", []string{e.Protocol, e.BaseURL, e.Model, e.Dialect, e.Key}),
 		bytesPerToken: 1, idleTimeout: defaultIdleTimeout,
 		header: http.Header{"Content-Type": {"application/json"}, "User-Agent": {"stipend"}},
 	}
@@ -81,6 +86,9 @@ func (c *Client) Host() string { return c.traits.Host }
 
 // MinOutput returns the lowest output ceiling that the protocol accepts.
 func (c *Client) MinOutput() int64 { return max(c.traits.MinOutput, 1) }
+
+// WritesCache reports whether the provider may bill input at its price for cache writes.
+func (c *Client) WritesCache() bool { return c.traits.WritesCache }
 
 // CanCount reports whether the provider has a counting endpoint for Count to call.
 func (c *Client) CanCount() bool { return c.traits.CanCount }

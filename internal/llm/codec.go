@@ -47,6 +47,12 @@ type Traits struct {
 	CanCount bool
 	// ImageTokens is the most that an image costs, sent as the protocol sends it.
 	ImageTokens int64
+	// ImageCost returns that for an image of a known size. It is nil where no formula is known.
+	ImageCost func(width, height int) int64
+	// O200k says that the model has OpenAI's vocabulary of that name.
+	O200k bool
+	// WritesCache says that the provider may bill input at its price for cache writes.
+	WritesCache bool
 	// HiddenTokens and ToolTokens are the most that the provider puts before
 	// every question, and before one with tools.
 	HiddenTokens, ToolTokens int64

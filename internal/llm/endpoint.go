@@ -28,6 +28,8 @@ type Endpoint struct {
 	PriceCap bool
 	// BytesPerToken divides the text in the input bound. Zero means 1.
 	BytesPerToken float64
+	// HiddenTokens is added to every input bound, for a prompt that the provider puts first.
+	HiddenTokens int64
 	// Silence is the idle timeout: how long the provider may send nothing. Zero means five minutes.
 	Silence time.Duration
 }

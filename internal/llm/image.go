@@ -34,3 +34,24 @@ func (i *Image) size() (width, height int) {
 	}
 	return 0, 0
 }
+
+// imageMargin covers the tokens that mark an image's start and end.
+const imageMargin = 16
+
+// costOf returns the most tokens that an image's size allows, or 0 if that is not known. A
+// GIF's frames can pass the size in its header, and some readers take a PNG's last header.
+func (c *Client) costOf(i *Image) int64 {
+	kind := i.trueType()
+	if c.traits.ImageCost == nil || kind == "image/gif" || kind == "image/png" && bytes.Count(i.Data, []byte("IHDR")) > 1 {
+		return 0
+	}
+	if width, height := i.size(); width > 0 && height > 0 {
+		return min(c.traits.ImageCost(width, height)+imageMargin, c.traits.ImageTokens)
+	}
+	return 0
+}
+
+// Squares returns how many squares of a side cover an image.
+func Squares(width, height, side int) int64 {
+	return int64((width+side-1)/side) * int64((height+side-1)/side)
+}

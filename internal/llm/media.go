@@ -86,7 +86,7 @@ func (c *Client) fitImages(t *imageTally, q *Question) error {
 			if p.Kind != ImagePart {
 				continue
 			}
-			if p.Image = (&Image{MediaType: p.Image.trueType(), Data: p.Image.Data, Optional: p.Image.Optional}); p.Image.Optional {
+			if p.Image = (&Image{MediaType: p.Image.trueType(), Data: p.Image.Data, Optional: p.Image.Optional, tokens: c.costOf(p.Image)}); p.Image.Optional {
 				optional = append(optional, candidate{p, p.Image})
 				*p = Part{Kind: TextPart, Text: leftOutText}
 			}

@@ -9,6 +9,8 @@ type Question struct {
 	Tools    []Tool
 	// MaxOutput is the ceiling on output tokens, reasoning included.
 	MaxOutput int64
+	// MinOutput is the lowest that the ceiling may be brought down to, or 0.
+	MinOutput int64
 	Effort    Effort
 	// Pseudonym is all that the provider learns of who is asking.
 	Pseudonym string
@@ -18,6 +20,13 @@ type Question struct {
 	MaxPrice *MaxPrice
 	// Omit are the options to leave out of the request.
 	Omit Options
+	// MayDrop lets its oldest turns be left out where it is too long. Dropped counts those that were.
+	MayDrop bool
+	Dropped int
+	// LikelyInput and HeldInput, where set, take the place of Estimate and Bound for an answer without usage.
+	LikelyInput, HeldInput int64
+
+	tokenized tokenized
 }
 
 // MaxPrice has decimal prices in US dollars per million tokens.
@@ -89,6 +98,9 @@ type Image struct {
 	// Optional says that the asker cannot take the image back, as in a stored
 	// history. Where the provider would refuse it, it is left out.
 	Optional bool
+
+	// tokens is the most that it costs in a prepared question, or 0 where its size does not tell.
+	tokens int64
 }
 
 // ToolCall is the model's request to run a tool.

@@ -17,7 +17,7 @@ func (c *Client) FitWindow(q *Question) int64 {
 	if q.Window == 0 {
 		return q.MaxOutput
 	}
-	return max(min(q.MaxOutput, c.likelyRoom(q, q.Window)), c.MinOutput())
+	return max(min(q.MaxOutput, c.likelyRoom(q, q.Window)), c.MinOutput(), q.MinOutput)
 }
 
 // likelyRoom returns how much output a window probably has room for.
@@ -34,7 +34,7 @@ func (c *Client) likelyRoom(q *Question, window int64) int64 {
 // LowerCeiling returns a lower ceiling with which a question that failed so may
 // pass, or 0 if there is none.
 func (c *Client) LowerCeiling(q *Question, f *Failure) int64 {
-	s, sent, least := f.sizes, q.MaxOutput, max(leastUsefulOutput, c.MinOutput())
+	s, sent, least := f.sizes, q.MaxOutput, max(leastUsefulOutput, c.MinOutput(), q.MinOutput)
 	window := cmp.Or(s.window, q.Window)
 	var lower int64
 	switch {

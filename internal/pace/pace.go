@@ -63,7 +63,10 @@ func (t *Table) Wait(key string) time.Duration {
 }
 
 // Take takes one unit for a key.
-func (t *Table) Take(key string) {
+func (t *Table) Take(key string) { t.TakeMany(key, 1) }
+
+// TakeMany takes units for a key.
+func (t *Table) TakeMany(key string, units int64) {
 	now := time.Now()
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -72,6 +75,6 @@ func (t *Table) Take(key string) {
 		t.sweepAt = 2*len(t.buckets) + 1024
 	}
 	b := t.buckets[key]
-	b.Take(t.rate, 1, now)
+	b.Take(t.rate, units, now)
 	t.buckets[key] = b
 }

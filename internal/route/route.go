@@ -27,7 +27,7 @@ const maxLowerings = 6
 
 // Ask sends a prepared question and reads the answer to its end, on the caller's
 // goroutine. The sink may be nil. The error is an *llm.Failure. With or without
-// one, the answer's usage is what to count, and q is the question as it was last sent.
+// one, the answer's charge is what to count, and q is the question as it was last sent.
 func Ask(ctx context.Context, client *llm.Client, q *llm.Question, sink stream.Sink) (*llm.Answer, error) {
 	start := time.Now()
 	var changed changes
@@ -82,7 +82,7 @@ func (c *changes) adapt(client *llm.Client, q *llm.Question, o *llm.Outcome) boo
 		c.lowerings++
 		return true
 	}
-	return llm.DropOptionalImages(q, o.Failure)
+	return client.DropAfterOverflow(q, o.Failure) || llm.DropOptionalImages(q, o.Failure)
 }
 
 // retryable reports whether a failure was free and may be transient: the

@@ -63,6 +63,7 @@ func readAssistant(r *reader, id, currency string, silence time.Duration) assist
 			Cache:         r.flag(p + "CACHE"),
 			PriceCap:      r.flag(p + "PRICE_CAP"),
 			BytesPerToken: parsed(r, p+"BYTES_PER_TOKEN", 1, parseBytesPerToken),
+			HiddenTokens:  r.countFrom(p+"HIDDEN_TOKENS", 0, 0),
 			Silence:       silence,
 		},
 		Provider:      r.text(p+"PROVIDER", ""),

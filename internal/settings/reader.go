@@ -106,11 +106,13 @@ func parseSwitch(text string) (bool, error) {
 	return false, errors.New("write on or off")
 }
 
-func (r *reader) count(name string, fallback int64) int64 {
+func (r *reader) count(name string, fallback int64) int64 { return r.countFrom(name, fallback, 1) }
+
+func (r *reader) countFrom(name string, fallback, least int64) int64 {
 	return parsed(r, name, fallback, func(text string) (int64, error) {
 		n, err := strconv.ParseInt(text, 10, 32)
-		if err != nil || n < 1 {
-			return 0, errors.New("write a whole number from 1 to 2147483647, in digits alone")
+		if err != nil || n < least {
+			return 0, fmt.Errorf("write a whole number from %d to 2147483647, in digits alone", least)
 		}
 		return n, nil
 	})

@@ -17,6 +17,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/stipend/stipend/assistants"
+	"github.com/stipend/stipend/budget"
 	"github.com/stipend/stipend/internal/agent"
 	"github.com/stipend/stipend/internal/alerts"
 	"github.com/stipend/stipend/internal/auth"
@@ -56,8 +57,12 @@ type Settings struct {
 	MetricsAddr string
 	TLSKey      string
 
-	HoldLease     time.Duration
-	ShutdownGrace time.Duration
+	// AdmitWait is the wait for holds of a question that names none.
+	AdmitWait time.Duration
+	// CountWholeHolds counts an answer without reported usage at its hold.
+	CountWholeHolds bool
+	HoldLease       time.Duration
+	ShutdownGrace   time.Duration
 
 	LogLevel slog.Level
 	LogJSON  bool
@@ -129,6 +134,10 @@ func readService(r *reader) Settings {
 	s.checkTLS(r)
 	s.Auth = readIssuer(r, s.Local)
 	s.Webhook = readWebhook(r)
+	if s.AdmitWait = r.duration("STIPEND_ADMIT_WAIT", 0, 0); s.AdmitWait > budget.MaxWait {
+		r.fault("STIPEND_ADMIT_WAIT", "a question waits %v at most", budget.MaxWait)
+	}
+	s.CountWholeHolds = r.oneOf("STIPEND_CUT_ANSWERS", "estimate", "estimate", "hold") == "hold"
 	s.HoldLease = r.duration("STIPEND_HOLD_LEASE", time.Minute, 200*time.Millisecond)
 	s.ShutdownGrace = r.duration("STIPEND_SHUTDOWN_GRACE", 20*time.Second, 0)
 	_ = s.LogLevel.UnmarshalText([]byte(r.oneOf("STIPEND_LOG_LEVEL", "info", "debug", "info", "warn", "error")))

@@ -5,6 +5,8 @@
 // no reader can slow a provider down or steer a question.
 package stream
 
+import "time"
+
 // Kind says what an Event is.
 type Kind uint8
 
@@ -26,6 +28,9 @@ type Event struct {
 	// and Bytes is how much of it is in memory. They are set only for Progress.
 	InputTokens, OutputTokens int64
 	Bytes                     int
+	// Until the next Progress, the output to count grows by Speed tokens a second: for so long, or with 0 without end.
+	Speed float64
+	For   time.Duration
 }
 
 // IsDelta reports whether the event carries text or reasoning.

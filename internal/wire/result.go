@@ -1,13 +1,19 @@
 package wire
 
 import (
+	"time"
+
 	"google.golang.org/protobuf/types/known/durationpb"
 
+	"github.com/stipend/stipend/assistants"
 	"github.com/stipend/stipend/figures"
 	pb "github.com/stipend/stipend/gen/stipend/v1"
 	"github.com/stipend/stipend/internal/agent"
 	"github.com/stipend/stipend/internal/llm"
 )
+
+// UsualWait is how long our own clients' questions wait for holds.
+const UsualWait = 30 * time.Second
 
 var stops = map[llm.Stop]pb.Stop{
 	llm.StopEnd:       pb.Stop_STOP_END,
@@ -20,7 +26,7 @@ var stops = map[llm.Stop]pb.Stop{
 func FinishedOf(a agent.Result) *pb.Finished {
 	u, e := a.Usage, a.Evidence
 	f := &pb.Finished{
-		Stop: stops[a.Stop],
+		Stop: stops[a.Stop], DroppedTurns: int32(a.DroppedTurns),
 		Usage: &pb.Usage{
 			InputTokens: u.Input, OutputTokens: u.Output, CachedTokens: u.Cached, CacheWriteTokens: u.CacheWrite,
 			ReasoningTokens: u.Reasoning, TotalTokens: u.Total, Estimated: u.Estimated,
@@ -79,5 +85,12 @@ func OutcomeOf(o agent.Outcome) *pb.ToolOutcome {
 	return &pb.ToolOutcome{
 		CallId: o.CallID, Name: o.Name, Status: status, ErrorCode: o.Code, ErrorMessage: o.Message,
 		Output: o.Output, OutputTruncated: o.Truncated, Duration: durationpb.New(o.Duration), Receipts: o.Receipts, MetadataJson: o.Metadata,
+	}
+}
+
+// StartedOf returns what a client is told of a question that was admitted.
+func StartedOf(q *assistants.Question) *pb.Started {
+	return &pb.Started{
+		QuestionId: q.ID.String(), Assistant: q.Assistant.ID, Model: q.Assistant.Endpoint.Model, Effort: pb.Effort(q.Effort), MaxOutputTokens: int32(q.Ceiling),
 	}
 }

@@ -139,13 +139,13 @@ func TestCreditAlertsOnceUntilMoreIsAdded(t *testing.T) {
 	ada := w.person("ada", dailyCost(0), "claude")
 	ada.stopped()
 	w.topUp("ada", "first", 6100, nil)
-	ada.uses("claude", 1000, 200)
+	ada.uses("claude", 50, 390)
 	equal(t, r.take(), nil)
 	ada.stopped() // 100 is left
 	ada.stopped()
 	equal(t, r.take(), []string{"credit.exhausted ada"})
 	w.topUp("ada", "second", 5900, nil)
-	ada.uses("claude", 1000, 200)
+	ada.uses("claude", 50, 390)
 	equal(t, r.take(), []string{"credit.exhausted ada"})
 }
 
@@ -189,7 +189,7 @@ func TestAReceiverThatHangsDelaysNoQuestionAndAnotherReplicaDelivers(t *testing.
 	w, r := alertingWorld(t)
 	r.replies(func(_ http.ResponseWriter, req *http.Request) { <-req.Context().Done() })
 	for i := range 20 {
-		w.person(fmt.Sprint("p", i), dailyTokens(1200), "local").uses("local", 1000, 200)
+		w.person(fmt.Sprint("p", i), dailyTokens(1200), "local").uses("local", 68, 1132)
 	}
 	eventually(t, "the receiver has many", func() bool { return len(r.got()) >= 32 })
 	w.person("ben", noLimits(), "local").uses("local", 1, 1)

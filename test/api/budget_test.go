@@ -113,7 +113,7 @@ func TestACeilingThatTheBudgetDidNotLowerStopsWithMaxTokens(t *testing.T) {
 }
 
 func TestAMoneyLimitLowersTheCeilingAtTheHighestPrice(t *testing.T) {
-	w := newWorld(t)
+	w := newWorld(t, env{"ASSISTANT_CLAUDE_CACHE": "on"})
 	ada := w.person("ada", dailyCost(30_000), "claude")
 	defer w.pauses(1, 1)()
 	ceiling := int64(ada.begin(question("claude", "Hi")).started.GetMaxOutputTokens())
@@ -200,8 +200,8 @@ func TestLimitsOpenAtMidnightUTCWhateverTheZones(t *testing.T) {
 	w.replica = w.start()
 	w.setClock("2026-10-31T23:59:59Z")
 	ada, ben, cleo := w.person("ada", dailyTokens(1000), "local"), w.person("ben", &pb.Limits{MonthlyTokens: new(int64(1000))}, "local"), w.person("cleo", noLimits(), "local")
-	ada.uses("local", 900, 100)
-	ben.uses("local", 900, 100)
+	ada.uses("local", 68, 932)
+	ben.uses("local", 68, 932)
 	reached(t, ada.ask(question("local", "Hi")), "daily_tokens", nextMonth)
 	reached(t, ben.ask(question("local", "Hi")), "monthly_tokens", nextMonth)
 	release := w.pauses(70, 7)

@@ -239,9 +239,10 @@ func TestTheOverviewMeasuresAMemberAgainstTheirPlanAndLeavesCreditOut(t *testing
 
 func TestARefusalPromisesAResetOnlyWhereThatHelps(t *testing.T) {
 	w := newWorld(t)
+	const oneWord = "a one-word question with an answer of up to 256 output tokens needs "
 	for want, limits := range map[string]*pb.Limits{
-		"The daily spending limit is too low for a question, and there is not enough credit.": dailyCost(0),
-		"The daily token limit is too low for a question.":                                    dailyTokens(100),
+		"The daily spending limit is too low for a question, and there is not enough credit: " + oneWord + "0.004044.": dailyCost(0),
+		"The daily token limit is too low for a question: " + oneWord + "324 tokens.":                                  dailyTokens(100),
 	} {
 		equal(t, status.Convert(w.person(want, limits, "claude").ask(question("claude", "Hi")).err).Message(), want)
 	}

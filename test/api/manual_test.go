@@ -1,6 +1,7 @@
 package api_test
 
 import (
+	"encoding/base64"
 	"fmt"
 	"maps"
 	"os"
@@ -28,7 +29,8 @@ func manualsBlocks(t *testing.T) map[string]string {
 	must(t, err)
 	// The example is filled in, and its lines that are commented out must be right too.
 	blocks := map[string]string{"example.env": strings.NewReplacer(
-		"#STIPEND_", "STIPEND_", "#DATABASE_URL", "DATABASE_URL", "_KEY=\n", "_KEY=typed\n", "_SECRET=\n", "_SECRET="+secret+"\n",
+		"#STIPEND_", "STIPEND_", "#DATABASE_URL", "DATABASE_URL", "_KEY=\n", "_KEY=typed\n",
+		"WEBHOOK_SECRET=\n", "WEBHOOK_SECRET=whsec_"+base64.StdEncoding.EncodeToString([]byte(secret))+"\n", "_SECRET=\n", "_SECRET="+secret+"\n",
 	).Replace(string(example))}
 	for _, file := range append(files, "../../README.md") {
 		data, err := os.ReadFile(file)

@@ -125,9 +125,9 @@ func TestAPauseRefusesNewQuestionsOnEveryReplica(t *testing.T) {
 func TestTheCapCountsWhatDeletedPeopleSpentAndHold(t *testing.T) {
 	w := newWorld(t)
 	ada, ben := w.person("ada", noLimits(), "claude"), w.person("ben", noLimits(), "claude", "local")
-	ada.uses("claude", 1000, 200)
+	ada.uses("claude", 50, 390)
 	w.setPolicy(&pb.Policy{DailyCapMicros: new(int64(13_000))})
-	release := w.pauses(1000, 200)
+	release := w.pauses(50, 390)
 	underWay := ada.begin(question("claude", "Hi"))
 	equal(t, underWay.started.GetMaxOutputTokens() < 7000/15, true)
 	must(t, errOf(w.operator().DeletePerson(t.Context(), &pb.DeletePersonRequest{Account: ada.account})))

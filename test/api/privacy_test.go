@@ -73,7 +73,8 @@ func TestAnAccessRequestGetsAllThatIsStoredAndOnlyThePersonGetsTheirText(t *test
 	w.block("ada")
 
 	byOperator, own := w.exported("ada"), ada.ownData()
-	equal(t, int(w.sql(`SELECT count(*) FROM information_schema.columns WHERE column_name = 'account' AND table_schema = current_schema()`)), len(exportedAs))
+	equal(t, int(w.sql(`SELECT count(*) FROM information_schema.columns WHERE column_name = 'account' AND table_schema = current_schema()
+		AND table_name <> 'waiters'`)), len(exportedAs)) // a place in line lasts only as long as its call
 	for table, path := range exportedAs {
 		if w.sql("SELECT count(*) FROM " + table); byOperator.Get(path).String() == "" || own.Get(path).Raw != byOperator.Get(path).Raw {
 			t.Errorf("%s is not at %s in both:\n%s\n%s", table, path, byOperator.Raw, own.Raw)

@@ -29,7 +29,8 @@ func TestATurnRunsWithoutItsClientAndTheNextOneHasItsHistory(t *testing.T) {
 	eventually(t, "the turn has ended", func() bool { return k.get().GetState() == idle })
 
 	equal(t, k.rest(), "<What is it?>~Hm.Looking.[look?][look!][break?][TOOL_ERROR]A cat.[done]")
-	equal(t, sent, &pb.SendTurnResponse{TurnId: k.last().GetTurnId(), Assistant: "claude", State: thinking})
+	started := &pb.Started{QuestionId: sent.GetStarted().GetQuestionId(), Assistant: "claude", Model: "claude-test", MaxOutputTokens: 8192}
+	equal(t, sent, &pb.SendTurnResponse{TurnId: k.last().GetTurnId(), Assistant: "claude", State: thinking, Started: started})
 	equal(t, k.seen[0].GetAssistant(), "claude")
 	equal(t, k.last().GetTurnCompleted().GetCostMicros(), 900)
 

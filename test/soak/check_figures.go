@@ -33,9 +33,12 @@ func (r *report) checkFigures() {
 		}
 		sum.counted, cut.counted = sum.counted.plus(settled), cut.counted.plus(r.lapsed[key])
 		for _, q := range questions {
-			if r.cut[q] {
+			switch {
+			case r.cut[q]:
 				cut.served = cut.served.plus(q.served)
-			} else {
+			case sum == &estimated && !q.behavior.breaks():
+				sum.counted = sum.counted.minus(q.served)
+			default:
 				sum.served = sum.served.plus(q.served)
 			}
 		}
@@ -48,6 +51,9 @@ func (r *report) checkFigures() {
 	tell := func(label string, p pair) {
 		r.addLine(label, "%d estimates for %d requests; tokens %s; millionths %s", p.counted.estimated, p.served.requests,
 			deviation(p.counted.tokens(), p.served.tokens()), deviation(p.counted.cost, p.served.cost))
+		if r.kills() {
+			r.checkEstimates(label, p.counted, p.served)
+		}
 	}
 	if !r.noisy {
 		tell("Broken by the provider", estimated)
@@ -73,7 +79,7 @@ func (r *report) checkRow(key row, questions []*question, settled tally) {
 		}
 		served = served.plus(q.exact())
 	}
-	settled = questions[0].assistant.exact(settled)
+	settled = questions[0].exactPart(settled)
 
 	cut, found := summingTo(served.minus(settled), doubtful)
 	if !found {
@@ -88,14 +94,14 @@ func (r *report) checkRow(key row, questions []*question, settled tally) {
 	}
 }
 
-// exact returns the part of an assistant's tally that must match the ledger. Of
+// exactPart returns the part of a tally of its assistant's that must match the ledger. Of
 // broken answers, that is their number, their marks, and what was reported first.
-func (a *assistant) exact(t tally) tally {
-	if !slices.Contains(broken, a) {
+func (q *question) exactPart(t tally) tally {
+	if !slices.Contains(broken, q.assistant) {
 		return t
 	}
 	t.output, t.cost = 0, 0
-	if !a.reportsInputFirst() {
+	if !q.assistant.reportsInputFirst() || q.wholeHolds {
 		t.input, t.cached = 0, 0
 	}
 	return t
@@ -107,7 +113,7 @@ func (q *question) exact() tally {
 	if q.behavior.breaks() {
 		t.estimated = t.requests
 	}
-	return q.assistant.exact(t)
+	return q.exactPart(t)
 }
 
 // summingTo finds questions whose exact counts make up the sum. It tries the

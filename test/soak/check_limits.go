@@ -37,7 +37,7 @@ func (r *report) checkLimits() {
 
 // excess returns the most by which the questions, served together, ever passed
 // the limit that stood when one of them arrived: all of them, and only those
-// whose usage Stipend was told. It suits any limit that only rises.
+// whose usage Stipend was told or held in full. It suits any limit that only rises.
 func (r *report) excess(k limitKind, questions []*question, limit func(*question) int64) (all, reported int64) {
 	served := slices.DeleteFunc(slices.Clone(questions), func(q *question) bool { return !q.reached() })
 	slices.SortFunc(served, func(a, b *question) int { return a.arrived.Compare(b.arrived) })
@@ -48,7 +48,8 @@ func (r *report) excess(k limitKind, questions []*question, limit func(*question
 			continue
 		}
 		sumOfAll[period] += k.of(q.served)
-		if !q.behavior.breaks() && !r.cut[q] {
+		// Of a broken assistant's questions, the figures do not tell which a kill has cut.
+		if r.wholeHolds || !q.behavior.breaks() && !r.cut[q] && !(q.inDoubt() && slices.Contains(broken, q.assistant)) {
 			sumOfReported[period] += k.of(q.served)
 		}
 		all, reported = max(all, sumOfAll[period]-limit(q)), max(reported, sumOfReported[period]-limit(q))

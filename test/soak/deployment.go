@@ -82,6 +82,12 @@ func (d *deployment) start(ctx context.Context, o options, providerURL string) e
 	d.settings["DATABASE_URL"] = d.primary.URL(rig.Database, hosts...)
 	d.settings["STIPEND_HOLD_LEASE"] = holdLease.String()
 	d.settings["STIPEND_PROVIDER_TIMEOUT"] = providerTimeout.String()
+	if o.kills() {
+		d.settings["STIPEND_PROVIDER_TIMEOUT"] = slowTimeout.String()
+	}
+	if o.wholeHolds {
+		d.settings["STIPEND_CUT_ANSWERS"] = "hold"
+	}
 	if d.webhookURL != "" {
 		d.settings["STIPEND_WEBHOOK_URL"], d.settings["STIPEND_WEBHOOK_SECRET"] = d.webhookURL, webhookSecret
 	}

@@ -113,7 +113,7 @@ func (l *load) burst(ctx context.Context, p *person, n int) error {
 	var wait atomic.Bool
 	for i := range questions {
 		asking.Go(func() {
-			q := l.ledger.add(l.seed, p)
+			q := l.ledger.add(p)
 			questions[i] = q
 			l.ask(ctx, q)
 			if e := q.ending(); e == "Unavailable" || e == "STORE_UNAVAILABLE" || e == "BUDGET_HELD" && q.refusedByShared() {

@@ -7,6 +7,7 @@
 //	go run ./test/soak
 //	go run ./test/soak -cap
 //	go run ./test/soak -chaos
+//	go run ./test/soak -chaos -hold
 //	go run ./test/soak -plans
 //	go run ./test/soak -noisy
 //
@@ -33,6 +34,8 @@ type options struct {
 	askers int
 	seed   uint64
 	chaos  bool
+	// wholeHolds has cut answers counted at their holds, so that no estimate excuses an excess.
+	wholeHolds bool
 	// capped puts all people under one daily cap on money.
 	capped bool
 	// plans gives people plans, groups and credit under a cap, kills replicas, and has
@@ -42,7 +45,7 @@ type options struct {
 	// noisy has people ask for a phase by themselves, and for another beside people who flood.
 	noisy bool
 	phase time.Duration
-	// timed checks the time to first text, which a short run cannot.
+	// timed checks the time to first text and the error of estimates, which a short run cannot.
 	timed bool
 	// cgroup is where the replicas get a memory limit from the kernel, or empty.
 	cgroup string
@@ -54,17 +57,18 @@ func (o options) kills() bool { return o.chaos || o.plans }
 func main() {
 	var o options
 	flag.IntVar(&o.questions, "questions", 70_000, "how many questions to ask, at least")
-	flag.IntVar(&o.people, "people", 0, "how many people there are (default 200; with -noisy, 48 well-behaved ones)")
+	flag.IntVar(&o.people, "people", 0, "how many people there are (default 200; with -chaos or -plans, 600; with -noisy, 48 well-behaved ones)")
 	flag.IntVar(&o.replicas, "replicas", 0, "how many replicas to run (default 3; with -noisy, 2)")
-	flag.IntVar(&o.askers, "askers", 48, "how many people ask at a time")
+	flag.IntVar(&o.askers, "askers", 0, "how many people ask at a time (default 48; with -chaos or -plans, 600)")
 	flag.Uint64Var(&o.seed, "seed", 1, "the seed of all choices")
 	flag.BoolVar(&o.chaos, "chaos", false, "also kill replicas, restart the database and promote its standby")
+	flag.BoolVar(&o.wholeHolds, "hold", false, "count cut answers at their whole holds, and allow no excess at all")
 	flag.BoolVar(&o.capped, "cap", false, "also keep the whole instance under a tight daily cap")
 	flag.BoolVar(&o.plans, "plans", false, "give people plans, groups and credit under a cap, kill replicas, and have midnight pass")
 	flag.BoolVar(&o.monthEnds, "month-ends", false, "with -plans: that midnight also ends a month")
 	flag.BoolVar(&o.noisy, "noisy", false, "instead, compare well-behaved people's answers with and without others who flood")
 	flag.DurationVar(&o.phase, "phase", 100*time.Second, "with -noisy: how long each of the two phases lasts")
-	flag.BoolVar(&o.timed, "timed", true, "with -noisy: check the p99 time to first text, which takes phases of about a minute")
+	flag.BoolVar(&o.timed, "timed", true, "check the error of estimates, or with -noisy the p99 time to first text; both take a long run")
 	flag.StringVar(&o.cgroup, "cgroup", "", "with -noisy: the `folder` of a version 2 cgroup, in which each replica gets its memory limit")
 	timeout := flag.Duration("timeout", 30*time.Minute, "when to give up")
 	sender := flag.Bool("send-floods", false, "be the process that -noisy starts to send its floods")
@@ -81,7 +85,10 @@ func main() {
 	if o.noisy {
 		o.people, o.replicas = cmp.Or(o.people, 48), cmp.Or(o.replicas, 2)
 	}
-	o.people, o.replicas = cmp.Or(o.people, 200), cmp.Or(o.replicas, 3)
+	if o.kills() {
+		o.people, o.askers = cmp.Or(o.people, 600), cmp.Or(o.askers, 600)
+	}
+	o.people, o.replicas, o.askers = cmp.Or(o.people, 200), cmp.Or(o.replicas, 3), cmp.Or(o.askers, 48)
 
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	ctx, cancel := context.WithTimeout(ctx, *timeout)

@@ -5,6 +5,7 @@ package main
 import (
 	"fmt"
 	"net/http"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -25,6 +26,8 @@ type behavior struct {
 	breakOff func(*fakeprovider.Call)
 	// unanswered drops the connection before its headers.
 	unanswered bool
+	// afterText keeps a slow answer from breaking while it thinks: vendors bill no overload before any output.
+	afterText bool
 }
 
 var (
@@ -41,7 +44,7 @@ var (
 	breaks = []behavior{
 		{name: "reset before the headers", unanswered: true},
 		{name: "reset mid-stream", breakOff: (*fakeprovider.Call).Reset},
-		{name: "error mid-stream", breakOff: func(c *fakeprovider.Call) { c.Fail("overloaded_error", "Overloaded") }},
+		{name: "error mid-stream", afterText: true, breakOff: func(c *fakeprovider.Call) { c.Fail("overloaded_error", "Overloaded") }},
 		{name: "early close", breakOff: func(*fakeprovider.Call) {}},
 		{name: "close inside an event", breakOff: func(c *fakeprovider.Call) { c.Raw(`data: {"type":"content_bl`) }},
 	}
@@ -55,16 +58,17 @@ type ledger struct {
 	// cap is the instance's, and stays at zero in a run without one.
 	cap   *risingLimit
 	clock rig.Clock
+	options
 
 	mu        sync.Mutex
 	questions []*question
 }
 
-func (l *ledger) add(seed uint64, p *person) *question {
+func (l *ledger) add(p *person) *question {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	q := plan(seed, len(l.questions), p)
-	if l.cap.upperBound.Load() > 0 && q.behavior.breaks() {
+	q := plan(l.options, len(l.questions), p)
+	if l.cap.upperBound.Load() > 0 && slices.Contains(broken, q.assistant) && !l.wholeHolds {
 		q.assistant = brokenFree // so that no estimate could excuse an excess over the cap
 	}
 	l.questions = append(l.questions, q)
@@ -118,6 +122,8 @@ func (l *ledger) serve(c *fakeprovider.Call) {
 	case b.unanswered:
 		served = fakeprovider.Usage{Input: q.usage.Input, Cached: q.usage.Cached}
 		c.Reset()
+	case q.slow != nil:
+		streamSlowly(c, q, &served)
 	default:
 		stream(c, q, &served)
 	}
@@ -126,13 +132,9 @@ func (l *ledger) serve(c *fakeprovider.Call) {
 // stream sends an answer, and keeps served up to date as it goes.
 func stream(c *fakeprovider.Call, q *question, served *fakeprovider.Usage) {
 	const pieces = 4
-	output, stop := q.usage.Output, fakeprovider.Done
-	if output >= c.Ceiling() {
-		output, stop = c.Ceiling(), fakeprovider.MaxTokens
-	}
+	output, stop := q.outputWithin(c.Ceiling())
 	*served = fakeprovider.Usage{Input: q.usage.Input, Cached: q.usage.Cached}
 	c.Begin(*served)
-	lettersPerToken := 3 + int64(q.id%3)
 	for piece := range int64(pieces) {
 		if q.behavior.breakOff != nil && piece == pieces/2 {
 			q.behavior.breakOff(c)
@@ -143,7 +145,7 @@ func stream(c *fakeprovider.Call, q *question, served *fakeprovider.Usage) {
 		}
 		tokens := (output - served.Output + pieces - piece - 1) / (pieces - piece)
 		served.Output += tokens
-		c.Text(prose(int(tokens * lettersPerToken)))
+		c.Text(prose(int(tokens * q.lettersPerToken())))
 	}
 	c.End(stop, *served)
 }

@@ -9,6 +9,8 @@ import (
 	"strings"
 	"time"
 
+	"google.golang.org/protobuf/types/known/durationpb"
+
 	pb "github.com/stipend/stipend/gen/stipend/v1"
 	"github.com/stipend/stipend/internal/demo/fakeprovider"
 	"github.com/stipend/stipend/test/rig"
@@ -74,11 +76,16 @@ type question struct {
 	// timeout it gives up after that time, whatever has come.
 	leave   func(*rig.Answer) bool
 	timeout time.Duration
+	// wait is for holds. wholeHolds is that of the options.
+	wait       time.Duration
+	wholeHolds bool
 
 	behavior behavior
 	// usage is the answer's, if the ceiling in force allows its output.
 	usage fakeprovider.Usage
 	pace  time.Duration
+	// slow, where set, takes the place of pace.
+	slow *slowAnswer
 
 	// The client writes these. limitAtEnd is the person's when the stream ended.
 	replica    *replica
@@ -103,11 +110,11 @@ type question struct {
 const mostCostOfQuestion = 17_000
 
 // plan makes the question with that id.
-func plan(seed uint64, id int, p *person) *question {
-	r := rand.New(rand.NewPCG(seed, uint64(id)))
+func plan(o options, id int, p *person) *question {
+	r := rand.New(rand.NewPCG(o.seed, uint64(id)))
 	q := &question{
 		id: id, person: p, assistant: pick(r, reliable), size: 40 + r.IntN(1200), ceiling: 100 + r.Int32N(700),
-		pace: time.Duration(r.Int64N(int64(10 * time.Millisecond))),
+		pace: time.Duration(r.Int64N(int64(10 * time.Millisecond))), wholeHolds: o.wholeHolds,
 	}
 	// Most text has a token to every three to five bytes. The worst has one to
 	// each, and with a full output it takes nearly all of its hold.
@@ -143,15 +150,27 @@ func plan(seed uint64, id int, p *person) *question {
 	case 2:
 		q.timeout = 1 + time.Duration(r.Int64N(int64(50*time.Millisecond)))
 	}
+	if o.kills() {
+		q.slowDown(r)
+	}
 	return q
 }
+
+func (q *question) outputWithin(ceiling int64) (int64, fakeprovider.Stop) {
+	if q.usage.Output >= ceiling {
+		return ceiling, fakeprovider.MaxTokens
+	}
+	return q.usage.Output, fakeprovider.Done
+}
+
+func (q *question) lettersPerToken() int64 { return 3 + int64(q.id%3) }
 
 // repeatEvery is how many questions there are to one that is asked again once it is answered.
 const repeatEvery = 20
 
 func (q *question) request() *pb.AskRequest {
 	req := rig.Question(q.assistant.id, q.text(), q.ceiling)
-	req.RequestId, req.Label = fmt.Sprint(q.id), q.label()
+	req.RequestId, req.Label, req.Wait = fmt.Sprint(q.id), q.label(), durationpb.New(q.wait)
 	return req
 }
 

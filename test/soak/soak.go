@@ -50,7 +50,7 @@ type use struct{ tokens, cost int64 }
 type row struct{ account, assistant string }
 
 func soak(ctx context.Context, o options) (_ *outcome, err error) {
-	ledger := &ledger{cap: &risingLimit{step: capStep(o)}}
+	ledger := &ledger{options: o, cap: &risingLimit{step: capStep(o)}}
 	provider := httptest.NewServer(fakeprovider.Script(ledger.serve))
 	defer provider.Close()
 	d := &deployment{}

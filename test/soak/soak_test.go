@@ -15,6 +15,9 @@ func soakBriefly(t *testing.T, o options) {
 	ctx, cancel := context.WithTimeout(t.Context(), 4*time.Minute)
 	defer cancel()
 	o.questions, o.people, o.replicas, o.askers, o.seed = 3000, 40, 3, 16, 1
+	if o.kills() { // whose answers are slow
+		o.people, o.askers = 80, 80
+	}
 	if err := run(ctx, o, t.Output()); err != nil {
 		t.Fatal(err)
 	}
@@ -24,8 +27,8 @@ func TestBudgetsAndTheCapHoldAndFiguresMatchUnderCancelsAndProviderFaults(t *tes
 	soakBriefly(t, options{capped: true})
 }
 
-func TestNoAnswerIsLostOrCountedTwiceUnderKillsRestartsAndAFailover(t *testing.T) {
-	soakBriefly(t, options{chaos: true})
+func TestNoAnswerIsLostOrCountedTwiceOrPassesALimitUnderKillsRestartsAndAFailover(t *testing.T) {
+	soakBriefly(t, options{chaos: true, wholeHolds: true})
 }
 
 func TestPlansGroupsAndCreditHoldThroughKillsAndMidnight(t *testing.T) {

@@ -970,9 +970,16 @@ type AskRequest struct {
 	// The app's own id for this question, such as a UUID, of at most 255 bytes. A
 	// repeat is neither sent nor charged, and gets ALREADY_ASKED. One for which
 	// nothing was counted may be asked again.
-	RequestId     string `protobuf:"bytes,9,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	RequestId string `protobuf:"bytes,9,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
+	// In place of BUDGET_HELD, wait so long for other questions' holds to end, behind
+	// those that wait already. No event comes meanwhile. More than 5 minutes is taken
+	// as 5. Unset: the operator's default, which is no wait unless they set one.
+	Wait *durationpb.Duration `protobuf:"bytes,10,opt,name=wait,proto3" json:"wait,omitempty"`
+	// The lowest ceiling that is worth paying for. Where less would fit, the question
+	// is refused at no cost. 0: the budget may lower the ceiling to 256.
+	MinOutputTokens int32 `protobuf:"varint,11,opt,name=min_output_tokens,json=minOutputTokens,proto3" json:"min_output_tokens,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *AskRequest) Reset() {
@@ -1066,6 +1073,20 @@ func (x *AskRequest) GetRequestId() string {
 		return x.RequestId
 	}
 	return ""
+}
+
+func (x *AskRequest) GetWait() *durationpb.Duration {
+	if x != nil {
+		return x.Wait
+	}
+	return nil
+}
+
+func (x *AskRequest) GetMinOutputTokens() int32 {
+	if x != nil {
+		return x.MinOutputTokens
+	}
+	return 0
 }
 
 type AskResponse struct {
@@ -1337,7 +1358,8 @@ type Started struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
 	Assistant string                 `protobuf:"bytes,1,opt,name=assistant,proto3" json:"assistant,omitempty"`
 	Model     string                 `protobuf:"bytes,2,opt,name=model,proto3" json:"model,omitempty"`
-	Effort    Effort                 `protobuf:"varint,3,opt,name=effort,proto3,enum=stipend.v1.Effort" json:"effort,omitempty"`
+	// The effort in force. Unless the question picked one, it steps down with a ceiling that the budget lowered.
+	Effort Effort `protobuf:"varint,3,opt,name=effort,proto3,enum=stipend.v1.Effort" json:"effort,omitempty"`
 	// The ceiling in force, after the effort and the budget lowered it.
 	MaxOutputTokens int32 `protobuf:"varint,4,opt,name=max_output_tokens,json=maxOutputTokens,proto3" json:"max_output_tokens,omitempty"`
 	// A UUID that names this question. In a mode it is that of the first model call.
@@ -1428,6 +1450,8 @@ type Finished struct {
 	// question is then counted when it is back.
 	UsedToday     *Use `protobuf:"bytes,6,opt,name=used_today,json=usedToday,proto3" json:"used_today,omitempty"`
 	UsedThisMonth *Use `protobuf:"bytes,7,opt,name=used_this_month,json=usedThisMonth,proto3" json:"used_this_month,omitempty"`
+	// In a conversation with drop_old_turns: how many of its oldest turns the last model call left out.
+	DroppedTurns  int32 `protobuf:"varint,8,opt,name=dropped_turns,json=droppedTurns,proto3" json:"dropped_turns,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1509,6 +1533,13 @@ func (x *Finished) GetUsedThisMonth() *Use {
 		return x.UsedThisMonth
 	}
 	return nil
+}
+
+func (x *Finished) GetDroppedTurns() int32 {
+	if x != nil {
+		return x.DroppedTurns
+	}
+	return 0
 }
 
 // Tokens, meaning the same for every protocol. An unset count was not
@@ -2019,7 +2050,7 @@ const file_stipend_v1_assistant_proto_rawDesc = "" +
 	"\tagreed_at\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\bagreedAt\"%\n" +
 	"\x0fWithdrawRequest\x12\x12\n" +
 	"\x04host\x18\x01 \x01(\tR\x04host\"\x12\n" +
-	"\x10WithdrawResponse\"\xd7\x02\n" +
+	"\x10WithdrawResponse\"\xb2\x03\n" +
 	"\n" +
 	"AskRequest\x12\x1c\n" +
 	"\tassistant\x18\x01 \x01(\tR\tassistant\x12\x16\n" +
@@ -2031,7 +2062,10 @@ const file_stipend_v1_assistant_proto_rawDesc = "" +
 	"\x04mode\x18\a \x01(\tR\x04mode\x12\x14\n" +
 	"\x05label\x18\b \x01(\tR\x05label\x12\x1d\n" +
 	"\n" +
-	"request_id\x18\t \x01(\tR\trequestIdB\x14\n" +
+	"request_id\x18\t \x01(\tR\trequestId\x12-\n" +
+	"\x04wait\x18\n" +
+	" \x01(\v2\x19.google.protobuf.DurationR\x04wait\x12*\n" +
+	"\x11min_output_tokens\x18\v \x01(\x05R\x0fminOutputTokensB\x14\n" +
 	"\x12_max_output_tokens\"\xd1\x03\n" +
 	"\vAskResponse\x12/\n" +
 	"\astarted\x18\x01 \x01(\v2\x13.stipend.v1.StartedH\x00R\astarted\x122\n" +
@@ -2056,7 +2090,7 @@ const file_stipend_v1_assistant_proto_rawDesc = "" +
 	"\x06effort\x18\x03 \x01(\x0e2\x12.stipend.v1.EffortR\x06effort\x12*\n" +
 	"\x11max_output_tokens\x18\x04 \x01(\x05R\x0fmaxOutputTokens\x12\x1f\n" +
 	"\vquestion_id\x18\x05 \x01(\tR\n" +
-	"questionId\"\xdb\x02\n" +
+	"questionId\"\x80\x03\n" +
 	"\bFinished\x12/\n" +
 	"\bmessages\x18\x01 \x03(\v2\x13.stipend.v1.MessageR\bmessages\x12$\n" +
 	"\x04stop\x18\x02 \x01(\x0e2\x10.stipend.v1.StopR\x04stop\x12'\n" +
@@ -2066,7 +2100,8 @@ const file_stipend_v1_assistant_proto_rawDesc = "" +
 	"\bevidence\x18\x05 \x01(\v2\x14.stipend.v1.EvidenceR\bevidence\x12.\n" +
 	"\n" +
 	"used_today\x18\x06 \x01(\v2\x0f.stipend.v1.UseR\tusedToday\x127\n" +
-	"\x0fused_this_month\x18\a \x01(\v2\x0f.stipend.v1.UseR\rusedThisMonthB\x0e\n" +
+	"\x0fused_this_month\x18\a \x01(\v2\x0f.stipend.v1.UseR\rusedThisMonth\x12#\n" +
+	"\rdropped_turns\x18\b \x01(\x05R\fdroppedTurnsB\x0e\n" +
 	"\f_cost_micros\"\xf1\x02\n" +
 	"\x05Usage\x12!\n" +
 	"\finput_tokens\x18\x01 \x01(\x03R\vinputTokens\x12#\n" +
@@ -2164,9 +2199,9 @@ var file_stipend_v1_assistant_proto_goTypes = []any{
 	(Effort)(0),                    // 30: stipend.v1.Effort
 	(*Message)(nil),                // 31: stipend.v1.Message
 	(*Tool)(nil),                   // 32: stipend.v1.Tool
-	(*ToolCall)(nil),               // 33: stipend.v1.ToolCall
-	(*ToolOutcome)(nil),            // 34: stipend.v1.ToolOutcome
-	(*durationpb.Duration)(nil),    // 35: google.protobuf.Duration
+	(*durationpb.Duration)(nil),    // 33: google.protobuf.Duration
+	(*ToolCall)(nil),               // 34: stipend.v1.ToolCall
+	(*ToolOutcome)(nil),            // 35: stipend.v1.ToolOutcome
 	(*Figures)(nil),                // 36: stipend.v1.Figures
 	(*Mode)(nil),                   // 37: stipend.v1.Mode
 }
@@ -2188,45 +2223,46 @@ var file_stipend_v1_assistant_proto_depIdxs = []int32{
 	31, // 14: stipend.v1.AskRequest.messages:type_name -> stipend.v1.Message
 	32, // 15: stipend.v1.AskRequest.tools:type_name -> stipend.v1.Tool
 	30, // 16: stipend.v1.AskRequest.effort:type_name -> stipend.v1.Effort
-	16, // 17: stipend.v1.AskResponse.started:type_name -> stipend.v1.Started
-	14, // 18: stipend.v1.AskResponse.text_delta:type_name -> stipend.v1.Delta
-	14, // 19: stipend.v1.AskResponse.reasoning_delta:type_name -> stipend.v1.Delta
-	17, // 20: stipend.v1.AskResponse.finished:type_name -> stipend.v1.Finished
-	15, // 21: stipend.v1.AskResponse.heartbeat:type_name -> stipend.v1.Heartbeat
-	33, // 22: stipend.v1.AskResponse.tool_started:type_name -> stipend.v1.ToolCall
-	34, // 23: stipend.v1.AskResponse.tool_ended:type_name -> stipend.v1.ToolOutcome
-	17, // 24: stipend.v1.AskResponse.unfinished:type_name -> stipend.v1.Finished
-	30, // 25: stipend.v1.Started.effort:type_name -> stipend.v1.Effort
-	31, // 26: stipend.v1.Finished.messages:type_name -> stipend.v1.Message
-	0,  // 27: stipend.v1.Finished.stop:type_name -> stipend.v1.Stop
-	18, // 28: stipend.v1.Finished.usage:type_name -> stipend.v1.Usage
-	19, // 29: stipend.v1.Finished.evidence:type_name -> stipend.v1.Evidence
-	27, // 30: stipend.v1.Finished.used_today:type_name -> stipend.v1.Use
-	27, // 31: stipend.v1.Finished.used_this_month:type_name -> stipend.v1.Use
-	35, // 32: stipend.v1.Evidence.latency:type_name -> google.protobuf.Duration
-	36, // 33: stipend.v1.ListOwnFiguresResponse.figures:type_name -> stipend.v1.Figures
-	37, // 34: stipend.v1.ListModesResponse.modes:type_name -> stipend.v1.Mode
-	1,  // 35: stipend.v1.Assistant.GetBasics:input_type -> stipend.v1.GetBasicsRequest
-	3,  // 36: stipend.v1.Assistant.ListOffered:input_type -> stipend.v1.ListOfferedRequest
-	8,  // 37: stipend.v1.Assistant.Agree:input_type -> stipend.v1.AgreeRequest
-	10, // 38: stipend.v1.Assistant.Withdraw:input_type -> stipend.v1.WithdrawRequest
-	12, // 39: stipend.v1.Assistant.Ask:input_type -> stipend.v1.AskRequest
-	20, // 40: stipend.v1.Assistant.ListOwnFigures:input_type -> stipend.v1.ListOwnFiguresRequest
-	22, // 41: stipend.v1.Assistant.ListModes:input_type -> stipend.v1.ListModesRequest
-	24, // 42: stipend.v1.Assistant.ExportOwnData:input_type -> stipend.v1.ExportOwnDataRequest
-	2,  // 43: stipend.v1.Assistant.GetBasics:output_type -> stipend.v1.GetBasicsResponse
-	4,  // 44: stipend.v1.Assistant.ListOffered:output_type -> stipend.v1.ListOfferedResponse
-	9,  // 45: stipend.v1.Assistant.Agree:output_type -> stipend.v1.AgreeResponse
-	11, // 46: stipend.v1.Assistant.Withdraw:output_type -> stipend.v1.WithdrawResponse
-	13, // 47: stipend.v1.Assistant.Ask:output_type -> stipend.v1.AskResponse
-	21, // 48: stipend.v1.Assistant.ListOwnFigures:output_type -> stipend.v1.ListOwnFiguresResponse
-	23, // 49: stipend.v1.Assistant.ListModes:output_type -> stipend.v1.ListModesResponse
-	25, // 50: stipend.v1.Assistant.ExportOwnData:output_type -> stipend.v1.ExportOwnDataResponse
-	43, // [43:51] is the sub-list for method output_type
-	35, // [35:43] is the sub-list for method input_type
-	35, // [35:35] is the sub-list for extension type_name
-	35, // [35:35] is the sub-list for extension extendee
-	0,  // [0:35] is the sub-list for field type_name
+	33, // 17: stipend.v1.AskRequest.wait:type_name -> google.protobuf.Duration
+	16, // 18: stipend.v1.AskResponse.started:type_name -> stipend.v1.Started
+	14, // 19: stipend.v1.AskResponse.text_delta:type_name -> stipend.v1.Delta
+	14, // 20: stipend.v1.AskResponse.reasoning_delta:type_name -> stipend.v1.Delta
+	17, // 21: stipend.v1.AskResponse.finished:type_name -> stipend.v1.Finished
+	15, // 22: stipend.v1.AskResponse.heartbeat:type_name -> stipend.v1.Heartbeat
+	34, // 23: stipend.v1.AskResponse.tool_started:type_name -> stipend.v1.ToolCall
+	35, // 24: stipend.v1.AskResponse.tool_ended:type_name -> stipend.v1.ToolOutcome
+	17, // 25: stipend.v1.AskResponse.unfinished:type_name -> stipend.v1.Finished
+	30, // 26: stipend.v1.Started.effort:type_name -> stipend.v1.Effort
+	31, // 27: stipend.v1.Finished.messages:type_name -> stipend.v1.Message
+	0,  // 28: stipend.v1.Finished.stop:type_name -> stipend.v1.Stop
+	18, // 29: stipend.v1.Finished.usage:type_name -> stipend.v1.Usage
+	19, // 30: stipend.v1.Finished.evidence:type_name -> stipend.v1.Evidence
+	27, // 31: stipend.v1.Finished.used_today:type_name -> stipend.v1.Use
+	27, // 32: stipend.v1.Finished.used_this_month:type_name -> stipend.v1.Use
+	33, // 33: stipend.v1.Evidence.latency:type_name -> google.protobuf.Duration
+	36, // 34: stipend.v1.ListOwnFiguresResponse.figures:type_name -> stipend.v1.Figures
+	37, // 35: stipend.v1.ListModesResponse.modes:type_name -> stipend.v1.Mode
+	1,  // 36: stipend.v1.Assistant.GetBasics:input_type -> stipend.v1.GetBasicsRequest
+	3,  // 37: stipend.v1.Assistant.ListOffered:input_type -> stipend.v1.ListOfferedRequest
+	8,  // 38: stipend.v1.Assistant.Agree:input_type -> stipend.v1.AgreeRequest
+	10, // 39: stipend.v1.Assistant.Withdraw:input_type -> stipend.v1.WithdrawRequest
+	12, // 40: stipend.v1.Assistant.Ask:input_type -> stipend.v1.AskRequest
+	20, // 41: stipend.v1.Assistant.ListOwnFigures:input_type -> stipend.v1.ListOwnFiguresRequest
+	22, // 42: stipend.v1.Assistant.ListModes:input_type -> stipend.v1.ListModesRequest
+	24, // 43: stipend.v1.Assistant.ExportOwnData:input_type -> stipend.v1.ExportOwnDataRequest
+	2,  // 44: stipend.v1.Assistant.GetBasics:output_type -> stipend.v1.GetBasicsResponse
+	4,  // 45: stipend.v1.Assistant.ListOffered:output_type -> stipend.v1.ListOfferedResponse
+	9,  // 46: stipend.v1.Assistant.Agree:output_type -> stipend.v1.AgreeResponse
+	11, // 47: stipend.v1.Assistant.Withdraw:output_type -> stipend.v1.WithdrawResponse
+	13, // 48: stipend.v1.Assistant.Ask:output_type -> stipend.v1.AskResponse
+	21, // 49: stipend.v1.Assistant.ListOwnFigures:output_type -> stipend.v1.ListOwnFiguresResponse
+	23, // 50: stipend.v1.Assistant.ListModes:output_type -> stipend.v1.ListModesResponse
+	25, // 51: stipend.v1.Assistant.ExportOwnData:output_type -> stipend.v1.ExportOwnDataResponse
+	44, // [44:52] is the sub-list for method output_type
+	36, // [36:44] is the sub-list for method input_type
+	36, // [36:36] is the sub-list for extension type_name
+	36, // [36:36] is the sub-list for extension extendee
+	0,  // [0:36] is the sub-list for field type_name
 }
 
 func init() { file_stipend_v1_assistant_proto_init() }

@@ -151,7 +151,10 @@ type Conversation struct {
 	// The number of its last event; 0 without any.
 	LastEvent int64 `protobuf:"varint,9,opt,name=last_event,json=lastEvent,proto3" json:"last_event,omitempty"`
 	// What it waits for, while it is waiting.
-	Permission    *Permission `protobuf:"bytes,10,opt,name=permission,proto3" json:"permission,omitempty"`
+	Permission *Permission `protobuf:"bytes,10,opt,name=permission,proto3" json:"permission,omitempty"`
+	// Where the history would not fit the model's context or the person's budget, the
+	// model is sent only its later turns. Nothing is deleted.
+	DropOldTurns  bool `protobuf:"varint,11,opt,name=drop_old_turns,json=dropOldTurns,proto3" json:"drop_old_turns,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -254,6 +257,13 @@ func (x *Conversation) GetPermission() *Permission {
 		return x.Permission
 	}
 	return nil
+}
+
+func (x *Conversation) GetDropOldTurns() bool {
+	if x != nil {
+		return x.DropOldTurns
+	}
+	return false
 }
 
 // A turn's request to run a tool that the operator marked `ask`.
@@ -770,7 +780,9 @@ type CreateConversationRequest struct {
 	Assistant string `protobuf:"bytes,2,opt,name=assistant,proto3" json:"assistant,omitempty"`
 	Mode      string `protobuf:"bytes,3,opt,name=mode,proto3" json:"mode,omitempty"`
 	// The app's system prompt for every turn, after the mode's. At most 256 KiB.
-	System        string `protobuf:"bytes,4,opt,name=system,proto3" json:"system,omitempty"`
+	System string `protobuf:"bytes,4,opt,name=system,proto3" json:"system,omitempty"`
+	// As in Conversation.
+	DropOldTurns  bool `protobuf:"varint,5,opt,name=drop_old_turns,json=dropOldTurns,proto3" json:"drop_old_turns,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -831,6 +843,13 @@ func (x *CreateConversationRequest) GetSystem() string {
 		return x.System
 	}
 	return ""
+}
+
+func (x *CreateConversationRequest) GetDropOldTurns() bool {
+	if x != nil {
+		return x.DropOldTurns
+	}
+	return false
 }
 
 type CreateConversationResponse struct {
@@ -1364,7 +1383,13 @@ type SendTurnRequest struct {
 	// Switches the conversation to another assistant.
 	Assistant string `protobuf:"bytes,5,opt,name=assistant,proto3" json:"assistant,omitempty"`
 	// As in AskRequest, for all of the turn's model calls.
-	Label         string `protobuf:"bytes,6,opt,name=label,proto3" json:"label,omitempty"`
+	Label string `protobuf:"bytes,6,opt,name=label,proto3" json:"label,omitempty"`
+	// As in AskRequest, likewise. SendTurn returns once its wait is over.
+	Wait            *durationpb.Duration `protobuf:"bytes,7,opt,name=wait,proto3" json:"wait,omitempty"`
+	MaxOutputTokens *int32               `protobuf:"varint,8,opt,name=max_output_tokens,json=maxOutputTokens,proto3,oneof" json:"max_output_tokens,omitempty"`
+	MinOutputTokens int32                `protobuf:"varint,9,opt,name=min_output_tokens,json=minOutputTokens,proto3" json:"min_output_tokens,omitempty"`
+	// Sets the conversation's drop_old_turns, from this turn on. Unset: it stays.
+	DropOldTurns  *bool `protobuf:"varint,10,opt,name=drop_old_turns,json=dropOldTurns,proto3,oneof" json:"drop_old_turns,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1441,6 +1466,34 @@ func (x *SendTurnRequest) GetLabel() string {
 	return ""
 }
 
+func (x *SendTurnRequest) GetWait() *durationpb.Duration {
+	if x != nil {
+		return x.Wait
+	}
+	return nil
+}
+
+func (x *SendTurnRequest) GetMaxOutputTokens() int32 {
+	if x != nil && x.MaxOutputTokens != nil {
+		return *x.MaxOutputTokens
+	}
+	return 0
+}
+
+func (x *SendTurnRequest) GetMinOutputTokens() int32 {
+	if x != nil {
+		return x.MinOutputTokens
+	}
+	return 0
+}
+
+func (x *SendTurnRequest) GetDropOldTurns() bool {
+	if x != nil && x.DropOldTurns != nil {
+		return *x.DropOldTurns
+	}
+	return false
+}
+
 type SendTurnResponse struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
 	TurnId    string                 `protobuf:"bytes,1,opt,name=turn_id,json=turnId,proto3" json:"turn_id,omitempty"`
@@ -1448,7 +1501,9 @@ type SendTurnResponse struct {
 	// The turn's state. For a repeat, one that has ended is idle or error.
 	State ConversationState `protobuf:"varint,3,opt,name=state,proto3,enum=stipend.v1.ConversationState" json:"state,omitempty"`
 	// Watch after this number to get the turn from its first event.
-	After         int64 `protobuf:"varint,4,opt,name=after,proto3" json:"after,omitempty"`
+	After int64 `protobuf:"varint,4,opt,name=after,proto3" json:"after,omitempty"`
+	// Of the turn's first model call. Unset for a repeat.
+	Started       *Started `protobuf:"bytes,5,opt,name=started,proto3" json:"started,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1509,6 +1564,13 @@ func (x *SendTurnResponse) GetAfter() int64 {
 		return x.After
 	}
 	return 0
+}
+
+func (x *SendTurnResponse) GetStarted() *Started {
+	if x != nil {
+		return x.Started
+	}
+	return nil
 }
 
 type ListEventsRequest struct {
@@ -1970,7 +2032,7 @@ var File_stipend_v1_conversations_proto protoreflect.FileDescriptor
 const file_stipend_v1_conversations_proto_rawDesc = "" +
 	"\n" +
 	"\x1estipend/v1/conversations.proto\x12\n" +
-	"stipend.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1astipend/v1/assistant.proto\x1a\x18stipend/v1/message.proto\x1a\x15stipend/v1/mode.proto\"\x84\x03\n" +
+	"stipend.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1astipend/v1/assistant.proto\x1a\x18stipend/v1/message.proto\x1a\x15stipend/v1/mode.proto\"\xaa\x03\n" +
 	"\fConversation\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x14\n" +
 	"\x05title\x18\x02 \x01(\tR\x05title\x12\x1c\n" +
@@ -1987,7 +2049,8 @@ const file_stipend_v1_conversations_proto_rawDesc = "" +
 	"\n" +
 	"permission\x18\n" +
 	" \x01(\v2\x16.stipend.v1.PermissionR\n" +
-	"permission\"v\n" +
+	"permission\x12$\n" +
+	"\x0edrop_old_turns\x18\v \x01(\bR\fdropOldTurns\"v\n" +
 	"\n" +
 	"Permission\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12(\n" +
@@ -2031,12 +2094,13 @@ const file_stipend_v1_conversations_proto_rawDesc = "" +
 	"\rMetadataEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\r\n" +
-	"\vTurnStopped\"{\n" +
+	"\vTurnStopped\"\xa1\x01\n" +
 	"\x19CreateConversationRequest\x12\x14\n" +
 	"\x05title\x18\x01 \x01(\tR\x05title\x12\x1c\n" +
 	"\tassistant\x18\x02 \x01(\tR\tassistant\x12\x12\n" +
 	"\x04mode\x18\x03 \x01(\tR\x04mode\x12\x16\n" +
-	"\x06system\x18\x04 \x01(\tR\x06system\"Z\n" +
+	"\x06system\x18\x04 \x01(\tR\x06system\x12$\n" +
+	"\x0edrop_old_turns\x18\x05 \x01(\bR\fdropOldTurns\"Z\n" +
 	"\x1aCreateConversationResponse\x12<\n" +
 	"\fconversation\x18\x01 \x01(\v2\x18.stipend.v1.ConversationR\fconversation\"A\n" +
 	"\x16GetConversationRequest\x12'\n" +
@@ -2063,7 +2127,7 @@ const file_stipend_v1_conversations_proto_rawDesc = "" +
 	"\fconversation\x18\x01 \x01(\v2\x18.stipend.v1.ConversationR\fconversation\"D\n" +
 	"\x19DeleteConversationRequest\x12'\n" +
 	"\x0fconversation_id\x18\x01 \x01(\tR\x0econversationId\"\x1c\n" +
-	"\x1aDeleteConversationResponse\"\xe8\x01\n" +
+	"\x1aDeleteConversationResponse\"\xc8\x03\n" +
 	"\x0fSendTurnRequest\x12'\n" +
 	"\x0fconversation_id\x18\x01 \x01(\tR\x0econversationId\x12\x1d\n" +
 	"\n" +
@@ -2071,12 +2135,20 @@ const file_stipend_v1_conversations_proto_rawDesc = "" +
 	"\amessage\x18\x03 \x01(\v2\x13.stipend.v1.MessageR\amessage\x12*\n" +
 	"\x06effort\x18\x04 \x01(\x0e2\x12.stipend.v1.EffortR\x06effort\x12\x1c\n" +
 	"\tassistant\x18\x05 \x01(\tR\tassistant\x12\x14\n" +
-	"\x05label\x18\x06 \x01(\tR\x05label\"\x94\x01\n" +
+	"\x05label\x18\x06 \x01(\tR\x05label\x12-\n" +
+	"\x04wait\x18\a \x01(\v2\x19.google.protobuf.DurationR\x04wait\x12/\n" +
+	"\x11max_output_tokens\x18\b \x01(\x05H\x00R\x0fmaxOutputTokens\x88\x01\x01\x12*\n" +
+	"\x11min_output_tokens\x18\t \x01(\x05R\x0fminOutputTokens\x12)\n" +
+	"\x0edrop_old_turns\x18\n" +
+	" \x01(\bH\x01R\fdropOldTurns\x88\x01\x01B\x14\n" +
+	"\x12_max_output_tokensB\x11\n" +
+	"\x0f_drop_old_turns\"\xc3\x01\n" +
 	"\x10SendTurnResponse\x12\x17\n" +
 	"\aturn_id\x18\x01 \x01(\tR\x06turnId\x12\x1c\n" +
 	"\tassistant\x18\x02 \x01(\tR\tassistant\x123\n" +
 	"\x05state\x18\x03 \x01(\x0e2\x1d.stipend.v1.ConversationStateR\x05state\x12\x14\n" +
-	"\x05after\x18\x04 \x01(\x03R\x05after\"o\n" +
+	"\x05after\x18\x04 \x01(\x03R\x05after\x12-\n" +
+	"\astarted\x18\x05 \x01(\v2\x13.stipend.v1.StartedR\astarted\"o\n" +
 	"\x11ListEventsRequest\x12'\n" +
 	"\x0fconversation_id\x18\x01 \x01(\tR\x0econversationId\x12\x14\n" +
 	"\x05after\x18\x02 \x01(\x03R\x05after\x12\x1b\n" +
@@ -2183,7 +2255,8 @@ var file_stipend_v1_conversations_proto_goTypes = []any{
 	(*Finished)(nil),                    // 36: stipend.v1.Finished
 	(*durationpb.Duration)(nil),         // 37: google.protobuf.Duration
 	(Effort)(0),                         // 38: stipend.v1.Effort
-	(*Heartbeat)(nil),                   // 39: stipend.v1.Heartbeat
+	(*Started)(nil),                     // 39: stipend.v1.Started
+	(*Heartbeat)(nil),                   // 40: stipend.v1.Heartbeat
 }
 var file_stipend_v1_conversations_proto_depIdxs = []int32{
 	0,  // 0: stipend.v1.Conversation.state:type_name -> stipend.v1.ConversationState
@@ -2215,39 +2288,41 @@ var file_stipend_v1_conversations_proto_depIdxs = []int32{
 	2,  // 26: stipend.v1.ArchiveConversationResponse.conversation:type_name -> stipend.v1.Conversation
 	33, // 27: stipend.v1.SendTurnRequest.message:type_name -> stipend.v1.Message
 	38, // 28: stipend.v1.SendTurnRequest.effort:type_name -> stipend.v1.Effort
-	0,  // 29: stipend.v1.SendTurnResponse.state:type_name -> stipend.v1.ConversationState
-	4,  // 30: stipend.v1.ListEventsResponse.events:type_name -> stipend.v1.Event
-	4,  // 31: stipend.v1.WatchEventsResponse.event:type_name -> stipend.v1.Event
-	39, // 32: stipend.v1.WatchEventsResponse.heartbeat:type_name -> stipend.v1.Heartbeat
-	1,  // 33: stipend.v1.ReplyRequest.decision:type_name -> stipend.v1.Decision
-	2,  // 34: stipend.v1.StopTurnResponse.conversation:type_name -> stipend.v1.Conversation
-	8,  // 35: stipend.v1.Conversations.CreateConversation:input_type -> stipend.v1.CreateConversationRequest
-	10, // 36: stipend.v1.Conversations.GetConversation:input_type -> stipend.v1.GetConversationRequest
-	12, // 37: stipend.v1.Conversations.ListConversations:input_type -> stipend.v1.ListConversationsRequest
-	14, // 38: stipend.v1.Conversations.RenameConversation:input_type -> stipend.v1.RenameConversationRequest
-	16, // 39: stipend.v1.Conversations.ArchiveConversation:input_type -> stipend.v1.ArchiveConversationRequest
-	18, // 40: stipend.v1.Conversations.DeleteConversation:input_type -> stipend.v1.DeleteConversationRequest
-	20, // 41: stipend.v1.Conversations.SendTurn:input_type -> stipend.v1.SendTurnRequest
-	22, // 42: stipend.v1.Conversations.ListEvents:input_type -> stipend.v1.ListEventsRequest
-	24, // 43: stipend.v1.Conversations.WatchEvents:input_type -> stipend.v1.WatchEventsRequest
-	26, // 44: stipend.v1.Conversations.Reply:input_type -> stipend.v1.ReplyRequest
-	28, // 45: stipend.v1.Conversations.StopTurn:input_type -> stipend.v1.StopTurnRequest
-	9,  // 46: stipend.v1.Conversations.CreateConversation:output_type -> stipend.v1.CreateConversationResponse
-	11, // 47: stipend.v1.Conversations.GetConversation:output_type -> stipend.v1.GetConversationResponse
-	13, // 48: stipend.v1.Conversations.ListConversations:output_type -> stipend.v1.ListConversationsResponse
-	15, // 49: stipend.v1.Conversations.RenameConversation:output_type -> stipend.v1.RenameConversationResponse
-	17, // 50: stipend.v1.Conversations.ArchiveConversation:output_type -> stipend.v1.ArchiveConversationResponse
-	19, // 51: stipend.v1.Conversations.DeleteConversation:output_type -> stipend.v1.DeleteConversationResponse
-	21, // 52: stipend.v1.Conversations.SendTurn:output_type -> stipend.v1.SendTurnResponse
-	23, // 53: stipend.v1.Conversations.ListEvents:output_type -> stipend.v1.ListEventsResponse
-	25, // 54: stipend.v1.Conversations.WatchEvents:output_type -> stipend.v1.WatchEventsResponse
-	27, // 55: stipend.v1.Conversations.Reply:output_type -> stipend.v1.ReplyResponse
-	29, // 56: stipend.v1.Conversations.StopTurn:output_type -> stipend.v1.StopTurnResponse
-	46, // [46:57] is the sub-list for method output_type
-	35, // [35:46] is the sub-list for method input_type
-	35, // [35:35] is the sub-list for extension type_name
-	35, // [35:35] is the sub-list for extension extendee
-	0,  // [0:35] is the sub-list for field type_name
+	37, // 29: stipend.v1.SendTurnRequest.wait:type_name -> google.protobuf.Duration
+	0,  // 30: stipend.v1.SendTurnResponse.state:type_name -> stipend.v1.ConversationState
+	39, // 31: stipend.v1.SendTurnResponse.started:type_name -> stipend.v1.Started
+	4,  // 32: stipend.v1.ListEventsResponse.events:type_name -> stipend.v1.Event
+	4,  // 33: stipend.v1.WatchEventsResponse.event:type_name -> stipend.v1.Event
+	40, // 34: stipend.v1.WatchEventsResponse.heartbeat:type_name -> stipend.v1.Heartbeat
+	1,  // 35: stipend.v1.ReplyRequest.decision:type_name -> stipend.v1.Decision
+	2,  // 36: stipend.v1.StopTurnResponse.conversation:type_name -> stipend.v1.Conversation
+	8,  // 37: stipend.v1.Conversations.CreateConversation:input_type -> stipend.v1.CreateConversationRequest
+	10, // 38: stipend.v1.Conversations.GetConversation:input_type -> stipend.v1.GetConversationRequest
+	12, // 39: stipend.v1.Conversations.ListConversations:input_type -> stipend.v1.ListConversationsRequest
+	14, // 40: stipend.v1.Conversations.RenameConversation:input_type -> stipend.v1.RenameConversationRequest
+	16, // 41: stipend.v1.Conversations.ArchiveConversation:input_type -> stipend.v1.ArchiveConversationRequest
+	18, // 42: stipend.v1.Conversations.DeleteConversation:input_type -> stipend.v1.DeleteConversationRequest
+	20, // 43: stipend.v1.Conversations.SendTurn:input_type -> stipend.v1.SendTurnRequest
+	22, // 44: stipend.v1.Conversations.ListEvents:input_type -> stipend.v1.ListEventsRequest
+	24, // 45: stipend.v1.Conversations.WatchEvents:input_type -> stipend.v1.WatchEventsRequest
+	26, // 46: stipend.v1.Conversations.Reply:input_type -> stipend.v1.ReplyRequest
+	28, // 47: stipend.v1.Conversations.StopTurn:input_type -> stipend.v1.StopTurnRequest
+	9,  // 48: stipend.v1.Conversations.CreateConversation:output_type -> stipend.v1.CreateConversationResponse
+	11, // 49: stipend.v1.Conversations.GetConversation:output_type -> stipend.v1.GetConversationResponse
+	13, // 50: stipend.v1.Conversations.ListConversations:output_type -> stipend.v1.ListConversationsResponse
+	15, // 51: stipend.v1.Conversations.RenameConversation:output_type -> stipend.v1.RenameConversationResponse
+	17, // 52: stipend.v1.Conversations.ArchiveConversation:output_type -> stipend.v1.ArchiveConversationResponse
+	19, // 53: stipend.v1.Conversations.DeleteConversation:output_type -> stipend.v1.DeleteConversationResponse
+	21, // 54: stipend.v1.Conversations.SendTurn:output_type -> stipend.v1.SendTurnResponse
+	23, // 55: stipend.v1.Conversations.ListEvents:output_type -> stipend.v1.ListEventsResponse
+	25, // 56: stipend.v1.Conversations.WatchEvents:output_type -> stipend.v1.WatchEventsResponse
+	27, // 57: stipend.v1.Conversations.Reply:output_type -> stipend.v1.ReplyResponse
+	29, // 58: stipend.v1.Conversations.StopTurn:output_type -> stipend.v1.StopTurnResponse
+	48, // [48:59] is the sub-list for method output_type
+	37, // [37:48] is the sub-list for method input_type
+	37, // [37:37] is the sub-list for extension type_name
+	37, // [37:37] is the sub-list for extension extendee
+	0,  // [0:37] is the sub-list for field type_name
 }
 
 func init() { file_stipend_v1_conversations_proto_init() }
@@ -2271,6 +2346,7 @@ func file_stipend_v1_conversations_proto_init() {
 		(*Event_TurnFailed)(nil),
 		(*Event_TurnStopped)(nil),
 	}
+	file_stipend_v1_conversations_proto_msgTypes[18].OneofWrappers = []any{}
 	file_stipend_v1_conversations_proto_msgTypes[23].OneofWrappers = []any{
 		(*WatchEventsResponse_Event)(nil),
 		(*WatchEventsResponse_Heartbeat)(nil),

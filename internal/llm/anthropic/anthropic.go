@@ -23,6 +23,8 @@ const (
 
 var (
 	callID = regexp.MustCompile(`^[A-Za-z0-9_-]{1,64}$`)
+	// smallImages are the models before Claude 4.7.
+	smallImages = regexp.MustCompile(`claude-(3|(haiku|sonnet|opus)-4([-.][0-6])?([-@]\d{8}.*)?$)`)
 	// otherMakers' models are served in this protocol too, without Anthropic's limits.
 	// Any other name may be a proxy's alias for Claude.
 	otherMakers = regexp.MustCompile(`(?i)deepseek|gemini|gemma|glm|gpt|grok|kimi|llama|minimax|mistral|qwen`)
@@ -63,6 +65,7 @@ func (c *codec) Traits() llm.Traits {
 		ImageTokens:     4800, // larger images are scaled down to 4,784 tokens
 		ToolTokens:      900,  // the system prompt for tools has been seen at 300 to 700
 		NoTrailingBlock: true,
+		WritesCache:     c.cache,
 		CanCount:        true,
 		AcceptsCallID:   callID.MatchString,
 		Schemas:         schema.Rules{PlainRoot: true},
@@ -71,7 +74,19 @@ func (c *codec) Traits() llm.Traits {
 		traits.Media = llm.MediaLimits{RequestBytes: 32 << 20, Side: 8000, Many: 20, SideOfMany: 2000}
 		traits.Schemas.Validates, traits.Schemas.PlainKeys = true, true
 	}
+	if strings.Contains(strings.ToLower(c.model), "claude") {
+		traits.ImageCost = c.imageCost
+	}
 	return traits
+}
+
+// imageCost is by squares of 28 pixels, or by the older rule of 750 pixels to a token, whichever is more.
+func (c *codec) imageCost(width, height int) int64 {
+	cost := max(llm.Squares(width, height, 28), int64(width)*int64(height)/750+1)
+	if smallImages.MatchString(c.model) {
+		return min(cost, 1700) // they scale down to about 1,600
+	}
+	return cost
 }
 
 func (*codec) SanitizeBlock(block rawjson.Value) string {

@@ -86,9 +86,21 @@ func (c *codec) Traits() llm.Traits {
 		AcceptsCallID: func(id string) bool { return len(id) <= 64 },
 	}
 	if c.old {
-		traits.ImageTokens = 16 * 258 // tiles of 768 pixels, in 3,072 a side
+		traits.ImageTokens, traits.ImageCost = 17*tileTokens, tiledCost // 3,072 pixels a side at most
+	} else if strings.HasPrefix(c.model, "gemini-3") {
+		traits.ImageCost = func(int, int) int64 { return 1120 } // at the default resolution, whatever the size
 	}
 	return traits
+}
+
+const tileTokens = 258
+
+// tiledCost has a tile for the whole image, and for a large one those that cover it.
+func tiledCost(width, height int) int64 {
+	if max(width, height) <= 384 {
+		return tileTokens
+	}
+	return tileTokens * (1 + llm.Squares(width, height, min(max(min(width, height)*2/3, 256), 768)))
 }
 
 // SanitizeBlock keeps only a signed thought.

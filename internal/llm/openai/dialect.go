@@ -45,6 +45,10 @@ type dialect struct {
 	counts bool
 	// hiddenTokens is the most that the server's own system prompt costs.
 	hiddenTokens int64
+	// toolTokens is the most that its prompt for tools costs, where that is more than usual.
+	toolTokens int64
+	// freeWrites: the server bills no cache writes.
+	freeWrites bool
 	// imageTokens is the most for an image, where that is above defaultImageTokens.
 	imageTokens int64
 }
@@ -66,14 +70,15 @@ var dialects = []dialect{
 		name: "azure", hosts: []string{".openai.azure.com", ".cognitiveservices.azure.com", ".services.ai.azure.com"},
 		path: "/openai/v1", keyHeader: "Api-Key", ceiling: "max_completion_tokens", hasTiers: true,
 	},
-	{name: "deepseek", hosts: []string{"api.deepseek.com"}, replayFields: []string{reasoningContent}, needsReasoning: true},
-	{name: "groq", hosts: []string{"api.groq.com"}, path: "/openai/v1", hiddenTokens: 32},
+	{name: "deepseek", hosts: []string{"api.deepseek.com"}, replayFields: []string{reasoningContent}, needsReasoning: true, hiddenTokens: 96, freeWrites: true},
+	{name: "groq", hosts: []string{"api.groq.com"}, path: "/openai/v1", hiddenTokens: 32, toolTokens: 800, freeWrites: true},
 	{name: "llamacpp", replayFields: []string{reasoningContent}, counts: true, imageTokens: openImageTokens},
-	{name: "mistral", hosts: []string{".mistral.ai"}, strict: true},
+	{name: "mistral", hosts: []string{".mistral.ai"}, strict: true, freeWrites: true},
 	{name: "ollama", hosts: []string{"ollama.com"}, replayFields: []string{reasoning}, imageTokens: openImageTokens},
 	{name: "openrouter", hosts: []string{"openrouter.ai", ".openrouter.ai"}, path: "/api/v1", replayFields: []string{reasoningDetails, reasoning}, nestsEffort: true, capsPrices: true},
+	{name: "venice", hosts: []string{"api.venice.ai"}, path: "/api/v1", replayFields: []string{reasoningContent, reasoningDetails}, hiddenTokens: 1900},
 	{name: "vllm", replayFields: []string{reasoning, reasoningContent}, imageTokens: openImageTokens},
-	{name: "xai", hosts: []string{"api.x.ai", ".api.x.ai"}, hiddenTokens: 700},
+	{name: "xai", hosts: []string{"api.x.ai", ".api.x.ai"}, hiddenTokens: 700, freeWrites: true},
 }
 
 // Dialects returns the names of the dialects.

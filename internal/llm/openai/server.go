@@ -71,11 +71,9 @@ func (s *Server) SharedTraits() llm.Traits {
 		Host:         s.Base.Host,
 		ImageTokens:  max(s.dialect.imageTokens, defaultImageTokens),
 		HiddenTokens: s.dialect.hiddenTokens,
-		ToolTokens:   400,
+		ToolTokens:   cmp.Or(s.dialect.toolTokens, 400),
 	}
-	if strings.Contains(s.Model, "gpt-4o-mini") {
-		traits.ImageTokens = miniImageTokens
-	}
+	s.describeModel(&traits)
 	return traits
 }
 

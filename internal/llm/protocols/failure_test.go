@@ -121,7 +121,13 @@ func TestACutStreamFailsAndIsCounted(t *testing.T) {
 				if u := o.Usage; u.Input != input || u.Output < 100 || u.Output > 101 || !u.Estimated {
 					t.Errorf("usage: %s", toJSON(u))
 				}
-				equal(t, "progress", []int64{o.input, o.output}, []int64{o.Usage.Input, o.Usage.Output})
+				if protocol == llm.Responses {
+					input += input / 5
+				}
+				// Text gets an eighth more, and the time that has passed adds what it may.
+				if u := o.Charge; u.Input != input || o.input != input || o.output < 112 || u.Output < o.output || !u.Estimated {
+					t.Errorf("progress %d and %d, and then the charge %s", o.input, o.output, toJSON(u))
+				}
 			})
 		}
 	}

@@ -150,6 +150,7 @@ func TestEachDialectGetsItsOwnFields(t *testing.T) {
 		"mistral":    {"/v1", "max_tokens reasoning_effort", ""},
 		"ollama":     {"/v1", usual, "reasoning"},
 		"openrouter": {"/api/v1", "max_tokens reasoning stream_options user", "reasoning"},
+		"venice":     {"/api/v1", usual, "reasoning_content"},
 		"vllm":       {"/v1", usual, "reasoning"},
 		"xai":        {"/v1", usual, ""},
 	}

@@ -70,14 +70,15 @@ const insertHolds = `-- name: InsertHolds :exec
 WITH stored AS (
     INSERT INTO holds (id, account, day, assistant, tokens, cost_micros,
                        estimated_input_tokens, estimated_output_tokens, estimated_cost_micros, lease_until, plan_id, group_id, admitted_at,
-                       model, host, label, prices, asked_by, request_key)
+                       model, host, label, prices, asked_by, request_key, writer, estimated_at, output_speed, output_room, output_price)
     SELECT unnest($2::uuid[]), unnest($3::uuid[]), $4::date, unnest($5::text[]),
            unnest($6::bigint[]), unnest($7::bigint[]),
-           unnest($8::bigint[]), 0, unnest($9::bigint[]),
-           clock_timestamp() + make_interval(secs => $10::float8),
-           nullif(unnest($11::text[]), ''), nullif(unnest($12::text[]), ''), $13::timestamptz,
-           unnest($14::text[]), unnest($15::text[]), unnest($16::text[]), unnest($17::text[]), unnest($18::text[]),
-           nullif(unnest($19::uuid[]), '00000000-0000-0000-0000-000000000000')
+           unnest($8::bigint[]), unnest($9::bigint[]), unnest($10::bigint[]),
+           clock_timestamp() + make_interval(secs => $11::float8),
+           nullif(unnest($12::text[]), ''), nullif(unnest($13::text[]), ''), $14::timestamptz,
+           unnest($15::text[]), unnest($16::text[]), unnest($17::text[]), unnest($18::text[]), unnest($19::text[]),
+           nullif(unnest($20::uuid[]), '00000000-0000-0000-0000-000000000000'),
+           $1::bigint, clock_timestamp(), unnest($21::float8[]), unnest($22::bigint[]), unnest($23::float8[])
     RETURNING day, assistant, tokens, cost_micros, plan_id, group_id
 ), by_pool AS (
     INSERT INTO pool_use AS u (kind, pool, monthly, start, writer, held_tokens, held_micros)
@@ -92,25 +93,29 @@ ON CONFLICT (day, assistant, writer) DO UPDATE SET held_micros = u.held_micros +
 `
 
 type InsertHoldsParams struct {
-	Writer               int64
-	Ids                  []uuid.UUID
-	Accounts             []uuid.UUID
-	Today                time.Time
-	Assistants           []string
-	Tokens               []int64
-	CostMicros           []int64
-	EstimatedInputTokens []int64
-	EstimatedCostMicros  []int64
-	LeaseSeconds         float64
-	Plans                []string
-	Groups               []string
-	Now                  time.Time
-	Models               []string
-	Hosts                []string
-	Labels               []string
-	Prices               []string
-	AskedBy              []string
-	RequestKeys          []uuid.UUID
+	Writer                int64
+	Ids                   []uuid.UUID
+	Accounts              []uuid.UUID
+	Today                 time.Time
+	Assistants            []string
+	Tokens                []int64
+	CostMicros            []int64
+	EstimatedInputTokens  []int64
+	EstimatedOutputTokens []int64
+	EstimatedCostMicros   []int64
+	LeaseSeconds          float64
+	Plans                 []string
+	Groups                []string
+	Now                   time.Time
+	Models                []string
+	Hosts                 []string
+	Labels                []string
+	Prices                []string
+	AskedBy               []string
+	RequestKeys           []uuid.UUID
+	OutputSpeeds          []float64
+	OutputRooms           []int64
+	OutputPrices          []float64
 }
 
 func (q *Queries) InsertHolds(ctx context.Context, arg InsertHoldsParams) error {
@@ -123,6 +128,7 @@ func (q *Queries) InsertHolds(ctx context.Context, arg InsertHoldsParams) error 
 		arg.Tokens,
 		arg.CostMicros,
 		arg.EstimatedInputTokens,
+		arg.EstimatedOutputTokens,
 		arg.EstimatedCostMicros,
 		arg.LeaseSeconds,
 		arg.Plans,
@@ -134,6 +140,9 @@ func (q *Queries) InsertHolds(ctx context.Context, arg InsertHoldsParams) error 
 		arg.Prices,
 		arg.AskedBy,
 		arg.RequestKeys,
+		arg.OutputSpeeds,
+		arg.OutputRooms,
+		arg.OutputPrices,
 	)
 	return err
 }
@@ -469,29 +478,31 @@ WITH gone AS (
                                       WHERE m.account = gone.account AND m.month = date_trunc('month', day::timestamp)::date)
                 THEN '(other)' ELSE label END AS label,
            coalesce(nullif(($6::text[])[n], ''), prices) AS prices, ($7::text[])[n] AS outcome,
-           ($8::boolean[])[n] AS rejected, ($9::text[])[n] AS provider_request_id,
+           nullif(($8::uuid[])[n], '00000000-0000-0000-0000-000000000000') AS prefix_key,
+           nullif(($9::uuid[])[n], '00000000-0000-0000-0000-000000000000') AS opening_key,
+           ($10::boolean[])[n] AS rejected, ($11::text[])[n] AS provider_request_id,
            CASE WHEN admitted_at IS NOT NULL AND EXISTS (SELECT FROM credits c WHERE c.account = gone.account OFFSET 0)
-                THEN charge_credit(id, account, day, plan_id, admitted_at, ($10::bigint[])[n]) ELSE 0 END AS credit_micros,
-           ($11::bigint[])[n] AS requests, ($12::bigint[])[n] AS estimated_requests,
-           ($13::bigint[])[n] AS input_tokens, ($14::bigint[])[n] AS output_tokens,
-           ($15::bigint[])[n] AS cached_tokens, ($16::bigint[])[n] AS cache_write_tokens,
-           ($17::bigint[])[n] AS reasoning_tokens, ($10::bigint[])[n] AS cost_micros
+                THEN charge_credit(id, account, day, plan_id, admitted_at, ($12::bigint[])[n]) ELSE 0 END AS credit_micros,
+           ($13::bigint[])[n] AS requests, ($14::bigint[])[n] AS estimated_requests,
+           ($15::bigint[])[n] AS input_tokens, ($16::bigint[])[n] AS output_tokens,
+           ($17::bigint[])[n] AS cached_tokens, ($18::bigint[])[n] AS cache_write_tokens,
+           ($19::bigint[])[n] AS reasoning_tokens, ($12::bigint[])[n] AS cost_micros
     FROM gone
 ), counted AS NOT MATERIALIZED (
-    SELECT id, account, day, assistant, plan_id, group_id, admitted_at, held_tokens, held_micros, model, host, request_key, asked_by, label, prices, outcome, rejected, provider_request_id, credit_micros, requests, estimated_requests, input_tokens, output_tokens, cached_tokens, cache_write_tokens, reasoning_tokens, cost_micros FROM settled WHERE (requests, estimated_requests, input_tokens, output_tokens, cost_micros) <> (0, 0, 0, 0, 0)
+    SELECT id, account, day, assistant, plan_id, group_id, admitted_at, held_tokens, held_micros, model, host, request_key, asked_by, label, prices, outcome, prefix_key, opening_key, rejected, provider_request_id, credit_micros, requests, estimated_requests, input_tokens, output_tokens, cached_tokens, cache_write_tokens, reasoning_tokens, cost_micros FROM settled WHERE (requests, estimated_requests, input_tokens, output_tokens, cost_micros) <> (0, 0, 0, 0, 0)
 ), logged AS (
     -- The row is there already where a true count replaces a lapsed hold's estimate.
     INSERT INTO questions AS q (account, day, id, asked_at, assistant, model, host, label, plan_id, group_id, prices, asked_by, request_key,
                                 outcome, rejected, provider_request_id, requests, estimated_requests, input_tokens, output_tokens,
-                                cached_tokens, cache_write_tokens, reasoning_tokens, cost_micros, credit_micros)
+                                cached_tokens, cache_write_tokens, reasoning_tokens, cost_micros, credit_micros, prefix_key, opening_key)
     SELECT account, day, id, coalesce(admitted_at, moment_in(day)), assistant, model, host, label, coalesce(plan_id, ''), coalesce(group_id, ''),
            prices, asked_by, CASE WHEN NOT rejected THEN request_key END,
            outcome, rejected, provider_request_id, requests, estimated_requests, input_tokens, output_tokens,
-           cached_tokens, cache_write_tokens, reasoning_tokens, cost_micros, credit_micros
+           cached_tokens, cache_write_tokens, reasoning_tokens, cost_micros, credit_micros, prefix_key, opening_key
     FROM counted WHERE account IS NOT NULL
     ON CONFLICT (account, day, id) DO UPDATE
     SET outcome = excluded.outcome, rejected = excluded.rejected, provider_request_id = excluded.provider_request_id,
-        prices = excluded.prices, request_key = CASE WHEN NOT excluded.rejected THEN q.request_key END,
+        prefix_key = excluded.prefix_key, opening_key = excluded.opening_key, prices = excluded.prices, request_key = CASE WHEN NOT excluded.rejected THEN q.request_key END,
         requests = q.requests + excluded.requests, estimated_requests = q.estimated_requests + excluded.estimated_requests,
         input_tokens = q.input_tokens + excluded.input_tokens, output_tokens = q.output_tokens + excluded.output_tokens,
         cached_tokens = excluded.cached_tokens, cache_write_tokens = excluded.cache_write_tokens, reasoning_tokens = excluded.reasoning_tokens,
@@ -562,6 +573,8 @@ type SettleHoldsParams struct {
 	MostLabels         int32
 	Prices             []string
 	Outcomes           []string
+	PrefixKeys         []uuid.UUID
+	OpeningKeys        []uuid.UUID
 	Rejected           []bool
 	ProviderRequestIds []string
 	CostMicros         []int64
@@ -599,6 +612,8 @@ func (q *Queries) SettleHolds(ctx context.Context, arg SettleHoldsParams) ([]Set
 		arg.MostLabels,
 		arg.Prices,
 		arg.Outcomes,
+		arg.PrefixKeys,
+		arg.OpeningKeys,
 		arg.Rejected,
 		arg.ProviderRequestIds,
 		arg.CostMicros,

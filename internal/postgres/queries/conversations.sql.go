@@ -12,24 +12,26 @@ import (
 
 const createConversation = `-- name: CreateConversation :execrows
 
-INSERT INTO conversations (id, account, title, assistant, mode, system, bytes, created_at, touched_at)
-SELECT $1::uuid, p.account, $2::text, $3::text, $4::text, $5::bytea, length($5::bytea), $6::timestamptz, $6::timestamptz
+INSERT INTO conversations (id, account, title, assistant, mode, system, bytes, created_at, touched_at, drop_old_turns)
+SELECT $1::uuid, p.account, $2::text, $3::text, $4::text, $5::bytea, length($5::bytea), $6::timestamptz, $6::timestamptz,
+       $7::boolean
 FROM people p
-WHERE p.account = $7
-  AND (SELECT count(*) < $8::bigint AND coalesce(sum(c.bytes), 0) + length($5::bytea) <= $9::bigint
+WHERE p.account = $8
+  AND (SELECT count(*) < $9::bigint AND coalesce(sum(c.bytes), 0) + length($5::bytea) <= $10::bigint
        FROM conversations c WHERE c.account = p.account)
 `
 
 type CreateConversationParams struct {
-	ID        uuid.UUID
-	Title     string
-	Assistant string
-	Mode      string
-	System    []byte
-	Now       time.Time
-	Account   uuid.UUID
-	Most      int64
-	MostBytes int64
+	ID           uuid.UUID
+	Title        string
+	Assistant    string
+	Mode         string
+	System       []byte
+	Now          time.Time
+	DropOldTurns bool
+	Account      uuid.UUID
+	Most         int64
+	MostBytes    int64
 }
 
 // A system prompt, a permission, a message, a result and an event can each be large.
@@ -43,6 +45,7 @@ func (q *Queries) CreateConversation(ctx context.Context, arg CreateConversation
 		arg.Mode,
 		arg.System,
 		arg.Now,
+		arg.DropOldTurns,
 		arg.Account,
 		arg.Most,
 		arg.MostBytes,
@@ -104,7 +107,7 @@ func (q *Queries) LabelConversation(ctx context.Context, arg LabelConversationPa
 }
 
 const listConversations = `-- name: ListConversations :many
-SELECT c.id, c.account, c.title, c.assistant, c.mode, c.archived, c.state, c.runner, c.last_event, c.bytes, c.created_at, c.touched_at,
+SELECT c.id, c.account, c.title, c.assistant, c.mode, c.archived, c.state, c.runner, c.last_event, c.bytes, c.created_at, c.touched_at, c.drop_old_turns,
        coalesce(length(c.permission), 0)::bigint AS permission_bytes, (CASE WHEN length(c.permission) <= 1024 THEN c.permission END)::bytea AS permission
 FROM conversations c JOIN people p ON p.account = c.account
 WHERE p.subject = $1 AND c.archived = $2
@@ -135,6 +138,7 @@ type ListConversationsRow struct {
 	Bytes           int64
 	CreatedAt       time.Time
 	TouchedAt       time.Time
+	DropOldTurns    bool
 	PermissionBytes int64
 	Permission      []byte
 }
@@ -169,6 +173,7 @@ func (q *Queries) ListConversations(ctx context.Context, arg ListConversationsPa
 			&i.Bytes,
 			&i.CreatedAt,
 			&i.TouchedAt,
+			&i.DropOldTurns,
 			&i.PermissionBytes,
 			&i.Permission,
 		); err != nil {
@@ -183,7 +188,7 @@ func (q *Queries) ListConversations(ctx context.Context, arg ListConversationsPa
 }
 
 const ownConversation = `-- name: OwnConversation :one
-SELECT c.id, c.account, c.title, c.assistant, c.mode, c.archived, c.state, c.runner, c.last_event, c.bytes, c.created_at, c.touched_at,
+SELECT c.id, c.account, c.title, c.assistant, c.mode, c.archived, c.state, c.runner, c.last_event, c.bytes, c.created_at, c.touched_at, c.drop_old_turns,
        coalesce(length(c.permission), 0)::bigint AS permission_bytes, (CASE WHEN length(c.permission) <= 1024 THEN c.permission END)::bytea AS permission
 FROM conversations c JOIN people p ON p.account = c.account WHERE c.id = $1 AND p.subject = $2
 `
@@ -201,6 +206,7 @@ type OwnConversationRow struct {
 	Bytes           int64
 	CreatedAt       time.Time
 	TouchedAt       time.Time
+	DropOldTurns    bool
 	PermissionBytes int64
 	Permission      []byte
 }
@@ -222,6 +228,7 @@ func (q *Queries) OwnConversation(ctx context.Context, iD uuid.UUID, subject str
 		&i.Bytes,
 		&i.CreatedAt,
 		&i.TouchedAt,
+		&i.DropOldTurns,
 		&i.PermissionBytes,
 		&i.Permission,
 	)

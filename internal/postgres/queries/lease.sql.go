@@ -10,6 +10,16 @@ import (
 	"github.com/google/uuid"
 )
 
+const beat = `-- name: Beat :exec
+INSERT INTO writers (writer, seen_at) VALUES ($1::bigint, clock_timestamp())
+ON CONFLICT (writer) DO UPDATE SET seen_at = excluded.seen_at
+`
+
+func (q *Queries) Beat(ctx context.Context, writer int64) error {
+	_, err := q.db.Exec(ctx, beat, writer)
+	return err
+}
+
 const expiredHolds = `-- name: ExpiredHolds :many
 SELECT DISTINCT ON (coalesce(h.account, h.id)) h.id, coalesce(p.subject, '')::text AS subject
 FROM holds h LEFT JOIN people p ON p.account = h.account
@@ -44,11 +54,16 @@ func (q *Queries) ExpiredHolds(ctx context.Context, most int64) ([]ExpiredHoldsR
 }
 
 const forgetLapsedHolds = `-- name: ForgetLapsedHolds :exec
+WITH silent AS (
+    DELETE FROM writers WHERE writer IN (SELECT w.writer FROM writers w WHERE w.seen_at < now() - interval '7 days' FOR UPDATE SKIP LOCKED)
+), gone AS (
+    DELETE FROM waiters WHERE (account, id) IN (SELECT w.account, w.id FROM waiters w WHERE w.lease_until < now() - interval '1 minute' FOR UPDATE SKIP LOCKED)
+)
 DELETE FROM lapsed_holds
 WHERE id IN (SELECT l.id FROM lapsed_holds l WHERE l.lapsed_at < now() - interval '7 days' FOR UPDATE SKIP LOCKED)
 `
 
-// After a week no late settlement is waited for.
+// After a week no late settlement is waited for. What dead replicas left goes too.
 func (q *Queries) ForgetLapsedHolds(ctx context.Context) error {
 	_, err := q.db.Exec(ctx, forgetLapsedHolds)
 	return err
@@ -112,8 +127,16 @@ func (q *Queries) HoldsOf(ctx context.Context, account uuid.UUID) ([]HoldsOfRow,
 }
 
 const lapseHolds = `-- name: LapseHolds :many
-WITH expired AS (SELECT id, account, day, assistant, tokens, cost_micros, estimated_input_tokens, estimated_output_tokens, estimated_cost_micros, lease_until, plan_id, group_id, admitted_at, model, host, label, prices, asked_by, request_key FROM holds h WHERE h.id = ANY($1::uuid[]) AND h.lease_until < now() FOR UPDATE SKIP LOCKED),
-noted AS (
+WITH locked AS (SELECT id, account, day, assistant, tokens, cost_micros, estimated_input_tokens, estimated_output_tokens, estimated_cost_micros, lease_until, plan_id, group_id, admitted_at, model, host, label, prices, asked_by, request_key, writer, estimated_at, output_speed, output_room, output_price FROM holds h WHERE h.id = ANY($1::uuid[]) AND h.lease_until < now() FOR UPDATE SKIP LOCKED),
+expired AS (
+    SELECT h.id, h.account, h.day, h.assistant, h.plan_id, h.group_id, h.admitted_at, h.tokens, h.estimated_input_tokens,
+           (h.estimated_output_tokens + more.tokens)::bigint AS estimated_output_tokens,
+           greatest(least(h.estimated_cost_micros + ceil(more.tokens * h.output_price)::bigint, h.cost_micros), h.estimated_cost_micros)::bigint AS estimated_cost_micros
+    FROM locked h, LATERAL (
+        SELECT least(ceil(h.output_speed * ($2::float8 + greatest(
+            extract(epoch FROM (SELECT w.seen_at FROM writers w WHERE w.writer = h.writer) - h.estimated_at), 0))), h.output_room)::bigint AS tokens
+    ) more
+), noted AS (
     INSERT INTO lapsed_holds (id, account, day, assistant, estimated_input_tokens, estimated_output_tokens, estimated_cost_micros,
                               plan_id, group_id, admitted_at)
     SELECT id, account, day, assistant, estimated_input_tokens, estimated_output_tokens, estimated_cost_micros, plan_id, group_id, admitted_at
@@ -132,8 +155,9 @@ type LapseHoldsRow struct {
 
 // Returns what to settle those of the holds at that are still expired, and notes
 // them for a late settlement. A hold of no tokens was only a placeholder.
-func (q *Queries) LapseHolds(ctx context.Context, ids []uuid.UUID) ([]LapseHoldsRow, error) {
-	rows, err := q.db.Query(ctx, lapseHolds, ids)
+// Each estimate grows by the time from its last renewal to the beat that its replica missed.
+func (q *Queries) LapseHolds(ctx context.Context, ids []uuid.UUID, beatSeconds float64) ([]LapseHoldsRow, error) {
+	rows, err := q.db.Query(ctx, lapseHolds, ids, beatSeconds)
 	if err != nil {
 		return nil, err
 	}
@@ -161,10 +185,12 @@ func (q *Queries) LapseHolds(ctx context.Context, ids []uuid.UUID) ([]LapseHolds
 const renewHolds = `-- name: RenewHolds :exec
 UPDATE holds h
 SET lease_until = clock_timestamp() + make_interval(secs => $1::float8),
-    estimated_input_tokens = n.input_tokens, estimated_output_tokens = n.output_tokens, estimated_cost_micros = n.cost_micros
+    estimated_input_tokens = n.input_tokens, estimated_output_tokens = n.output_tokens, estimated_cost_micros = n.cost_micros,
+    estimated_at = clock_timestamp(), output_speed = n.output_speed, output_room = n.output_room
 FROM (
     SELECT unnest($2::uuid[]) AS id, unnest($3::bigint[]) AS input_tokens,
-           unnest($4::bigint[]) AS output_tokens, unnest($5::bigint[]) AS cost_micros
+           unnest($4::bigint[]) AS output_tokens, unnest($5::bigint[]) AS cost_micros,
+           unnest($6::float8[]) AS output_speed, unnest($7::bigint[]) AS output_room
 ) n
 WHERE h.id = n.id
   AND h.id IN (SELECT l.id FROM holds l WHERE l.id = ANY($2::uuid[]) FOR NO KEY UPDATE SKIP LOCKED)
@@ -176,6 +202,8 @@ type RenewHoldsParams struct {
 	InputTokens  []int64
 	OutputTokens []int64
 	CostMicros   []int64
+	OutputSpeeds []float64
+	OutputRooms  []int64
 }
 
 // Skips holds that are being settled, so it never waits and never deadlocks.
@@ -186,6 +214,8 @@ func (q *Queries) RenewHolds(ctx context.Context, arg RenewHoldsParams) error {
 		arg.InputTokens,
 		arg.OutputTokens,
 		arg.CostMicros,
+		arg.OutputSpeeds,
+		arg.OutputRooms,
 	)
 	return err
 }

@@ -14,6 +14,15 @@ type Agreement struct {
 	AgreedAt time.Time
 }
 
+type Allowance struct {
+	Assistant    string
+	SetUp        string
+	HiddenTokens int64
+	ToolTokens   int64
+	WritesCache  bool
+	RaisedAt     time.Time
+}
+
 type Credit struct {
 	Account     uuid.UUID
 	ID          string
@@ -128,6 +137,8 @@ type Question struct {
 	Prices            string
 	ProviderRequestID string
 	AskedBy           string
+	PrefixKey         *uuid.UUID
+	OpeningKey        *uuid.UUID
 }
 
 type Refusal struct {

@@ -11,20 +11,28 @@ import (
 )
 
 const addTurn = `-- name: AddTurn :exec
-WITH switched AS (UPDATE conversations c SET assistant = $5 WHERE c.id = $1 AND c.assistant <> $5)
-INSERT INTO conversation_turns (conversation, first_event, id, request_id, assistant, effort, message, label)
-VALUES ($1, $2, $3, $4, $5, $6, $7, $8)
+WITH switched AS (
+    UPDATE conversations c SET assistant = $5, drop_old_turns = $12
+    WHERE c.id = $1 AND (c.assistant <> $5 OR c.drop_old_turns <> $12)
+)
+INSERT INTO conversation_turns (conversation, first_event, id, request_id, assistant, effort, message, label, max_output_tokens, min_output_tokens, wait_ms)
+VALUES ($1, $2, $3, $4, $5, $6, $7, $8,
+        $9, $10, $11)
 `
 
 type AddTurnParams struct {
-	Conversation uuid.UUID
-	FirstEvent   int64
-	ID           uuid.UUID
-	RequestID    string
-	Assistant    string
-	Effort       int32
-	Message      []byte
-	Label        string
+	Conversation    uuid.UUID
+	FirstEvent      int64
+	ID              uuid.UUID
+	RequestID       string
+	Assistant       string
+	Effort          int32
+	Message         []byte
+	Label           string
+	MaxOutputTokens *int64
+	MinOutputTokens int64
+	WaitMs          *int64
+	DropOldTurns    bool
 }
 
 func (q *Queries) AddTurn(ctx context.Context, arg AddTurnParams) error {
@@ -37,6 +45,10 @@ func (q *Queries) AddTurn(ctx context.Context, arg AddTurnParams) error {
 		arg.Effort,
 		arg.Message,
 		arg.Label,
+		arg.MaxOutputTokens,
+		arg.MinOutputTokens,
+		arg.WaitMs,
+		arg.DropOldTurns,
 	)
 	return err
 }
@@ -398,7 +410,7 @@ func (q *Queries) TurnByRequest(ctx context.Context, conversation uuid.UUID, req
 }
 
 const turnsOf = `-- name: TurnsOf :many
-SELECT t.first_event, t.id, t.assistant, t.effort, t.label, t.failure,
+SELECT t.first_event, t.id, t.assistant, t.effort, t.label, t.max_output_tokens, t.min_output_tokens, t.wait_ms, t.failure,
        (CASE WHEN t.failure <> ALL($1::text[]) THEN t.message END)::bytea AS message,
        (CASE WHEN t.failure <> ALL($1::text[]) THEN t.result END)::bytea AS result,
        (SELECT string_agg(p.data, ''::bytea ORDER BY p.message, p.part) FROM result_parts p
@@ -414,15 +426,18 @@ type TurnsOfParams struct {
 }
 
 type TurnsOfRow struct {
-	FirstEvent int64
-	ID         uuid.UUID
-	Assistant  string
-	Effort     int32
-	Label      string
-	Failure    string
-	Message    []byte
-	Result     []byte
-	Parts      []byte
+	FirstEvent      int64
+	ID              uuid.UUID
+	Assistant       string
+	Effort          int32
+	Label           string
+	MaxOutputTokens *int64
+	MinOutputTokens int64
+	WaitMs          *int64
+	Failure         string
+	Message         []byte
+	Result          []byte
+	Parts           []byte
 }
 
 // It has none if the conversation has moved on. Turns with a failure to skip come without their text.
@@ -441,6 +456,9 @@ func (q *Queries) TurnsOf(ctx context.Context, arg TurnsOfParams) ([]TurnsOfRow,
 			&i.Assistant,
 			&i.Effort,
 			&i.Label,
+			&i.MaxOutputTokens,
+			&i.MinOutputTokens,
+			&i.WaitMs,
 			&i.Failure,
 			&i.Message,
 			&i.Result,

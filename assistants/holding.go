@@ -1,0 +1,89 @@
+package assistants
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"strconv"
+
+	"github.com/stipend/stipend/budget"
+	"github.com/stipend/stipend/internal/llm"
+	"github.com/stipend/stipend/internal/people"
+	"github.com/stipend/stipend/internal/refusal"
+)
+
+// A holding is a prepared question on its way to a hold.
+type holding struct {
+	*admitter
+	assistant *Assistant
+	question  llm.Question
+	claim     budget.Claim
+}
+
+func (d *admitter) newHolding(c *catalogue, caller people.Name, a *Assistant, r Request, q llm.Question, wait *budget.Wait) *holding {
+	claim := budget.Claim{
+		Subject: caller.Subject, Assistant: a.ID, Host: a.Host(), Prices: a.Prices, Ceiling: q.MaxOutput, MinOutput: q.MinOutput,
+		LeastInput: a.leastInput, LeastCeiling: a.client.MinOutput(), Mode: r.Mode, OwnSystem: r.OwnSystem, Token: caller.Claims,
+		Model: a.Endpoint.Model, Label: r.Label, AskedBy: caller.By, RequestID: r.RequestID,
+		SetUp: a.setUp, NoCacheWrites: !a.writesCache(), Speed: a.client.Speed(), Wait: wait,
+	}
+	if r.Assistant == "" {
+		claim.Preferred = c.ids[:c.position(a.ID)]
+	}
+	return &holding{admitter: d, assistant: a, question: q, claim: claim}
+}
+
+// hold admits the question, without its oldest turns if that is allowed and needed.
+func (h *holding) hold(ctx context.Context) (*budget.Hold, error) {
+	for {
+		hold, err := h.holdWhole(ctx)
+		refused, ok := errors.AsType[*refusal.Error](err)
+		if !ok {
+			return hold, err
+		}
+		// A quarter of the room is left for the answer to pass its least.
+		room, tooLong := strconv.ParseInt(refused.Facts["max_input_tokens"], 10, 64)
+		if tooLong != nil || !llm.DropTurns(&h.question, h.assistant.client.Bound, room*3/4) {
+			return nil, h.explain(refused)
+		}
+	}
+}
+
+// holdWhole admits the question as it is. Where its bound is in the way, it has the
+// question measured more exactly: by the model's tokenizer, and then by the provider.
+func (h *holding) holdWhole(ctx context.Context) (*budget.Hold, error) {
+	client, q, claim := h.assistant.client, &h.question, &h.claim
+	for {
+		claim.Input, claim.LikelyInput, claim.UsesTools = client.Bound(*q), client.Estimate(*q), llm.UsesTools(*q)
+		claim.Prefixes = client.PrefixesOf(*q, append([]byte(claim.Subject+"\x00"), *h.pseudonymKey.Load()...))
+		claim.CanCount = client.CanTokenize(*q) || client.CanCount()
+		hold, err := h.ledger.Admit(ctx, *claim)
+		switch {
+		case !errors.Is(err, budget.ErrCountFirst):
+			return hold, err
+		case !client.CanTokenize(*q):
+			return h.countAndAdmit(ctx, *claim, h.assistant, *q)
+		}
+		client.Tokenize(q, func(bytes int) bool { return h.mayTokenize(claim.Subject, bytes) })
+	}
+}
+
+var bulkAdvice = map[llm.Bulk]string{
+	llm.BulkText:    "Its text takes the most: shorten it.",
+	llm.BulkImages:  "Its images take the most: send fewer or smaller ones.",
+	llm.BulkResults: "Its tool results take the most.",
+	llm.BulkHistory: "The history of the conversation takes the most: start a new one, or leave out old turns.",
+	llm.BulkSystem:  "Its system prompt takes the most.",
+	llm.BulkTools:   "Its tools take the most.",
+	// The ledger finds this one.
+	"min_output_tokens": "Not even a one-word question would leave room for that much output: lower min_output_tokens.",
+}
+
+// explain has the refusal of a question that does not fit its budget name what is in the way.
+func (h *holding) explain(refused *refusal.Error) error {
+	if refused.Reason == refusal.QuestionOverBudget {
+		cause := cmp.Or(llm.Bulk(refused.Facts["cause"]), h.assistant.client.Largest(h.question))
+		refused.With("cause", string(cause)).Message += " " + bulkAdvice[cause]
+	}
+	return refused
+}
