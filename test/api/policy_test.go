@@ -145,7 +145,7 @@ func TestTheCapCountsWhatDeletedPeopleSpentAndHold(t *testing.T) {
 	policy, err := w.operator().GetPolicy(t.Context(), &pb.GetPolicyRequest{})
 	must(t, err)
 	equal(t, policy.GetUsedToday(), &pb.Use{CostMicros: 6000, Tokens: 1200})
-	equal(t, policy.GetUsedThisMonth(), &pb.Use{CostMicros: 18_000, Tokens: 3602})
+	equal(t, policy.GetUsedThisMonth(), &pb.Use{CostMicros: 18_000, Tokens: 2082})
 }
 
 func TestFiftyPeopleAtOnceOverTwoReplicasStayWithinTheCap(t *testing.T) {

@@ -55,8 +55,11 @@ const (
 	// `scope` says whose budget ran out: person, group, plan or instance. For a
 	// group or a plan, `group` or `plan` has its id.
 	ErrorReason_ERROR_REASON_LIMIT_REACHED ErrorReason = 9
-	// RESOURCE_EXHAUSTED. A shorter question would fit. Metadata as for
-	// LIMIT_REACHED, with `needed` and `left` in tokens or millionths.
+	// RESOURCE_EXHAUSTED. A smaller question would fit. Metadata as for
+	// LIMIT_REACHED, with `needed` and `left` in tokens or millionths. `cause` is
+	// what takes the most: text, images or tool_results of the last turn, history,
+	// system or tools, and `max_input_tokens` the input bound that would fit. Or
+	// `cause` is min_output_tokens, for which no question leaves room.
 	ErrorReason_ERROR_REASON_QUESTION_OVER_BUDGET ErrorReason = 10
 	// RESOURCE_EXHAUSTED, with RetryInfo. The person has the most questions in flight
 	// that they may have, or has used their share of this replica. For the latter the
@@ -64,7 +67,7 @@ const (
 	// bytes_per_second or counts_per_minute.
 	ErrorReason_ERROR_REASON_TOO_MANY_AT_ONCE ErrorReason = 11
 	// RESOURCE_EXHAUSTED, with RetryInfo. What is left of the metadata `limit` and
-	// `scope` is held for other questions, which will likely use less.
+	// `scope` is held for other questions, which will likely use less. See AskRequest.wait.
 	ErrorReason_ERROR_REASON_BUDGET_HELD ErrorReason = 12
 	// FAILED_PRECONDITION. The operator has paused all questions.
 	ErrorReason_ERROR_REASON_PAUSED ErrorReason = 13
@@ -110,7 +113,8 @@ const (
 	// PERMISSION_DENIED. An operator has blocked the person.
 	ErrorReason_ERROR_REASON_BLOCKED ErrorReason = 32
 	// PERMISSION_DENIED, with a BadRequest of `mode` or `system`. The metadata `plan`
-	// does not allow that mode, a question without one, or a system prompt.
+	// does not allow that mode, a question without one, or a system prompt. Or its
+	// `max_output_tokens` is below the BadRequest's `min_output_tokens`.
 	ErrorReason_ERROR_REASON_NOT_IN_PLAN ErrorReason = 33
 	// FAILED_PRECONDITION, with a BadRequest. The plan or group still has members.
 	ErrorReason_ERROR_REASON_IN_USE ErrorReason = 34
