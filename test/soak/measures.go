@@ -58,8 +58,13 @@ func (k limitKind) step() int64 {
 // capKind is the instance's cap.
 var capKind = limitKind{name: "daily cap", period: daily, money: true}
 
-// capStep is the first cap, and each raise: about twenty answers for each asker.
-func capStep(o options) int64 { return 60_000 * int64(o.askers) }
+// capStep is the first cap, and each raise: about twenty answers for each asker, or three slow ones.
+func capStep(o options) int64 {
+	if o.kills() {
+		return 10_000 * int64(o.askers)
+	}
+	return 60_000 * int64(o.askers)
+}
 
 func (k limitKind) of(t tally) int64 {
 	if k.money {

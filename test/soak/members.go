@@ -63,7 +63,7 @@ var trialEnds = []time.Duration{-time.Hour, -midnightLead / 2, 0, midnightLead /
 func (l *load) newBudget(class budgetClass, owner string, kind *limitKind, fixed bool) *budget {
 	b := &budget{class: class, owner: owner, kind: *kind, fixed: fixed, limit: risingLimit{step: kind.step() / 2}}
 	if b.shared() {
-		b.limit.step *= int64(max(l.askers/2, 1))
+		b.limit.step *= int64(max(l.askers/8, 1))
 	}
 	b.limit.begin()
 	return b
