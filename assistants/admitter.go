@@ -68,7 +68,7 @@ func (d *admitter) Cut() { d.cut() }
 // plan's modes, pause, questions at once, budget. That of a repeat follows the block.
 func (d *admitter) Admit(ctx context.Context, caller people.Name, r Request) (*Question, error) {
 	asked, c := time.Now(), d.assistants.catalogue()
-	wait := d.ledger.NewWait(*cmp.Or(r.Wait, &d.defaultWait), d.waitsEnd.Done())
+	wait := d.ledger.NewWait(*cmp.Or(r.Wait, &d.defaultWait), d.waitsEnd.Done(), r.Left)
 	a, h, hold, err := d.admit(ctx, c, caller, r, wait)
 	wait.End(ctx)
 	if err == nil && ctx.Err() != nil {
@@ -85,7 +85,7 @@ func (d *admitter) Admit(ctx context.Context, caller people.Name, r Request) (*Q
 		q.Effort = a.effortWithin(hold.Ceiling)
 	}
 	return &Question{
-		ID: hold.ID, Account: hold.Account, Assistant: a, Effort: q.Effort, Ceiling: hold.Ceiling,
+		ID: hold.ID, Account: hold.Account, Assistant: a, Effort: q.Effort, Ceiling: hold.Ceiling, Waited: wait.Paused(),
 		admitter: d, prepared: q, hold: hold, asked: asked, prefixes: h.claim.Prefixes, bound: h.claim.Input,
 	}, nil
 }

@@ -57,6 +57,9 @@ func (a *Assistant) prepare(r Request) (llm.Question, error) {
 		return llm.Question{}, refusal.New(refusal.Malformed,
 			"It is above the output ceiling of %d, which max_output_tokens, the effort and the assistant set.", ceiling).At("min_output_tokens")
 	}
+	if window := a.ContextWindow; window > 0 && r.MinOutput >= window {
+		return llm.Question{}, refusal.New(refusal.Malformed, "It leaves no room for a question in the context window of %d.", window).At("min_output_tokens")
+	}
 	if r.MinOutput > 0 {
 		r.MinOutput = max(r.MinOutput, a.client.MinOutput())
 	}

@@ -70,7 +70,7 @@ func (h *holding) holdWhole(ctx context.Context) (*budget.Hold, error) {
 
 var bulkAdvice = map[llm.Bulk]string{
 	llm.BulkText:    "Its text takes the most: shorten it.",
-	llm.BulkImages:  "Its images take the most: send fewer or smaller ones.",
+	llm.BulkImages:  "Its images take the most: send fewer, or smaller ones to a model that bills them by size.",
 	llm.BulkResults: "Its tool results take the most.",
 	llm.BulkHistory: "The history of the conversation takes the most: start a new one, or leave out old turns.",
 	llm.BulkSystem:  "Its system prompt takes the most.",

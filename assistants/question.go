@@ -24,6 +24,8 @@ type Question struct {
 	// Effort and Ceiling, the most output tokens, are those in force.
 	Effort  llm.Effort
 	Ceiling int64
+	// Waited says that it had to wait for holds to end.
+	Waited bool
 
 	admitter *admitter
 	prepared llm.Question

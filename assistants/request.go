@@ -29,6 +29,8 @@ type Request struct {
 	MinOutput int64
 	// Wait is how long to wait for holds to end, or nil for the default.
 	Wait *time.Duration
+	// Left, where set, ends that wait when it is closed, as the end of the context does.
+	Left <-chan struct{}
 	// MayDrop lets the oldest turns be left out where the context or the budget is too small for them.
 	MayDrop bool
 	// Label names the app's feature. RequestID, where set, makes a repeat a refusal.

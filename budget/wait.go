@@ -29,9 +29,10 @@ const (
 // Wait is a question's readiness to wait for holds to end. It keeps its place in line over
 // several claims, and must be ended. One goroutine at a time may use it.
 type Wait struct {
-	ledger *Ledger
-	until  time.Time
-	stop   <-chan struct{}
+	ledger     *Ledger
+	until      time.Time
+	stop, left <-chan struct{}
+	paused     bool
 	// row has only its id until the question is in line. It was last stored at saved.
 	row   queries.ReadWaitersRow
 	saved time.Time
@@ -39,13 +40,16 @@ type Wait struct {
 	ahead int
 }
 
-// NewWait returns a wait of that length, or nil for none. Closing stop ends it with SHUTTING_DOWN.
-func (l *Ledger) NewWait(length time.Duration, stop <-chan struct{}) *Wait {
+// NewWait returns a wait of that length, or nil for none. Closing stop ends it with SHUTTING_DOWN, and closing left cancels it.
+func (l *Ledger) NewWait(length time.Duration, stop, left <-chan struct{}) *Wait {
 	if length <= 0 {
 		return nil
 	}
-	return &Wait{ledger: l, until: time.Now().Add(min(length, MaxWait)), stop: stop, row: queries.ReadWaitersRow{ID: uuid.Must(uuid.NewV7())}}
+	return &Wait{ledger: l, until: time.Now().Add(min(length, MaxWait)), stop: stop, left: left, row: queries.ReadWaitersRow{ID: uuid.Must(uuid.NewV7())}}
 }
+
+// Paused reports whether the question has had to wait.
+func (w *Wait) Paused() bool { return w != nil && w.paused }
 
 func (w *Wait) inLine() bool { return w != nil && !w.saved.IsZero() }
 
@@ -58,11 +62,14 @@ func (w *Wait) outlasts(refused error) bool {
 func (w *Wait) pause(ctx context.Context) error {
 	timer := time.NewTimer(min(firstPoll*time.Duration(1+w.ahead), lastPoll, time.Until(w.until)))
 	defer timer.Stop()
+	w.paused = true
 	select {
 	case <-timer.C:
 		return nil
 	case <-w.stop:
 		return refusal.ShutDown()
+	case <-w.left:
+		return context.Canceled
 	case <-ctx.Done():
 		return ctx.Err()
 	}

@@ -7,10 +7,12 @@ import (
 	"regexp"
 	"unicode/utf8"
 
+	"github.com/tidwall/gjson"
 	"google.golang.org/protobuf/encoding/protojson"
 	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
+	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/stipend/stipend/internal/gate"
 	"github.com/stipend/stipend/internal/refusal"
@@ -173,8 +175,14 @@ func decodeJSON(data []byte, message proto.Message) error {
 		return nil
 	}
 	if err := protojson.Unmarshal(data, message); err != nil {
-		return refusal.New(refusal.Malformed, "The body is not the JSON of a %s %s.",
-			message.ProtoReflect().Descriptor().Name(), cmp.Or(jsonFault.FindString(err.Error()), "(it ends early)")).At("request")
+		refused := refusal.New(refusal.Malformed, "The body is not the JSON of a %s %s.",
+			message.ProtoReflect().Descriptor().Name(), cmp.Or(jsonFault.FindString(err.Error()), "(it ends early)"))
+		// The only length of time in any request is its wait.
+		if json := []byte(cmp.Or(gjson.GetBytes(data, "wait").Raw, `"0s"`)); protojson.Unmarshal(json, &durationpb.Duration{}) != nil &&
+			message.ProtoReflect().Descriptor().Fields().ByName("wait") != nil {
+			return refusal.New(refusal.Malformed, `Write the wait as seconds in a string, such as "30s" or "0.5s".`).At("wait")
+		}
+		return refused.At("request")
 	}
 	return nil
 }

@@ -205,7 +205,7 @@ func (c *chat) send(text string) error {
 	})
 	if err != nil && ctx.Err() != nil && c.ctx.Err() == nil {
 		<-c.interrupts
-		return c.stop("")
+		return c.stop("") // it may have begun just now
 	}
 	return err
 }

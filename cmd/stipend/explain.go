@@ -45,6 +45,9 @@ func adviceOn(reason refusal.Reason, facts map[string]string) string {
 	case refusal.AlreadyAsked:
 		return fmt.Sprintf("It is the question %s, which is %s.", facts["question_id"], map[string]string{"in_flight": "in flight", "ended": "over"}[facts["state"]])
 	case refusal.LimitReached, refusal.QuestionOverBudget:
+		if facts["cause"] == "history" {
+			return "`stipend chat --drop-old-turns` leaves them out. " + whoseLimit(facts)
+		}
 		return whoseLimit(facts)
 	default:
 		return advice[reason]

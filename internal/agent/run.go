@@ -66,6 +66,9 @@ func (r *Run) Next(ctx context.Context) bool {
 	return r.Question != nil || r.Call != nil
 }
 
+// WaitOnlyUntil has the first model call give up its wait for holds when left is closed.
+func (r *Run) WaitOnlyUntil(left <-chan struct{}) { r.task.Request.Left = left }
+
 // Err returns what ended the run early, or nil. Result then has what was added and counted until then.
 func (r *Run) Err() error { return r.err }
 
@@ -124,7 +127,7 @@ func (r *Run) AskModel(sink stream.Sink) {
 // addTurn adds a model's whole answer, and notes what it leaves to do.
 func (r *Run) addTurn(answer *assistants.Answer) {
 	r.task.Request.Assistant, r.task.Request.Account = answer.Assistant.ID, answer.Account
-	r.task.Request.RequestID = "" // the first model call stands for the run
+	r.task.Request.RequestID, r.task.Request.Left = "", nil // the first model call stands for the run
 	r.Added = append(r.Added, llm.Message{Role: llm.Assistant, Parts: answer.Parts})
 	if r.last = r.task.Mode == nil || answer.Stop != llm.StopToolCalls; !r.last {
 		r.findOpenCalls()

@@ -17,13 +17,13 @@ FROM conversations c JOIN people p ON p.account = c.account WHERE p.subject = @s
 
 -- name: OwnConversation :one
 -- It has the permission only if that is small.
-SELECT c.id, c.account, c.title, c.assistant, c.mode, c.archived, c.state, c.runner, c.last_event, c.bytes, c.created_at, c.touched_at, c.drop_old_turns,
+SELECT c.id, c.account, c.title, c.assistant, c.mode, c.archived, c.state, c.runner, c.last_event, c.bytes, c.created_at, c.touched_at, c.drop_old_turns, c.idle_stops,
        coalesce(length(c.permission), 0)::bigint AS permission_bytes, (CASE WHEN length(c.permission) <= 1024 THEN c.permission END)::bytea AS permission
 FROM conversations c JOIN people p ON p.account = c.account WHERE c.id = @id AND p.subject = @subject;
 
 -- name: ListConversations :many
 -- Its columns are those of OwnConversation.
-SELECT c.id, c.account, c.title, c.assistant, c.mode, c.archived, c.state, c.runner, c.last_event, c.bytes, c.created_at, c.touched_at, c.drop_old_turns,
+SELECT c.id, c.account, c.title, c.assistant, c.mode, c.archived, c.state, c.runner, c.last_event, c.bytes, c.created_at, c.touched_at, c.drop_old_turns, c.idle_stops,
        coalesce(length(c.permission), 0)::bigint AS permission_bytes, (CASE WHEN length(c.permission) <= 1024 THEN c.permission END)::bytea AS permission
 FROM conversations c JOIN people p ON p.account = c.account
 WHERE p.subject = @subject AND c.archived = @archived

@@ -112,11 +112,12 @@ func (s *Service) start(ctx context.Context, caller people.Name, o outline, req 
 			r.run.Close(err)
 		}
 	}()
-	// A client that leaves now changes nothing: it may have sent all that it meant to.
+	// A client that leaves now may have sent all that it meant to, so that ends only a wait for holds.
+	r.run.WaitOnlyUntil(ctx.Done())
 	if !r.run.Next(r.ctx) {
 		return nil, ownField(r.run.Err(), r.history-1)
 	}
-	err = r.begin(turn, message)
+	err = r.begin(turn, message, o.IdleStops)
 	if started = err == nil; !started {
 		return nil, err
 	}
@@ -127,7 +128,7 @@ func (s *Service) start(ctx context.Context, caller people.Name, o outline, req 
 
 // begin stores the turn, unless the conversation has moved on since it was read.
 // The person's lock keeps their sends and creates from passing their total together.
-func (r *runner) begin(turn queries.AddTurnParams, message *pb.Message) error {
+func (r *runner) begin(turn queries.AddTurnParams, message *pb.Message, idleStops int64) error {
 	s := r.service
 	c := s.newChange(r.conversation.id, version{lastEvent: turn.FirstEvent - 1}, r.turn)
 	c.to.runner, c.growth = r.id, int64(len(turn.Message))
@@ -146,6 +147,9 @@ func (r *runner) begin(turn queries.AddTurnParams, message *pb.Message) error {
 		decide: func(_ postgres.BatchTx, row head) (*change, error) {
 			if row.LastEvent != c.from.lastEvent {
 				return nil, invalidState(row.State, "Another turn came first.")
+			}
+			if r.run.Question.Waited && row.IdleStops != idleStops {
+				return nil, invalidState(row.State, "The turn was stopped while it waited for its budget.")
 			}
 			if stored.Bytes+c.growth > s.MaxStored {
 				return nil, s.storageFull()

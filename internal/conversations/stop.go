@@ -32,7 +32,11 @@ func (s *Service) Stop(ctx context.Context, caller people.Name, id, turnID strin
 			return err
 		},
 		decide: func(tx postgres.BatchTx, row head) (_ *change, err error) {
-			if row.State != thinking && row.State != waiting || turnID != "" && turnID != last[0].ID.String() {
+			running := row.State == thinking || row.State == waiting
+			if !running && turnID == "" { // a send may be waiting for its budget, on any replica
+				return nil, tx.Commit(func(q *queries.Queries) error { return q.CountIdleStop(ctx, r.id) })
+			}
+			if !running || turnID != "" && turnID != last[0].ID.String() {
 				return nil, nil
 			}
 			var tail []*pb.Event

@@ -61,6 +61,9 @@ INSERT INTO conversation_turns (conversation, first_event, id, request_id, assis
 VALUES (@conversation, @first_event, @id, @request_id, @assistant, @effort, @message, @label,
         sqlc.narg(max_output_tokens), @min_output_tokens, sqlc.narg(wait_ms));
 
+-- name: CountIdleStop :exec
+UPDATE conversations SET idle_stops = idle_stops + 1 WHERE id = @id;
+
 -- name: AllowTools :exec
 UPDATE conversations SET allowed_tools = @allowed_tools WHERE id = @id;
 

@@ -65,9 +65,9 @@ type stopwatch struct {
 	mostInput int64
 	// began is when the request went out, and advanced when the answer last grew.
 	began, advanced time.Time
-	// answering says that text has come. Of the thinking before it, thought tokens were not seen.
-	answering bool
-	thought   int64
+	// answering says that text has come. Of the thinking before it, thought tokens were not seen, and shown ones were.
+	answering      bool
+	thought, shown int64
 }
 
 func (w *stopwatch) tokensIn(d time.Duration) int64 { return int64(d.Seconds() * w.speed) }
@@ -75,9 +75,12 @@ func (w *stopwatch) tokensIn(d time.Duration) int64 { return int64(d.Seconds() *
 // advance notes that the answer grew.
 func (a *attempt) advance(now time.Time) {
 	w := &a.watch
-	if w.advanced = now; !w.answering && a.acc.text != nil && a.acc.text.Len() > 0 {
-		_, seen, _ := a.acc.count(cutOff)
-		w.answering, w.thought = true, max(w.tokensIn(now.Sub(w.began))-seen, 0)
+	switch w.advanced = now; {
+	case w.answering:
+	case a.acc.text != nil && a.acc.text.Len() > 0:
+		w.answering, w.thought = true, max(w.tokensIn(now.Sub(w.began))-w.shown, 0)
+	default:
+		_, w.shown, _ = a.acc.count(cutOff)
 	}
 }
 

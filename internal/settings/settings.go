@@ -134,9 +134,12 @@ func readService(r *reader) Settings {
 	s.checkTLS(r)
 	s.Auth = readIssuer(r, s.Local)
 	s.Webhook = readWebhook(r)
-	if s.AdmitWait = r.duration("STIPEND_ADMIT_WAIT", 0, 0); s.AdmitWait > budget.MaxWait {
-		r.fault("STIPEND_ADMIT_WAIT", "a question waits %v at most", budget.MaxWait)
-	}
+	s.AdmitWait = parsed(r, "STIPEND_ADMIT_WAIT", 0, func(text string) (time.Duration, error) {
+		if wait, err := parseDuration(text, 0); err == nil && wait <= budget.MaxWait {
+			return wait, nil
+		}
+		return 0, errors.New("write a time with its unit, such as 30s, of at most 5m")
+	})
 	s.CountWholeHolds = r.oneOf("STIPEND_CUT_ANSWERS", "estimate", "estimate", "hold") == "hold"
 	s.HoldLease = r.duration("STIPEND_HOLD_LEASE", time.Minute, 200*time.Millisecond)
 	s.ShutdownGrace = r.duration("STIPEND_SHUTDOWN_GRACE", 20*time.Second, 0)

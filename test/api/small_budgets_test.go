@@ -57,6 +57,9 @@ func TestALeastOutputIsRefusedAtNoCostWhereLessWouldFit(t *testing.T) {
 	refused(t, atLeast(0).err, "LIMIT_REACHED")
 	equal(t, atLeast(50).started.GetMaxOutputTokens(), (2000-68*3)/15)
 
+	w.restart(env{"ASSISTANT_CLAUDE_CONTEXT_WINDOW": "2000"})
+	equal(t, refused(t, atLeast(4000).err, "MALFORMED").field, "min_output_tokens")
+
 	w.setPlan(&pb.Plan{Id: "short", Assistants: []string{"claude"}, MaxOutputTokens: new(int32(500))})
 	ada = w.member("cleo", "short")
 	equal(t, refused(t, atLeast(501).err, "NOT_IN_PLAN").facts["max_output_tokens"], "500")
@@ -161,6 +164,14 @@ func TestSilentReasoningCountsAtTheAssistantsSpeedAndNeverAboveTheHold(t *testin
 	between(t, "at 100 a second", tokens, 50, int64(100*seconds)+1)
 
 	w.answers(func(c *fakeprovider.Call) {
+		time.Sleep(500 * time.Millisecond)
+		c.Text(english(3200))
+		c.Reset()
+	})
+	tokens, seconds = cut(ada)
+	between(t, "before 800 tokens of text", tokens, 950, int64(100*seconds)+902)
+
+	w.answers(func(c *fakeprovider.Call) {
 		time.Sleep(250 * time.Millisecond)
 		c.Answer(fakeprovider.Usage{Input: 12, Output: 8000}, "Yes")
 	})
@@ -170,7 +181,7 @@ func TestSilentReasoningCountsAtTheAssistantsSpeedAndNeverAboveTheHold(t *testin
 	w.thinksAndBreaks(5 * time.Since(began))
 	cut(ada)
 	between(t, "used", ada.offered().GetUsedToday().GetCostMicros(), 490_000, 500_000)
-	equal(t, ada.total()[1], 2)
+	equal(t, ada.total()[1], 3)
 }
 
 func TestWithHoldTenCutQuestionsCountTheirHolds(t *testing.T) {

@@ -1,6 +1,7 @@
 package api_test
 
 import (
+	"context"
 	"fmt"
 	"strings"
 	"testing"
@@ -90,6 +91,39 @@ func TestATurnWaitsForTheOneThatWasStopped(t *testing.T) {
 	release()
 	must(t, <-sent)
 	equal(t, strings.HasSuffix(k.rest(), "<Another>Hello, world[done]"), true)
+}
+
+func TestATurnThatWaitsCanBeStoppedOrGivenUpAtNoCost(t *testing.T) {
+	w := newWorld(t, conversationsOn)
+	other, k := w.start(conversationsOn), w.person("ada", dailyCost(50_000), "claude").talk("")
+	release := w.pauses(10, 10)
+	first, sent := k.begin(question("claude", "Hi")), make(chan error, 1)
+	send := func(ctx context.Context) {
+		sent <- errOf(k.SendTurn(ctx, &pb.SendTurnRequest{ConversationId: k.id, Message: user(text("Hi")), Wait: durationpb.New(time.Minute)}))
+	}
+	ctx, giveUp := context.WithCancel(k.ctx)
+	go send(ctx)
+	w.awaitWaiters(1)
+	giveUp()
+	<-sent
+	w.awaitWaiters(0)
+
+	go send(k.ctx)
+	w.awaitWaiters(1)
+	must(t, errOf(k.on(other).StopTurn(k.ctx, &pb.StopTurnRequest{ConversationId: k.id})))
+	release()
+	refused(t, <-sent, "INVALID_STATE")
+	must(t, first.rest().err)
+	equal(t, [2]int64{k.total()[0], int64(len(w.sent()))}, [2]int64{1, 1})
+	equal(t, strings.HasSuffix(k.send("Hi").rest(), "[done]"), true)
+}
+
+func TestAWaitInAnotherFormIsNamed(t *testing.T) {
+	w := newWorld(t)
+	for _, wait := range []string{`30`, `"30"`, `"1m"`, `"500ms"`} {
+		body := w.as("ada").post(pb.Assistant_Ask_FullMethodName, `{"wait":`+wait+`}`).body
+		equal(t, strings.Contains(body, `wait: Write the wait as seconds`), true)
+	}
 }
 
 func TestMembersWaitInOrderForASharedBudget(t *testing.T) {

@@ -49,7 +49,8 @@ CREATE TABLE allowances (
     raised_at     timestamptz NOT NULL
 );
 
-ALTER TABLE conversations ADD COLUMN drop_old_turns boolean NOT NULL DEFAULT false;
+-- idle_stops counts the stops that found no turn, for one that still waits for its budget.
+ALTER TABLE conversations ADD COLUMN drop_old_turns boolean NOT NULL DEFAULT false, ADD COLUMN idle_stops bigint NOT NULL DEFAULT 0;
 -- NULL is not set.
 ALTER TABLE conversation_turns
     ADD COLUMN max_output_tokens bigint,

@@ -107,7 +107,7 @@ func (q *Queries) LabelConversation(ctx context.Context, arg LabelConversationPa
 }
 
 const listConversations = `-- name: ListConversations :many
-SELECT c.id, c.account, c.title, c.assistant, c.mode, c.archived, c.state, c.runner, c.last_event, c.bytes, c.created_at, c.touched_at, c.drop_old_turns,
+SELECT c.id, c.account, c.title, c.assistant, c.mode, c.archived, c.state, c.runner, c.last_event, c.bytes, c.created_at, c.touched_at, c.drop_old_turns, c.idle_stops,
        coalesce(length(c.permission), 0)::bigint AS permission_bytes, (CASE WHEN length(c.permission) <= 1024 THEN c.permission END)::bytea AS permission
 FROM conversations c JOIN people p ON p.account = c.account
 WHERE p.subject = $1 AND c.archived = $2
@@ -139,6 +139,7 @@ type ListConversationsRow struct {
 	CreatedAt       time.Time
 	TouchedAt       time.Time
 	DropOldTurns    bool
+	IdleStops       int64
 	PermissionBytes int64
 	Permission      []byte
 }
@@ -174,6 +175,7 @@ func (q *Queries) ListConversations(ctx context.Context, arg ListConversationsPa
 			&i.CreatedAt,
 			&i.TouchedAt,
 			&i.DropOldTurns,
+			&i.IdleStops,
 			&i.PermissionBytes,
 			&i.Permission,
 		); err != nil {
@@ -188,7 +190,7 @@ func (q *Queries) ListConversations(ctx context.Context, arg ListConversationsPa
 }
 
 const ownConversation = `-- name: OwnConversation :one
-SELECT c.id, c.account, c.title, c.assistant, c.mode, c.archived, c.state, c.runner, c.last_event, c.bytes, c.created_at, c.touched_at, c.drop_old_turns,
+SELECT c.id, c.account, c.title, c.assistant, c.mode, c.archived, c.state, c.runner, c.last_event, c.bytes, c.created_at, c.touched_at, c.drop_old_turns, c.idle_stops,
        coalesce(length(c.permission), 0)::bigint AS permission_bytes, (CASE WHEN length(c.permission) <= 1024 THEN c.permission END)::bytea AS permission
 FROM conversations c JOIN people p ON p.account = c.account WHERE c.id = $1 AND p.subject = $2
 `
@@ -207,6 +209,7 @@ type OwnConversationRow struct {
 	CreatedAt       time.Time
 	TouchedAt       time.Time
 	DropOldTurns    bool
+	IdleStops       int64
 	PermissionBytes int64
 	Permission      []byte
 }
@@ -229,6 +232,7 @@ func (q *Queries) OwnConversation(ctx context.Context, iD uuid.UUID, subject str
 		&i.CreatedAt,
 		&i.TouchedAt,
 		&i.DropOldTurns,
+		&i.IdleStops,
 		&i.PermissionBytes,
 		&i.Permission,
 	)

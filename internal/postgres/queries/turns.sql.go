@@ -74,6 +74,15 @@ func (q *Queries) BeginConversationWork(ctx context.Context, lockTimeout string)
 	return err
 }
 
+const countIdleStop = `-- name: CountIdleStop :exec
+UPDATE conversations SET idle_stops = idle_stops + 1 WHERE id = $1
+`
+
+func (q *Queries) CountIdleStop(ctx context.Context, id uuid.UUID) error {
+	_, err := q.db.Exec(ctx, countIdleStop, id)
+	return err
+}
+
 const historySizes = `-- name: HistorySizes :many
 SELECT t.failure, sum(length(t.message) + length(t.result) + (
            SELECT coalesce(sum(length(p.data)), 0) FROM result_parts p WHERE p.conversation = t.conversation AND p.first_event = t.first_event
