@@ -85,7 +85,7 @@ func (d *admitter) Admit(ctx context.Context, caller people.Name, r Request) (*Q
 		q.Effort = a.effortWithin(hold.Ceiling)
 	}
 	return &Question{
-		ID: hold.ID, Account: hold.Account, Assistant: a, Effort: q.Effort, Ceiling: hold.Ceiling, Waited: wait.Paused(),
+		ID: hold.ID, Account: hold.Account, Assistant: a, Effort: q.Effort, Ceiling: hold.Ceiling, Waited: wait.Paused(), Ignored: llm.Ignored(&q),
 		admitter: d, prepared: q, hold: hold, asked: asked, prefixes: h.claim.Prefixes, bound: h.claim.Input,
 	}, nil
 }
@@ -101,15 +101,25 @@ func (d *admitter) admit(ctx context.Context, c *catalogue, caller people.Name, 
 		return nil, nil, nil, err
 	}
 	a := c.find(r.Assistant)
-	if r.Assistant == "" && len(c.list) > 0 {
-		a = cmp.Or(c.find(d.defaults.get(caller.Subject)), c.list[0])
+	if ids := c.ofKind[r.Job]; r.Assistant == "" && len(ids) > 0 {
+		if a = c.find(d.defaults.get(caller.Subject)); a == nil || a.Endpoint.Job != r.Job {
+			a = c.find(ids[0])
+		}
 	}
+	// A large request is not prepared twice to find the same fault.
+	var unfit *Assistant
+	var fault error
 	for pick := range maxPicks {
 		var q llm.Question
 		err := budget.ErrNotAllowed
 		if a != nil {
-			if q, err = a.prepare(r); err != nil && pick > 0 {
+			if a != unfit {
+				q, fault = a.prepare(r)
+			}
+			if err, unfit = fault, nil; err != nil && pick > 0 {
 				return nil, nil, nil, err
+			} else if err != nil {
+				unfit = a
 			}
 		}
 		if err == nil {
@@ -125,10 +135,10 @@ func (d *admitter) admit(ctx context.Context, c *catalogue, caller people.Name, 
 		} else if has, err = d.standings.accessOf(ctx, caller, r.Account); err != nil {
 			return nil, nil, nil, err
 		}
-		if a, err = c.allow(r.Assistant, has); err != nil {
+		if a, err = c.allow(r.Assistant, r.Job, has); err != nil {
 			return nil, nil, nil, err
 		}
-		if r.Assistant == "" {
+		if r.Assistant == "" && r.Job == llm.Chat {
 			d.defaults.set(caller.Subject, a.ID)
 		}
 	}
@@ -169,7 +179,7 @@ func (d *admitter) Occupy(ctx context.Context, caller people.Name, account uuid.
 	case err == nil:
 		place.Release() // the person was deleted, and someone new has their subject
 	case known:
-		if _, err := d.assistants.catalogue().allow(a.ID, told.Access); err != nil {
+		if _, err := d.assistants.catalogue().allow(a.ID, llm.Chat, told.Access); err != nil {
 			return nil, err
 		}
 	case !errors.Is(err, budget.ErrNotAllowed):

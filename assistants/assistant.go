@@ -16,7 +16,7 @@ type Assistant struct {
 	Endpoint llm.Endpoint
 	// Provider and PrivacyURL are shown when a person agrees. Provider defaults to the host.
 	Provider, PrivacyURL string
-	Images               bool
+	Images, PDF, Audio   bool
 	// Effort is for questions that pick none, and Efforts are what they may pick,
 	// in rising order. Both may be empty.
 	Effort  llm.Effort
@@ -28,8 +28,8 @@ type Assistant struct {
 
 	client  *llm.Client
 	metrics *metrics.Assistant
-	// leastInput is the input bound of a one-word question.
-	leastInput int64
+	// leastInput is the input bound of a one-word question, and leastCeiling the lowest ceiling.
+	leastInput, leastCeiling int64
 	// setUp stands for the settings that its overruns are of.
 	setUp string
 }
@@ -37,17 +37,32 @@ type Assistant struct {
 // Host is where the assistant's questions go, and what a person agrees to.
 func (a *Assistant) Host() string { return a.client.Host() }
 
-// Limits returns the limits on a question's size. Those on images are zero unless it reads them.
+// Limits returns the limits on a question's size. Those on images and files are zero unless it reads them.
 func (a *Assistant) Limits() llm.Limits {
 	limits := a.client.Limits()
+	requestBytes := limits.RequestBytes
 	if !a.Images {
 		limits.MediaLimits, limits.ImageBytes, limits.ImageTypes = llm.MediaLimits{}, 0, nil
+	}
+	if len(a.FileTypes()) > 0 {
+		limits.RequestBytes = requestBytes
+	} else {
+		limits.FileBytes, limits.Files = 0, 0
+	}
+	if !a.Audio && a.Endpoint.Job != llm.Transcription {
+		limits.AudioSeconds = 0
 	}
 	return limits
 }
 
 // prepare checks a request against the assistant, and makes the question to send.
 func (a *Assistant) prepare(r Request) (llm.Question, error) {
+	if err := a.checkKind(r.Job); err != nil {
+		return llm.Question{}, err
+	}
+	if !a.Chats() {
+		return a.prepareOther(r)
+	}
 	effort, err := a.effortFor(r.Effort)
 	if err != nil {
 		return llm.Question{}, err
@@ -64,10 +79,13 @@ func (a *Assistant) prepare(r Request) (llm.Question, error) {
 		r.MinOutput = max(r.MinOutput, a.client.MinOutput())
 	}
 	if !a.Images {
-		r.Messages = llm.WithoutOptionalImages(r.Messages)
+		r.Messages = llm.WithoutOptional(r.Messages, func(p llm.Part) bool { return p.Kind == llm.ImagePart })
+	}
+	if r.Messages, err = llm.KeepFiles(r.Messages, a.FileTypes()); err != nil {
+		return llm.Question{}, err
 	}
 	q, err := a.client.Prepare(llm.Question{
-		System: r.System, Messages: r.Messages, Tools: r.Tools, Effort: effort, MaxOutput: ceiling, MinOutput: r.MinOutput, MayDrop: r.MayDrop,
+		System: r.System, Messages: r.Messages, Tools: r.Tools, Controls: r.Controls, Effort: effort, MaxOutput: ceiling, MinOutput: r.MinOutput, MayDrop: r.MayDrop,
 	})
 	if err == nil {
 		a.suit(&q)
@@ -75,17 +93,12 @@ func (a *Assistant) prepare(r Request) (llm.Question, error) {
 	if err != nil || a.Images {
 		return q, err
 	}
-	for i, message := range r.Messages {
-		if j := slices.IndexFunc(message.Parts, func(p llm.Part) bool { return p.Kind == llm.ImagePart }); j >= 0 {
-			return q, refusal.New(refusal.ImagesNotRead, "%s does not read images.", a.Name).At("messages[%d].parts[%d].image", i, j)
-		}
-	}
-	return q, nil
+	return q, llm.RefuseImages(r.Messages, a.Name+" does not read images.")
 }
 
 // suit fits a prepared question to the model's window, the provider's habits and the prices.
 func (a *Assistant) suit(q *llm.Question) {
-	q.Window, q.Omit = a.ContextWindow, a.client.Omitted()
+	q.Window, q.Omit = a.ContextWindow, q.Omit|a.client.Omitted()
 	a.client.DropForWindow(q)
 	q.MaxOutput = a.client.FitWindow(q)
 	if p := a.Prices; p != nil && a.Endpoint.PriceCap {

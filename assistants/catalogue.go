@@ -18,6 +18,8 @@ import (
 type catalogue struct {
 	list []*Assistant
 	ids  []string
+	// ofKind has the ids for each job.
+	ofKind map[llm.Job][]string
 }
 
 // A lookup gives the catalogue that is in force.
@@ -36,7 +38,7 @@ func (c *currentCatalogue) CheckIDs(ids []string, field string) error {
 }
 
 func newCatalogue(config Config) (*catalogue, error) {
-	c := &catalogue{}
+	c := &catalogue{ofKind: map[llm.Job][]string{}}
 	for _, configured := range config.Assistants {
 		a, err := connect(configured, config.HTTP)
 		if err != nil {
@@ -44,6 +46,7 @@ func newCatalogue(config Config) (*catalogue, error) {
 		}
 		a.metrics = config.Metrics.Assistant(a.ID)
 		c.list, c.ids = append(c.list, a), append(c.ids, a.ID)
+		c.ofKind[a.Endpoint.Job] = append(c.ofKind[a.Endpoint.Job], a.ID)
 	}
 	return c, nil
 }
@@ -58,9 +61,8 @@ func connect(a Assistant, hc *http.Client) (_ *Assistant, err error) {
 	}
 	e := a.Endpoint
 	a.setUp = fmt.Sprint(e.Protocol, " ", a.Host(), " ", e.Model, " ", e.Dialect, " ", e.HiddenTokens)
-	a.leastInput = a.client.Bound(llm.Question{Messages: []llm.Message{
-		{Role: llm.User, Parts: []llm.Part{{Kind: llm.TextPart, Text: "Hi"}}},
-	}})
+	smallest := a.client.Smallest(a.Prices.ByTime())
+	a.leastInput, a.leastCeiling = a.client.Bound(smallest), a.mostOutput(smallest)
 	return &a, nil
 }
 
@@ -99,18 +101,23 @@ func (c *catalogue) describe() string {
 }
 
 // pick returns the assistant with that id, which must be among the granted ones.
-// An empty id is the first of those. The refusal is the same for an assistant
+// An empty id is the first of those that has the job. The refusal is the same for an assistant
 // that doesn't exist, so no one can probe for ids.
-func (c *catalogue) pick(id string, granted []string) (*Assistant, error) {
+func (c *catalogue) pick(id string, job llm.Job, granted []string) (*Assistant, error) {
 	var offered []string
 	for _, a := range c.list {
 		if !slices.Contains(granted, a.ID) {
 			continue
 		}
-		if id == "" || id == a.ID {
+		if id == "" && a.Endpoint.Job == job || id == a.ID {
 			return a, nil
 		}
-		offered = append(offered, a.ID)
+		if a.Endpoint.Job == job {
+			offered = append(offered, a.ID)
+		}
+	}
+	if len(offered) == 0 && slices.ContainsFunc(granted, func(id string) bool { return c.find(id) != nil }) {
+		return nil, refusal.New(refusal.NotGranted, "You have no assistant for %s. An operator can grant you one.", job).At("assistant")
 	}
 	return nil, notGranted(offered)
 }
@@ -123,8 +130,8 @@ func notGranted(offered []string) error {
 }
 
 // allow is pick for a question, which also needs the agreement to the assistant's host.
-func (c *catalogue) allow(id string, has budget.Access) (*Assistant, error) {
-	a, err := c.pick(id, has.Granted)
+func (c *catalogue) allow(id string, job llm.Job, has budget.Access) (*Assistant, error) {
+	a, err := c.pick(id, job, has.Granted)
 	if err == nil && !slices.Contains(has.Agreed, a.Host()) {
 		return nil, refusal.New(refusal.NotAgreed, "%s sends questions to %s. Agree to that first.", a.Name, a.Host()).
 			With("host", a.Host()).With("assistant", a.ID)

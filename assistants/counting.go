@@ -35,7 +35,8 @@ func (d *admitter) countAndAdmit(ctx context.Context, claim budget.Claim, a *Ass
 	claim.CanCount = false
 	if wait := d.counts.Wait(claim.Subject); wait > 0 {
 		hold, err := d.ledger.Admit(ctx, claim)
-		if refused, ok := errors.AsType[*refusal.Error](err); ok && refused.Facts["max_input_tokens"] != "" && !q.MayDrop { // it may yet fit
+		refused, ok := errors.AsType[*refusal.Error](err)
+		if ok && refused.Facts["max_input_tokens"] != "" && !q.MayDrop || errors.Is(err, budget.ErrCountFirst) { // it may yet fit
 			return nil, refusal.New(refusal.TooManyAtOnce, "You have had many long questions measured. Wait a moment, or ask a shorter one.").
 				With("limit", "counts_per_minute").After(max(wait, time.Second))
 		}
@@ -46,12 +47,23 @@ func (d *admitter) countAndAdmit(ctx context.Context, claim budget.Claim, a *Ass
 		return nil, err
 	}
 	d.counts.Take(claim.Subject)
+	var uncounted error
 	func() {
 		defer place.Release()
 		// A client that leaves must not free the place while the provider is still counting.
-		if input, err := a.client.Count(d.running, q); err == nil {
+		var input int64
+		if input, uncounted = a.client.Count(d.running, q); uncounted == nil {
 			claim.Input, claim.LikelyInput = input, input
 		}
 	}()
-	return d.ledger.Admit(ctx, claim)
+	hold, err := d.ledger.Admit(ctx, claim)
+	if !errors.Is(err, budget.ErrCountFirst) {
+		return hold, err
+	}
+	// It has a PDF, and nothing else bounds that.
+	failure, ok := errors.AsType[*llm.Failure](uncounted)
+	if !ok || failure.Reason == refusal.ProviderFailed {
+		failure = &llm.Failure{Reason: refusal.ProviderFailed, Cause: "its provider did not count the PDF", Setting: "CONTEXT_WINDOW"}
+	}
+	return nil, d.refusalOf(a, failure, llm.Evidence{}, "")
 }

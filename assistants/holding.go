@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"strconv"
 
 	"github.com/stipend/stipend/budget"
@@ -23,12 +24,12 @@ type holding struct {
 func (d *admitter) newHolding(c *catalogue, caller people.Name, a *Assistant, r Request, q llm.Question, wait *budget.Wait) *holding {
 	claim := budget.Claim{
 		Subject: caller.Subject, Assistant: a.ID, Host: a.Host(), Prices: a.Prices, Ceiling: q.MaxOutput, MinOutput: q.MinOutput,
-		LeastInput: a.leastInput, LeastCeiling: a.client.MinOutput(), Mode: r.Mode, OwnSystem: r.OwnSystem, Token: caller.Claims,
+		LeastInput: a.leastInput, LeastCeiling: a.leastCeiling, NoChat: !a.Chats(), Mode: r.Mode, OwnSystem: r.OwnSystem, Token: caller.Claims,
 		Model: a.Endpoint.Model, Label: r.Label, AskedBy: caller.By, RequestID: r.RequestID,
 		SetUp: a.setUp, NoCacheWrites: !a.writesCache(), Speed: a.client.Speed(), Wait: wait,
 	}
 	if r.Assistant == "" {
-		claim.Preferred = c.ids[:c.position(a.ID)]
+		claim.Preferred = c.ofKind[r.Job][:slices.Index(c.ofKind[r.Job], a.ID)]
 	}
 	return &holding{admitter: d, assistant: a, question: q, claim: claim}
 }
@@ -56,7 +57,7 @@ func (h *holding) holdWhole(ctx context.Context) (*budget.Hold, error) {
 	for {
 		claim.Input, claim.LikelyInput, claim.UsesTools = client.Bound(*q), client.Estimate(*q), llm.UsesTools(*q)
 		claim.Prefixes = client.PrefixesOf(*q, append([]byte(claim.Subject+"\x00"), *h.pseudonymKey.Load()...))
-		claim.CanCount = client.CanTokenize(*q) || client.CanCount()
+		claim.Audio, claim.CanCount = llm.AudioOf(*q), client.CanTokenize(*q) || client.CanCount()
 		hold, err := h.ledger.Admit(ctx, *claim)
 		switch {
 		case !errors.Is(err, budget.ErrCountFirst):
@@ -75,13 +76,19 @@ var bulkAdvice = map[llm.Bulk]string{
 	llm.BulkHistory: "The history of the conversation takes the most: start a new one, or leave out old turns.",
 	llm.BulkSystem:  "Its system prompt takes the most.",
 	llm.BulkTools:   "Its tools take the most.",
+	llm.BulkFiles:   "Its files take the most: send fewer or shorter ones.",
+	llm.BulkSchema:  "Its schema takes the most.",
+	llm.BulkInputs:  "Send fewer or shorter inputs.",
+	llm.BulkAudio:   "Send a shorter recording, since its audio sets the cost.",
 	// The ledger finds this one.
 	"min_output_tokens": "Not even a one-word question would leave room for that much output: lower min_output_tokens.",
 }
 
 // explain has the refusal of a question that does not fit its budget name what is in the way.
 func (h *holding) explain(refused *refusal.Error) error {
-	if refused.Reason == refusal.QuestionOverBudget {
+	if q := h.question; refused.Reason == refusal.QuestionOverBudget && h.claim.Input == q.Window && llm.HasPDF(q) {
+		refused.With("cause", string(llm.BulkFiles)).Message += " Its PDF could not be counted, so it needs room for the model's whole context window."
+	} else if refused.Reason == refusal.QuestionOverBudget {
 		cause := cmp.Or(llm.Bulk(refused.Facts["cause"]), h.assistant.client.Largest(h.question))
 		refused.With("cause", string(cause)).Message += " " + bulkAdvice[cause]
 	}

@@ -26,6 +26,8 @@ type Question struct {
 	Ceiling int64
 	// Waited says that it had to wait for holds to end.
 	Waited bool
+	// Ignored names the asker's controls that it goes without.
+	Ignored []string
 
 	admitter *admitter
 	prepared llm.Question
@@ -49,6 +51,8 @@ type Answer struct {
 	OutOfBudget bool
 	// DroppedTurns is how many of the oldest turns were left out.
 	DroppedTurns int
+	// BadJSON says that its text is no JSON, though that was asked for.
+	BadJSON bool
 }
 
 // Run forwards the question, gives the sink the answer as it comes, and counts it.
@@ -69,11 +73,11 @@ func (q *Question) Run(sink stream.Sink) (*Answer, error) {
 func (q *Question) settle(answer *llm.Answer, err error) (*Answer, error) {
 	a, hold := q.Assistant, q.hold
 	budgetsCeiling := hold.Lowered && q.prepared.MaxOutput == hold.Ceiling
-	dropped, end := q.prepared.Dropped, q.endingOf(answer, err)
+	dropped, badJSON, end := q.prepared.Dropped, llm.BadJSON(&q.prepared, answer), q.endingOf(answer, err)
 	q.learn(hold, answer.Charge)
 	q.hold, q.prepared = nil, llm.Question{}
 	if failure, ok := errors.AsType[*llm.Failure](err); ok {
-		err = q.refusalOf(failure, answer.Evidence)
+		err = q.admitter.refusalOf(a, failure, answer.Evidence, q.ID.String())
 	}
 	end.Failure = refusal.ReasonOf(err)
 	receipt := hold.SettleAs(answer.Charge, end)
@@ -86,7 +90,7 @@ func (q *Question) settle(answer *llm.Answer, err error) (*Answer, error) {
 	q.admitter.count(a, err)
 	return &Answer{
 		Answer: *answer, Receipt: receipt, QuestionID: q.ID, Assistant: a, Account: q.Account,
-		OutOfBudget: budgetsCeiling && answer.Stop == llm.StopMaxTokens, DroppedTurns: dropped,
+		OutOfBudget: budgetsCeiling && answer.Stop == llm.StopMaxTokens, DroppedTurns: dropped, BadJSON: badJSON,
 	}, err
 }
 
@@ -136,8 +140,7 @@ var failureWords = map[refusal.Reason]string{
 }
 
 // refusalOf puts a provider's failure in our own words.
-func (q *Question) refusalOf(failure *llm.Failure, evidence llm.Evidence) error {
-	d, a := q.admitter, q.Assistant
+func (d *admitter) refusalOf(a *Assistant, failure *llm.Failure, evidence llm.Evidence, questionID string) error {
 	if d.running.Err() != nil {
 		return refusal.ShutDown()
 	}
@@ -147,13 +150,15 @@ func (q *Question) refusalOf(failure *llm.Failure, evidence llm.Evidence) error 
 	case failure.Setting != "":
 		setting = a.Setting(failure.Setting)
 		words = "cannot answer: " + failure.Cause + ". Tell the operator to check " + setting + "."
+	case failure.Reason == refusal.ContextOverflow && !a.Chats():
+		words = "cannot take an input this long. Split it."
 	case !ok:
 		words = "could not answer: " + failure.Cause + "."
 	}
 	d.log.Warn("a provider failed", "assistant", a.ID, "reason", failure.Reason, "cause", failure.Cause,
-		"status", failure.Status, "type", failure.Type, "request_id", evidence.RequestID, "question", q.ID, "setting", setting)
+		"status", failure.Status, "type", failure.Type, "request_id", evidence.RequestID, "question", questionID, "setting", setting)
 	refused := refusal.New(failure.Reason, "%s %s", a.Name, words).After(failure.RetryAfter).With("setting", setting).
-		With("assistant", a.ID).With("provider_error", failure.Type).With("provider_request_id", evidence.RequestID).With("question_id", q.ID.String())
+		With("assistant", a.ID).With("provider_error", failure.Type).With("provider_request_id", evidence.RequestID).With("question_id", questionID)
 	if failure.Status != 0 {
 		refused = refused.With("provider_status", strconv.Itoa(failure.Status))
 	}

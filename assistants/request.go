@@ -13,11 +13,19 @@ import (
 
 // Request is a question as a person asks it.
 type Request struct {
-	// Assistant is an id, or empty for the first one offered to the person.
+	// Job is the kind of assistant that it is for.
+	Job llm.Job
+	// Assistant is an id, or empty for the first one of that kind that is offered to the person.
 	Assistant string
 	System    string
 	Messages  []llm.Message
 	Tools     []llm.Tool
+	Controls  llm.Controls
+	// These are as in llm.Question, for the other kinds.
+	Inputs     []string
+	Dimensions int
+	Recording  *llm.File
+	Language   string
 	// Mode is the name of the mode whose prompt and tools are in the request, or empty.
 	// OwnSystem says that a part of a mode's System is the person's.
 	Mode      string

@@ -9,6 +9,7 @@ import (
 
 	"github.com/stipend/stipend/budget"
 	"github.com/stipend/stipend/figures"
+	"github.com/stipend/stipend/internal/llm"
 	"github.com/stipend/stipend/internal/metrics"
 	"github.com/stipend/stipend/internal/people"
 	"github.com/stipend/stipend/internal/postgres"
@@ -175,9 +176,13 @@ func accountsOf(persons []people.Person) []uuid.UUID {
 }
 
 // StandingFor returns the caller's standing, without its use, and their grant of
-// an assistant. An empty id is the first one offered to them.
+// an assistant that chats. An empty id is the first one offered to them.
 func (s *standings) StandingFor(ctx context.Context, caller people.Name, id string) (Standing, Grant, error) {
-	return s.findGrant(ctx, caller, func(g Grant) bool { return id == "" || g.ID == id })
+	standing, grant, err := s.findGrant(ctx, caller, func(g Grant) bool { return id == "" && g.Assistant.Chats() || g.ID == id })
+	if err == nil {
+		err = grant.Assistant.checkKind(llm.Chat)
+	}
+	return standing, grant, err
 }
 
 func (s *standings) findGrant(ctx context.Context, caller people.Name, wanted func(Grant) bool) (Standing, Grant, error) {
@@ -204,7 +209,7 @@ func (s *standings) StillAllowed(ctx context.Context, account uuid.UUID, id stri
 	if err != nil {
 		return nil, err
 	}
-	a, err := s.assistants.catalogue().allow(id, has)
+	a, err := s.assistants.catalogue().allow(id, llm.Chat, has)
 	if err != nil {
 		return nil, err
 	}

@@ -1,12 +1,10 @@
 package assistants
 
 import (
-	"bytes"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
-	"image"
-	"image/png"
 	"net/http"
 	"slices"
 	"time"
@@ -29,6 +27,8 @@ type Trial struct {
 	Name string
 	// Mode says that the request has a mode's prompt and tools.
 	Mode bool
+	// Setting is the end of the name of the setting that it tries, or empty.
+	Setting string
 	// Request needs no messages.
 	Request Request
 }
@@ -53,7 +53,7 @@ type TrialFailure struct {
 }
 
 // Try asks a configured assistant each kind of question that people can: a plain
-// one, each effort, an image, and each of the modes. They are prepared as people's
+// one, each effort, an image, each kind of file, and each of the modes. They are prepared as people's
 // are, but need no database and count in no figure. If the plain one fails
 // whatever its effort, no other is asked.
 func Try(ctx context.Context, configured Assistant, hc *http.Client, modes []Trial) (TrialReport, error) {
@@ -69,7 +69,7 @@ func Try(ctx context.Context, configured Assistant, hc *http.Client, modes []Tri
 		report.CostMicros += a.Prices.Cost(usage)
 		if err == nil {
 			report.Passed = append(report.Passed, trial.Name)
-			if doubt := doubtAbout(answer); doubt != "" && !slices.Contains(report.Doubts, doubt) {
+			if doubt := doubtAbout(trial.Request, answer); doubt != "" && !slices.Contains(report.Doubts, doubt) {
 				report.Doubts = append(report.Doubts, doubt)
 			}
 			continue
@@ -82,13 +82,15 @@ func Try(ctx context.Context, configured Assistant, hc *http.Client, modes []Tri
 }
 
 // doubtAbout says what is amiss with an answer to the trials' prompt, or returns "".
-func doubtAbout(answer *llm.Answer) string {
+func doubtAbout(r Request, answer *llm.Answer) string {
 	switch {
+	case answer.Stop == llm.StopEnd && r.Controls.Schema != "" && answer.Text() != "" && !json.Valid([]byte(answer.Text())):
+		return "it did not follow a schema"
 	case answer.Stop == llm.StopRefusal:
 		return "the model or a filter declined a harmless question"
 	case answer.Stop == llm.StopMaxTokens:
 		return "an answer of one word reached its ceiling; check its _MAX_OUTPUT_TOKENS and _CONTEXT_WINDOW"
-	case answer.Stop == llm.StopEnd && !slices.ContainsFunc(answer.Parts, func(p llm.Part) bool { return p.Text != "" }):
+	case answer.Stop == llm.StopEnd && r.Job == llm.Chat && answer.Text() == "":
 		return "an answer had no text"
 	case answer.Stop != 0 && answer.Usage.Estimated:
 		return "it reports no usage, so budgets will be counted by estimate"
@@ -102,6 +104,13 @@ func mayBeTheEffort(effort llm.Effort, err error) bool {
 }
 
 func (a *Assistant) trials(modes []Trial) []Trial {
+	switch job := a.Endpoint.Job; job {
+	case llm.Embedding:
+		return []Trial{{Name: "two texts", Request: Request{Job: job, Inputs: []string{"one", "two"}}}}
+	case llm.Transcription:
+		return []Trial{{Name: "a recording", Request: Request{Job: job, Recording: trialAudio()}}}
+	case llm.Chat:
+	}
 	trials := []Trial{{Name: "a plain question"}}
 	if a.Effort != 0 {
 		trials[0].Name = "effort " + a.Effort.String()
@@ -111,8 +120,18 @@ func (a *Assistant) trials(modes []Trial) []Trial {
 			trials = append(trials, Trial{Name: "effort " + effort.String(), Request: Request{Effort: effort}})
 		}
 	}
-	if a.Images {
-		trials = append(trials, Trial{Name: "an image", Request: Request{Messages: trialMessages(trialImage())}})
+	for _, media := range []struct {
+		reads         bool
+		name, setting string
+		part          llm.Part
+	}{
+		{a.Images, "an image", "IMAGES", trialImage()},
+		{a.PDF, "a PDF", "PDF", llm.Part{Kind: llm.FilePart, File: trialPDF()}},
+		{a.Audio, "a recording", "AUDIO", llm.Part{Kind: llm.FilePart, File: trialAudio()}},
+	} {
+		if media.reads {
+			trials = append(trials, Trial{Name: media.name, Setting: media.setting, Request: Request{Messages: trialMessages(media.part)}})
+		}
 	}
 	trials = append(trials, modes...)
 	// Some models take tools, and take efforts, but not both at once.
@@ -134,6 +153,11 @@ func (a *Assistant) try(ctx context.Context, r Request) (*llm.Answer, error) {
 		return &llm.Answer{}, err
 	}
 	q.Pseudonym = trialPseudonym
+	if a.client.Bound(q) == llm.NoBound { // as a person's would be
+		if _, err := a.client.Count(ctx, q); err != nil {
+			return &llm.Answer{}, err
+		}
+	}
 	ctx, cancel := context.WithTimeout(ctx, trialTimeout)
 	defer cancel()
 	answer, err := route.Check(ctx, a.client, &q)
@@ -145,11 +169,4 @@ func (a *Assistant) try(ctx context.Context, r Request) (*llm.Answer, error) {
 
 func trialMessages(parts ...llm.Part) []llm.Message {
 	return []llm.Message{{Role: llm.User, Parts: append(parts, llm.Part{Kind: llm.TextPart, Text: trialPrompt})}}
-}
-
-// trialImage is small, but not so small that a vendor refuses it.
-func trialImage() llm.Part {
-	var encoded bytes.Buffer
-	_ = png.Encode(&encoded, image.NewGray(image.Rect(0, 0, 64, 64))) // a buffer takes every write
-	return llm.Part{Kind: llm.ImagePart, Image: &llm.Image{MediaType: "image/png", Data: encoded.Bytes()}}
 }

@@ -33,6 +33,11 @@ type Claim struct {
 	Ceiling, LeastCeiling int64
 	// MinOutput is the lowest ceiling that the budget may leave, or 0 for the usual one.
 	MinOutput int64
+	// NoChat says that it is an embedding or a transcription. Its ceiling cannot be lowered, LeastCeiling is that
+	// of the smallest one, and a plan's rules for chat do not apply.
+	NoChat bool
+	// Audio is the part of Input that is.
+	Audio llm.Audio
 	// Prefixes let the input be held at what the provider counted for an earlier question.
 	Prefixes llm.Prefixes
 	// SetUp stands for the assistant's settings, under which its Allowance is kept. Empty: it has none.
@@ -45,7 +50,8 @@ type Claim struct {
 	// Wait is nil for a question that is refused where holds are in its way.
 	Wait *Wait
 	// CanCount says that the caller can ask the provider for the input's true
-	// size. Where that could let more through, Admit returns ErrCountFirst.
+	// size. Where that could let more through, Admit returns ErrCountFirst. So it
+	// does in any case for an input of llm.NoBound.
 	CanCount bool
 	// CountInput, if set, has Admit do that counting itself, at most once.
 	//

@@ -42,6 +42,7 @@ WITH gone AS (
            coalesce(nullif((@prices::text[])[n], ''), prices) AS prices, (@outcomes::text[])[n] AS outcome,
            nullif((@prefix_keys::uuid[])[n], '00000000-0000-0000-0000-000000000000') AS prefix_key,
            nullif((@opening_keys::uuid[])[n], '00000000-0000-0000-0000-000000000000') AS opening_key,
+           (@audio_tokens::bigint[])[n] AS audio_tokens, (@audio_seconds::bigint[])[n] AS audio_seconds,
            (@rejected::boolean[])[n] AS rejected, (@provider_request_ids::text[])[n] AS provider_request_id,
            CASE WHEN admitted_at IS NOT NULL AND EXISTS (SELECT FROM credits c WHERE c.account = gone.account OFFSET 0)
                 THEN charge_credit(id, account, day, plan_id, admitted_at, (@cost_micros::bigint[])[n]) ELSE 0 END AS credit_micros,
@@ -56,15 +57,17 @@ WITH gone AS (
     -- The row is there already where a true count replaces a lapsed hold's estimate.
     INSERT INTO questions AS q (account, day, id, asked_at, assistant, model, host, label, plan_id, group_id, prices, asked_by, request_key,
                                 outcome, rejected, provider_request_id, requests, estimated_requests, input_tokens, output_tokens,
-                                cached_tokens, cache_write_tokens, reasoning_tokens, cost_micros, credit_micros, prefix_key, opening_key)
+                                cached_tokens, cache_write_tokens, reasoning_tokens, cost_micros, credit_micros, prefix_key, opening_key,
+                                audio_tokens, audio_seconds)
     SELECT account, day, id, coalesce(admitted_at, moment_in(day)), assistant, model, host, label, coalesce(plan_id, ''), coalesce(group_id, ''),
            prices, asked_by, CASE WHEN NOT rejected THEN request_key END,
            outcome, rejected, provider_request_id, requests, estimated_requests, input_tokens, output_tokens,
-           cached_tokens, cache_write_tokens, reasoning_tokens, cost_micros, credit_micros, prefix_key, opening_key
+           cached_tokens, cache_write_tokens, reasoning_tokens, cost_micros, credit_micros, prefix_key, opening_key, audio_tokens, audio_seconds
     FROM counted WHERE account IS NOT NULL
     ON CONFLICT (account, day, id) DO UPDATE
     SET outcome = excluded.outcome, rejected = excluded.rejected, provider_request_id = excluded.provider_request_id,
-        prefix_key = excluded.prefix_key, opening_key = excluded.opening_key, prices = excluded.prices, request_key = CASE WHEN NOT excluded.rejected THEN q.request_key END,
+        prefix_key = excluded.prefix_key, opening_key = excluded.opening_key, audio_tokens = excluded.audio_tokens, audio_seconds = excluded.audio_seconds,
+        prices = excluded.prices, request_key = CASE WHEN NOT excluded.rejected THEN q.request_key END,
         requests = q.requests + excluded.requests, estimated_requests = q.estimated_requests + excluded.estimated_requests,
         input_tokens = q.input_tokens + excluded.input_tokens, output_tokens = q.output_tokens + excluded.output_tokens,
         cached_tokens = excluded.cached_tokens, cache_write_tokens = excluded.cache_write_tokens, reasoning_tokens = excluded.reasoning_tokens,

@@ -9,6 +9,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/stipend/stipend/figures"
+	"github.com/stipend/stipend/internal/llm"
 	"github.com/stipend/stipend/internal/people"
 	"github.com/stipend/stipend/internal/postgres/queries"
 	"github.com/stipend/stipend/internal/refusal"
@@ -55,7 +56,7 @@ func (s *lockedPerson) allow(c *Claim, repeat error, config *Config) error {
 		}
 		return &NotAllowedError{Access{s.Granted, s.Agreed}}
 	}
-	if err := (people.ModeRule{Plan: s.PlanID, Modes: s.Modes, Only: s.ModesOnly}).Check(c.Mode, c.OwnSystem); err != nil {
+	if err := (people.ModeRule{Plan: s.PlanID, Modes: s.Modes, Only: s.ModesOnly}).Check(c.Mode, c.OwnSystem); err != nil && !c.NoChat {
 		return err
 	}
 	if s.Paused {
@@ -67,7 +68,7 @@ func (s *lockedPerson) allow(c *Claim, repeat error, config *Config) error {
 // decide checks questions at once and the budget, and returns the claim as the person's
 // plan leaves it, with the output ceiling that fits. A refused claim that is to wait joins the line.
 func (s *lockedPerson) decide(c Claim, waiting *line, config *Config) (Claim, int64, error) {
-	if s.MaxOutputTokens > 0 {
+	if s.MaxOutputTokens > 0 && !c.NoChat {
 		if c.Ceiling = min(c.Ceiling, max(s.MaxOutputTokens, c.LeastCeiling)); c.MinOutput > c.Ceiling {
 			return c, 0, refusal.New(refusal.NotInPlan, "Your plan allows answers of at most %d tokens.", c.Ceiling).At("min_output_tokens").
 				With("plan", s.PlanID).With("max_output_tokens", strconv.FormatInt(c.Ceiling, 10))
@@ -79,6 +80,11 @@ func (s *lockedPerson) decide(c Claim, waiting *line, config *Config) (Claim, in
 		return c, 0, refused.After(heldRetry)
 	}
 	all := waiting.behind(c.Wait, s.Account, s.balances)
+	if c.Input >= llm.NoBound {
+		if c.Input = c.LeastInput; fitsIfShort(c, all) {
+			return c, 0, ErrCountFirst
+		}
+	}
 	ceiling, refused := fit(&c, all)
 	switch {
 	case c.CanCount && (refused != nil || ceiling < c.Ceiling) && fitsIfShort(c, all):

@@ -52,12 +52,12 @@ func (h *Hold) growingEstimate() (_ llm.Usage, speed float64) {
 
 // whole raises a usage to the most that the hold allows for, all at the plain prices.
 func (h *Hold) whole(u llm.Usage) llm.Usage {
-	return llm.Usage{Input: max(u.Input, h.Input), Output: max(u.Output, h.Ceiling), BilledMicros: u.BilledMicros, Estimated: true}
+	return llm.Usage{Input: max(u.Input, h.Input), Output: max(u.Output, h.Ceiling), Seconds: u.Seconds, BilledMicros: u.BilledMicros, Estimated: true}
 }
 
 // costOf returns what to count for a usage.
 func (h *Hold) costOf(u llm.Usage) int64 {
-	cost := h.prices.cost(u)
+	cost := h.prices.cost(h.withAudio(u))
 	if u.Estimated && h.ledger.config.CountWholeHolds && u.Input >= h.Input && u.Output >= h.Ceiling {
 		return max(cost, h.reserved.CostMicros)
 	}

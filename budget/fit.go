@@ -2,6 +2,7 @@ package budget
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 	"sort"
 	"strconv"
@@ -21,7 +22,7 @@ const (
 
 // worstCase returns the most that a question of that size can take of a budget.
 func (c *Claim) worstCase(input, output int64) figures.Use {
-	return figures.Use{CostMicros: c.Prices.maxCost(input, output, !c.NoCacheWrites), Tokens: input + output}
+	return figures.Use{CostMicros: c.Prices.maxCost(input, output, !c.NoCacheWrites) + c.Prices.maxAudioCost(c.audioWithin(input)), Tokens: input + output}
 }
 
 // fit is the one rule of budgets. It returns the highest ceiling, up to the claim's own, that
@@ -41,15 +42,24 @@ func fit(c *Claim, all balances) (int64, *refusal.Error) {
 		return nil
 	}
 	oneWord, least := min(c.LeastInput, c.Input), min(cmp.Or(c.MinOutput, MinOutput), c.Ceiling)
-	if b := lacking(oneWord, min(least, MinOutput)); b != nil {
-		return 0, b.usedUp(c.worstCase(oneWord, min(least, MinOutput)), min(least, MinOutput))
+	shortest := min(least, MinOutput)
+	smallest := fmt.Sprintf("a one-word question with an answer of up to %d output tokens", shortest)
+	if c.NoChat {
+		shortest, smallest = min(c.LeastCeiling, least), "the smallest request"
+	}
+	if b := lacking(oneWord, shortest); b != nil {
+		return 0, b.usedUp(c.worstCase(oneWord, shortest), smallest)
 	}
 	if b := cmp.Or(lacking(oneWord, least), lacking(c.Input, least)); b != nil {
 		needed := b.of(c.worstCase(c.Input, least))
-		refused := b.refuse(refusal.QuestionOverBudget, "This question needs up to %s with an answer of %d tokens, and the %s has %s left.",
-			b.format(needed), least, b, b.format(b.left())).With("needed", strconv.FormatInt(needed, 10)).With("left", strconv.FormatInt(b.left(), 10))
+		answer := fmt.Sprintf(" with an answer of %d tokens", least)
+		if c.NoChat {
+			answer = ""
+		}
+		refused := b.refuse(refusal.QuestionOverBudget, "This question needs up to %s%s, and the %s has %s left.",
+			b.format(needed), answer, b, b.format(b.left())).With("needed", strconv.FormatInt(needed, 10)).With("left", strconv.FormatInt(b.left(), 10))
 		room := int64(sort.Search(int(c.Input), func(input int) bool { return lacking(int64(input)+1, least) != nil }))
-		if room < oneWord {
+		if room < oneWord && !c.NoChat {
 			return 0, refused.With("cause", "min_output_tokens")
 		}
 		return 0, refused.With("max_input_tokens", strconv.FormatInt(max(room-c.allowance, 0), 10))
@@ -72,19 +82,19 @@ func fitsIfShort(c Claim, all balances) bool {
 	return refused == nil
 }
 
-// usedUp refuses the smallest question, whose answer has so many tokens. It promises a reset only where that would help.
-func (b *balance) usedUp(smallest figures.Use, output int64) *refusal.Error {
-	const tooLittle = "a one-word question with an answer of up to %d output tokens needs %s."
+// usedUp refuses the smallest question, which has that name. It promises a reset only where that would help.
+func (b *balance) usedUp(smallest figures.Use, name string) *refusal.Error {
+	const tooLittle = "%s needs %s."
 	needed, opens := b.format(b.of(smallest)), b.resets.Format(time.RFC3339)
 	switch wouldFit := b.of(smallest) <= b.limit+b.credit; {
 	case wouldFit && b.left() == 0:
 		return b.refuse(refusal.LimitReached, "The %s is used up. It opens again at %s.", b, opens)
 	case wouldFit:
-		return b.refuse(refusal.LimitReached, "Too little is left of the %s: "+tooLittle+" It opens again at %s.", b, output, needed, opens)
+		return b.refuse(refusal.LimitReached, "Too little is left of the %s: "+tooLittle+" It opens again at %s.", b, name, needed, opens)
 	case b.scope == ownScope && b.unit == money:
-		return b.refuse(refusal.LimitReached, "The %s is too low for a question, and there is not enough credit: "+tooLittle, b, output, needed)
+		return b.refuse(refusal.LimitReached, "The %s is too low for a question, and there is not enough credit: "+tooLittle, b, name, needed)
 	}
-	return b.refuse(refusal.LimitReached, "The %s is too low for a question: "+tooLittle, b, output, needed)
+	return b.refuse(refusal.LimitReached, "The %s is too low for a question: "+tooLittle, b, name, needed)
 }
 
 func (b *balance) format(n int64) string {

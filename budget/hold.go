@@ -38,6 +38,7 @@ type Hold struct {
 	subject, assistant string
 	prices             *Prices
 	reserved           figures.Use
+	audio              llm.Audio
 	day                time.Time
 	// blocked says that its settlement has met a lock from outside, and stays out of the batches.
 	blocked atomic.Bool
@@ -51,7 +52,7 @@ func (l *Ledger) newHold(c *Claim, ceiling int64, account uuid.UUID, day time.Ti
 		// Ids that rise keep the index's busy part small.
 		ID: uuid.Must(uuid.NewV7()), Account: account, Ceiling: ceiling, Lowered: ceiling < c.Ceiling,
 		Input: c.Input, Allowance: c.allowance, LikelyInput: min(c.LikelyInput, c.Input), NoCacheWrites: c.NoCacheWrites,
-		ledger: l, subject: c.Subject, assistant: c.Assistant, prices: c.Prices, reserved: c.worstCase(c.Input, ceiling), day: day,
+		ledger: l, subject: c.Subject, assistant: c.Assistant, prices: c.Prices, reserved: c.worstCase(c.Input, ceiling), day: day, audio: c.Audio,
 	}
 	h.Follow(stream.Event{InputTokens: llm.CutInput(h.LikelyInput, h.Input), Speed: c.Speed})
 	return h
@@ -85,6 +86,8 @@ func (h *Hold) SettleAs(u llm.Usage, end Ending) Receipt {
 		Requests: 1, InputTokens: u.Input, OutputTokens: u.Output, CostMicros: h.costOf(u),
 		CachedTokens: orZero(u.Cached), CacheWriteTokens: orZero(u.CacheWrite), ReasoningTokens: orZero(u.Reasoning),
 	}
+	heard := h.withAudio(u)
+	counts.audio = llm.Audio{Tokens: orZero(heard.Audio), Seconds: orZero(heard.Seconds)}
 	counts.rejected = end.Failure != "" && u.Input+u.Output+counts.CostMicros == 0
 	if u.Estimated {
 		counts.EstimatedRequests = 1

@@ -52,6 +52,7 @@ type settlement struct {
 	// prices is empty for those that the hold has.
 	prices          string
 	prefix, opening llm.Key
+	audio           llm.Audio
 	// rejected says that it failed with nothing counted, and so may be asked again.
 	rejected bool
 }
@@ -72,6 +73,7 @@ func (s *settlements) add(id uuid.UUID, c settlement) {
 	s.ReasoningTokens = append(s.ReasoningTokens, c.ReasoningTokens)
 	s.CostMicros = append(s.CostMicros, c.CostMicros)
 	s.PrefixKeys, s.OpeningKeys = append(s.PrefixKeys, uuid.UUID(c.prefix)), append(s.OpeningKeys, uuid.UUID(c.opening))
+	s.AudioTokens, s.AudioSeconds = append(s.AudioTokens, c.audio.Tokens), append(s.AudioSeconds, c.audio.Seconds)
 	s.Outcomes, s.Rejected = append(s.Outcomes, c.outcome), append(s.Rejected, c.rejected)
 	s.Prices, s.ProviderRequestIds = append(s.Prices, c.prices), append(s.ProviderRequestIds, c.providerRequestID)
 }

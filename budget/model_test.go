@@ -9,6 +9,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"slices"
+	"sort"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -192,6 +193,8 @@ func (m *model) admit(t *rapid.T) {
 		}
 		return len(names) > 0
 	}
+	// Use lowers the ceiling, and holds do not.
+	ceiling := int64(sort.Search(int(c.Ceiling), func(output int) bool { return m.over(p, useOf(c, c.Input, int64(output)+1, 5), false) }))
 	var want refusal.Reason
 	switch {
 	case open >= atOnce:
@@ -200,7 +203,7 @@ func (m *model) admit(t *rapid.T) {
 		want = refusal.LimitReached
 	case inWay(c.Input, least, false):
 		want = refusal.QuestionOverBudget
-	case inWay(c.Input, c.Ceiling, true):
+	case inWay(c.Input, ceiling, true):
 		want = refusal.BudgetHeld
 	}
 	if refusal.ReasonOf(err) != want || (err == nil) != (want == "") {

@@ -51,6 +51,9 @@ type Prices struct {
 	// LongInput and LongOutput, and cache prices scale with the input's.
 	LongAbove             int64
 	LongInput, LongOutput Price
+	// Audio is for input tokens of audio, at any length, and defaults to that of other input.
+	// Minute is for each minute of audio, and not per million.
+	Audio, Minute Price
 	// USD says that the prices are in US dollars, as the costs that providers report
 	// are. A question then costs at least what its provider reports.
 	USD bool
@@ -92,9 +95,14 @@ func (p *Prices) cost(u llm.Usage) int64 {
 		return 0
 	}
 	r := p.ratesFor(u.Input)
-	read := min(orZero(u.Cached), u.Input)
-	written := min(orZero(u.CacheWrite), u.Input-read)
-	cost := charge(item{u.Input - read - written, r.input}, item{read, r.read}, item{written, r.write}, item{u.Output, r.output})
+	var audio item
+	if p.Audio.exact != nil {
+		audio = item{min(orZero(u.Audio), u.Input), p.Audio.exact}
+	}
+	text := u.Input - audio.tokens
+	read := min(orZero(u.Cached), text)
+	written := min(orZero(u.CacheWrite), text-read)
+	cost := charge(item{text - read - written, r.input}, item{read, r.read}, item{written, r.write}, item{u.Output, r.output}, audio, p.timed(orZero(u.Seconds)))
 	if p.USD {
 		return max(cost, u.BilledMicros)
 	}

@@ -17,6 +17,10 @@ import (
 
 var askFormat = &stream.Format[proto.Message]{
 	Delta: func(e stream.Event) proto.Message {
+		if c := e.Call; c != nil {
+			delta := &pb.ToolCallDelta{Index: int32(c.Index), CallId: c.ID, Name: c.Name, Arguments: e.Text}
+			return &pb.AskResponse{Event: &pb.AskResponse_ToolCallDelta{ToolCallDelta: delta}}
+		}
 		if e.Kind == stream.Reasoning {
 			return &pb.AskResponse{Event: &pb.AskResponse_ReasoningDelta{ReasoningDelta: &pb.Delta{Text: e.Text}}}
 		}
@@ -81,15 +85,13 @@ func requestFrom(req *pb.AskRequest) assistants.Request {
 	r := assistants.Request{
 		Assistant: req.GetAssistant(), System: req.GetSystem(), Messages: wire.MessagesFrom(req.GetMessages()), Effort: llm.Effort(req.GetEffort()),
 		Label: req.GetLabel(), RequestID: req.GetRequestId(), MinOutput: int64(req.GetMinOutputTokens()),
+		Wait: waitFrom(req.GetWait()), Controls: wire.ControlsFrom(req),
 	}
 	if req.MaxOutputTokens != nil {
 		r.MaxOutput = new(int64(req.GetMaxOutputTokens()))
 	}
-	if req.GetWait() != nil {
-		r.Wait = new(req.GetWait().AsDuration())
-	}
 	for _, t := range req.GetTools() {
-		r.Tools = append(r.Tools, llm.Tool{Name: t.GetName(), Description: t.GetDescription(), Schema: t.GetInputSchemaJson()})
+		r.Tools = append(r.Tools, llm.Tool{Name: t.GetName(), Description: t.GetDescription(), Schema: t.GetInputSchemaJson(), Strict: t.GetStrict()})
 	}
 	return r
 }

@@ -44,7 +44,7 @@ func (s *Server) services() []service {
 	return []service{
 		newService(&pb.Assistant_ServiceDesc,
 			unary(s.getBasics), unary(s.listOffered), unary(s.agree), unary(s.withdraw), unary(s.listOwnFigures), unary(s.listModes),
-			streaming(s.ask), streaming(s.exportOwnData)),
+			streaming(s.ask), unary(s.embed), unary(s.transcribe), streaming(s.exportOwnData)),
 		newService(&pb.AssistantOperator_ServiceDesc,
 			unary(s.getSetUp), unary(s.addPeople), unary(s.listPeople), unary(s.deletePerson), unary(s.grant), unary(s.change), unary(s.revoke),
 			unary(s.listFigures), unary(s.forgetOldFigures), unary(s.getPolicy), unary(s.setPolicy), unary(s.getOverview),

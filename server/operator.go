@@ -25,13 +25,14 @@ func (s *Server) getSetUp(ctx context.Context, _ *gate.Call, _ *pb.GetSetUpReque
 func setUpOf(a *assistants.Assistant) *pb.AssistantSetUp {
 	s := &pb.AssistantSetUp{
 		Id: a.ID, Name: a.Name, Protocol: a.Endpoint.Protocol, Host: a.Host(), Model: a.Endpoint.Model,
-		Images: a.Images, Effort: pb.Effort(a.Effort),
+		Images: a.Images, Effort: pb.Effort(a.Effort), Kind: a.Endpoint.Job.String(), FileTypes: a.FileTypes(),
 	}
 	if len(a.Efforts) > 0 {
 		s.MaxEffort = pb.Effort(a.Efforts[len(a.Efforts)-1])
 	}
 	if a.Prices != nil {
 		s.PriceInput, s.PriceOutput = a.Prices.Input.String(), a.Prices.Output.String()
+		s.PriceAudio, s.PriceMinute = a.Prices.Audio.String(), a.Prices.Minute.String()
 	}
 	return s
 }

@@ -28,9 +28,13 @@ func (s *Server) listOffered(ctx context.Context, call *gate.Call, _ *pb.ListOff
 	}
 	balances, held, err := s.config.Ledger.Balances(ctx, own.Subject)
 	today, month := wire.UsedOf(used[own.Account])
+	offers := map[bool][]*pb.Offer{}
+	for _, g := range own.Offered() {
+		offers[g.Assistant.Chats()] = append(offers[g.Assistant.Chats()], offerOf(g))
+	}
 	return &pb.ListOfferedResponse{
 		Account: own.Account.String(), Currency: s.config.Currency, OwnKeys: s.config.OwnKeys, StoresConversations: s.config.StoreConversations,
-		Assistants: each(own.Offered(), offerOf),
+		Assistants: offers[true], OtherAssistants: offers[false],
 		Agreements: each(own.Agreements, agreementOf),
 		Budget:     limitsOf(own.Binding), UsedToday: today, UsedThisMonth: month, Held: wire.UseOf(held),
 		Plan: own.Plan.ID, PlanName: own.Plan.Name, PlanUntil: timestampOf(own.Plan.Until), ModesOnly: own.Modes.Only,
@@ -54,12 +58,13 @@ func balanceOf(b budget.Balance) *pb.Balance {
 }
 
 func offerOf(g assistants.Grant) *pb.Offer {
-	a := g.Assistant
+	a, takes := g.Assistant, g.Assistant.Takes()
 	return &pb.Offer{
 		Id: a.ID, Name: a.Name, Protocol: a.Endpoint.Protocol, Host: a.Host(), Model: a.Endpoint.Model, Images: a.Images,
 		Effort: pb.Effort(a.Effort), Efforts: each(a.Efforts, func(e llm.Effort) pb.Effort { return pb.Effort(e) }),
 		Provider: a.Provider, PrivacyUrl: a.PrivacyURL, AgreedAt: timestampOf(g.AgreedAt),
 		ContextWindow: unlessZero(a.ContextWindow), SizeLimits: sizeLimitsOf(a.Limits()),
+		Kind: a.Endpoint.Job.String(), FileTypes: a.FileTypes(), Options: takes.Options, ToolChoices: takes.ToolChoices, MaxTemperature: unlessZero(takes.MaxTemperature),
 	}
 }
 

@@ -37,6 +37,7 @@ func questionOf(row questions.Row) *pb.Question {
 		Outcome: q.Outcome, Rejected: q.Rejected, Estimated: q.EstimatedRequests > 0,
 		InputTokens: q.InputTokens, OutputTokens: q.OutputTokens,
 		CachedTokens: q.CachedTokens, CacheWriteTokens: q.CacheWriteTokens, ReasoningTokens: q.ReasoningTokens,
+		AudioTokens: q.AudioTokens, AudioSeconds: q.AudioSeconds,
 		CostMicros: q.CostMicros, CreditMicros: q.CreditMicros, ProviderRequestId: q.ProviderRequestID, AskedBy: q.AskedBy,
 	}
 	if p := strings.Fields(q.Prices); len(p) >= 4 {

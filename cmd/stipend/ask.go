@@ -1,12 +1,11 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
-	"net/http"
-	"os"
 	"strings"
 	"time"
 	"unicode/utf8"
@@ -25,7 +24,9 @@ import (
 type askFlags struct {
 	subject, assistant, mode, system, effort string
 	label, requestID, onBehalfOf             string
-	images                                   []string
+	images, files                            []string
+	schema                                   string
+	kind                                     llm.Job
 	maxOutput, minOutput                     int32
 	wait                                     time.Duration
 	agree, reasoning, json                   bool
@@ -41,8 +42,9 @@ func (a *app) askCommand() *cobra.Command {
 		Long: "Asks as the subject given with --as, else as the person in STIPEND_TOKEN, else as `operator`.\n" +
 			"Without a question, it reads one from standard input. What was counted goes to standard error.",
 		Example: "  stipend ask --as ada --agree \"What is a stipend?\"\n" +
-			"  stipend ask --as ada --assistant claude --image cat.jpg \"Who is this?\"",
-		PreRunE: refuseEmpty("label", "request-id", "on-behalf-of"),
+			"  stipend ask --as ada --assistant claude --image cat.jpg \"Who is this?\"\n" +
+			"  stipend ask --as ada --file notes.pdf --schema cards.json \"Make flash cards\"",
+		PreRunE: refuseEmpty("label", "request-id", "on-behalf-of", "schema"),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			req, err := f.request(args, a.stdin)
 			if err != nil {
@@ -54,26 +56,43 @@ func (a *app) askCommand() *cobra.Command {
 	flags := cmd.Flags()
 	f.addShared(cmd)
 	flags.StringArrayVar(&f.images, "image", nil, "attach an image `file`; may be repeated")
+	flags.StringArrayVar(&f.files, "file", nil, "attach a PDF or a recording from this `file`; may be repeated")
+	flags.StringVar(&f.schema, "schema", "", "have the answer follow the JSON Schema in this `file`, or this schema itself")
+	f.addOfOneQuestion(cmd, "print each event as a line of JSON")
+	return cmd
+}
+
+// addOfPerson adds the flags of every command that spends a person's budget.
+func (f *askFlags) addOfPerson(cmd *cobra.Command) {
+	flags := cmd.Flags()
+	flags.StringVar(&f.subject, "as", "", "ask as this `subject`, with a token minted from the secret")
+	flags.StringVarP(&f.assistant, "assistant", "a", "", "the assistant's `id` (default: the person's first)")
+	flags.DurationVar(&f.wait, "wait", wire.UsualWait, "how long to wait for other questions that hold the budget")
+	flags.BoolVar(&f.agree, "agree", false, "first agree that questions go to the assistant's provider")
+	f.given = flags.Changed
+}
+
+// addOfOneQuestion adds the flags of all those commands but chat.
+func (f *askFlags) addOfOneQuestion(cmd *cobra.Command, jsonUsage string) {
+	flags := cmd.Flags()
 	flags.StringVar(&f.label, "label", "", "the `name` of the app's feature, for the question log")
 	flags.StringVar(&f.requestID, "request-id", "", "your `id` for the question; a repeat is neither sent nor charged")
 	flags.StringVar(&f.onBehalfOf, "on-behalf-of", "", "ask for this `subject`, with a backend's token in STIPEND_TOKEN")
-	flags.BoolVar(&f.json, "json", false, "print each event as a line of JSON")
-	return cmd
+	flags.BoolVar(&f.json, "json", false, jsonUsage)
+	if cmd.PreRunE == nil {
+		cmd.PreRunE = refuseEmpty("label", "request-id", "on-behalf-of")
+	}
 }
 
 // addShared adds the flags that ask and chat share.
 func (f *askFlags) addShared(cmd *cobra.Command) {
 	flags := cmd.Flags()
-	flags.StringVar(&f.subject, "as", "", "ask as this `subject`, with a token minted from the secret")
-	flags.StringVarP(&f.assistant, "assistant", "a", "", "the assistant's `id` (default: the person's first)")
+	f.addOfPerson(cmd)
 	flags.StringVar(&f.mode, "mode", "", "the `name` of a mode, whose tools the service runs")
 	flags.StringVar(&f.system, "system", "", "the system `prompt`")
 	flags.StringVar(&f.effort, "effort", "", "the `level`: low, medium, high, xhigh or max")
 	flags.Int32Var(&f.maxOutput, "max-output-tokens", 0, "lower the output ceiling")
 	flags.Int32Var(&f.minOutput, "min-output-tokens", 0, "be refused at no cost where the budget leaves a lower ceiling")
-	flags.DurationVar(&f.wait, "wait", wire.UsualWait, "how long to wait for other questions that hold the budget")
-	f.given = flags.Changed
-	flags.BoolVar(&f.agree, "agree", false, "first agree that questions go to the assistant's provider")
 	flags.BoolVar(&f.reasoning, "reasoning", false, "show the model's reasoning on standard error")
 }
 
@@ -97,8 +116,13 @@ func (f askFlags) prepare(ctx context.Context, c *cli.Client) (string, error) {
 	offered, err := c.ListOffered(ctx, &pb.ListOfferedRequest{})
 	if err == nil && f.agree {
 		id := f.assistant
-		if id == "" && len(offered.GetAssistants()) > 0 {
-			id = offered.GetAssistants()[0].GetId()
+		for _, offer := range append(offered.GetAssistants(), offered.GetOtherAssistants()...) {
+			if id == "" && cmp.Or(offer.GetKind(), llm.Chat.String()) == f.kind.String() {
+				id = offer.GetId()
+			}
+		}
+		if id == "" && f.kind != llm.Chat {
+			return offered.GetCurrency(), nil // the call itself will say what is lacking
 		}
 		_, err = c.Agree(ctx, &pb.AgreeRequest{Assistant: id})
 	}
@@ -117,28 +141,41 @@ func (f askFlags) request(words []string, stdin io.Reader) (*pb.AskRequest, erro
 	if !utf8.ValidString(question + f.system + f.assistant) {
 		return nil, errors.New("the question is not UTF-8 text")
 	}
-	if strings.TrimSpace(question) == "" && len(f.images) == 0 {
+	if strings.TrimSpace(question) == "" && len(f.images)+len(f.files) == 0 {
 		return nil, errors.New("give a question, as in `stipend ask \"What is a stipend?\"`")
 	}
 	effort, err := f.pickedEffort()
 	if err != nil {
 		return nil, err
 	}
-	turn := cli.UserMessage(question)
-	for _, file := range f.images {
-		data, err := os.ReadFile(file)
-		if err != nil {
-			return nil, fmt.Errorf("--image: %w", err)
-		}
-		turn.Parts = append(turn.Parts, &pb.Part{Kind: &pb.Part_Image{Image: &pb.InlineImage{MediaType: http.DetectContentType(data), Data: data}}})
+	attached, err := f.attachments()
+	if err != nil {
+		return nil, err
 	}
+	schema, err := readSchema(f.schema)
+	if err != nil {
+		return nil, err
+	}
+	turn := cli.UserMessage(question)
+	turn.Parts = append(turn.Parts, attached...)
 	return &pb.AskRequest{
 		Assistant: f.assistant, Mode: f.mode, System: f.system, Effort: effort, Messages: []*pb.Message{turn}, Label: f.label, RequestId: f.requestID,
-		MaxOutputTokens: f.pickedCeiling(), MinOutputTokens: f.minOutput, Wait: durationpb.New(f.wait),
+		MaxOutputTokens: f.pickedCeiling(), MinOutputTokens: f.minOutput, Wait: durationpb.New(f.wait), ResponseSchemaJson: schema,
 	}, nil
 }
 
 func (a *app) ask(ctx context.Context, f askFlags, req *pb.AskRequest) error {
+	return a.asPerson(ctx, f, func(ctx context.Context, c *cli.Client, view *cli.AnswerView) error {
+		show := view.Show
+		if f.json {
+			show = func(event *pb.AskResponse) { _ = writeJSON(a.stdout, event, "") }
+		}
+		return c.Stream(ctx, req, show)
+	})
+}
+
+// asPerson connects as the flags say, and makes a call.
+func (a *app) asPerson(ctx context.Context, f askFlags, call func(context.Context, *cli.Client, *cli.AnswerView) error) error {
 	c, err := a.connect(f.subject)
 	if err != nil {
 		return err
@@ -153,9 +190,5 @@ func (a *app) ask(ctx context.Context, f askFlags, req *pb.AskRequest) error {
 	}
 	view := &cli.AnswerView{Text: a.stdout, Notes: a.stderr, Reasoning: f.reasoning, Currency: currency}
 	defer view.EndLine()
-	show := view.Show
-	if f.json {
-		show = func(event *pb.AskResponse) { _ = writeJSON(a.stdout, event, "") }
-	}
-	return c.Stream(ctx, req, show)
+	return call(ctx, c, view)
 }

@@ -57,12 +57,16 @@ func adviceFor(f assistants.TrialFailure, othersPass bool) string {
 	switch {
 	case sent && failure.Setting != "":
 		return "check its _" + failure.Setting
+	case f.Setting == "PDF" && sent && failure.Reason == refusal.ProviderFailed:
+		return "check its _PDF, and set its _CONTEXT_WINDOW if the server cannot count"
 	case sent && failure.Reason != refusal.ProviderRefused:
 		return checkAdvice[failure.Reason]
 	case f.Mode:
-		return "check the mode's tools, and that the model takes tools"
-	case f.Request.Messages != nil:
-		return "check its _IMAGES"
+		return "check the mode's tools and options, and that the model takes them"
+	case f.Setting != "":
+		return "check its _" + f.Setting
+	case f.Request.Job != llm.Chat:
+		return "check its _KIND and _MODEL"
 	case othersPass:
 		return "check its _EFFORTS and _MAX_OUTPUT_TOKENS"
 	}

@@ -51,7 +51,7 @@ func planWarnings(p queries.Plan, s settings.Settings) (warnings []string) {
 			missing = append(missing, id)
 		case s.Assistants[i].Prices == nil:
 			unpriced = append(unpriced, id)
-		case below(s.Assistants[i].Prices.Cost(llm.Usage{Output: shortest}), p.DailyCostMicros, p.MonthlyCostMicros):
+		case s.Assistants[i].Chats() && below(s.Assistants[i].Prices.Cost(llm.Usage{Output: shortest}), p.DailyCostMicros, p.MonthlyCostMicros):
 			warn("allows less money than %d output tokens of %s cost, so only credit pays for its questions", shortest, id)
 		}
 	}

@@ -57,7 +57,7 @@ func run(ctx context.Context, args, environ []string, stdin io.Reader, stdout, s
 			a.planCommand(), a.groupCommand(), a.creditCommand(), a.recordCommand(),
 			a.policyCommand(), a.overviewCommand(), a.figuresCommand(), a.questionsCommand(), a.forgetCommand(), a.consoleCommand(),
 		}},
-		{"As a person:", []*cobra.Command{a.askCommand(), a.chatCommand()}},
+		{"As a person:", []*cobra.Command{a.askCommand(), a.chatCommand(), a.embedCommand(), a.transcribeCommand()}},
 	} {
 		root.AddGroup(&cobra.Group{ID: group.title, Title: group.title})
 		for _, cmd := range group.commands {

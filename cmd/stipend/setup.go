@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"fmt"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -20,12 +21,19 @@ func (a *app) setupCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		rows := [][]string{{"ID", "NAME", "PROTOCOL", "HOST", "MODEL", "IMAGES", "EFFORT", "MAX EFFORT", "INPUT", "OUTPUT"}}
+		rows := [][]string{{"ID", "NAME", "PROTOCOL", "HOST", "MODEL", "IMAGES", "EFFORT", "MAX EFFORT", "INPUT", "OUTPUT", "KIND", "ALSO"}}
 		for _, s := range setUp.GetAssistants() {
+			also := s.GetFileTypes()
+			if s.GetPriceAudio() != "" {
+				also = append(also, s.GetPriceAudio()+" for audio")
+			}
+			if s.GetPriceMinute() != "" {
+				also = append(also, s.GetPriceMinute()+" a minute")
+			}
 			rows = append(rows, []string{
 				s.GetId(), s.GetName(), s.GetProtocol(), s.GetHost(), s.GetModel(), yesOrNo(s.GetImages()),
 				cmp.Or(llm.Effort(s.GetEffort()).String(), "-"), cmp.Or(llm.Effort(s.GetMaxEffort()).String(), "-"),
-				cmp.Or(s.GetPriceInput(), "-"), cmp.Or(s.GetPriceOutput(), "-"),
+				cmp.Or(s.GetPriceInput(), "-"), cmp.Or(s.GetPriceOutput(), "-"), cmp.Or(s.GetKind(), "chat"), cmp.Or(strings.Join(also, ", "), "-"),
 			})
 		}
 		return o.print(setUp, append(rows, []string{

@@ -137,6 +137,10 @@ func (a *Agent) Start(task Task) (*Run, error) {
 			return nil, refusal.New(refusal.Malformed, "The mode has a tool of this name.").At("tools[%d].name", i)
 		}
 	}
+	var err error
+	if r.task.Request.Controls, err = task.Request.Controls.Under(task.Mode.Controls); err != nil {
+		return nil, err
+	}
 	r.sessions = map[*ToolServer]*session{}
 	if r.Added, r.Waiting = slices.Clone(r.Added), nil; len(r.Added) > 0 {
 		r.findOpenCalls()

@@ -5,6 +5,8 @@ import (
 	"net/url"
 	"slices"
 	"time"
+
+	"github.com/stipend/stipend/internal/llm"
 )
 
 // Modes are what the operator's modes file says.
@@ -19,6 +21,8 @@ type Mode struct {
 	Suggestions  []string
 	Tools        []ModeTool
 	MaxToolCalls int
+	// Controls are those that the mode fixes.
+	Controls llm.Controls
 }
 
 // ModeTool is a server's tool that a mode may use.

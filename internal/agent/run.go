@@ -90,6 +90,9 @@ func (r *Run) request(ctx context.Context) assistants.Request {
 		req.Mode, req.OwnSystem = mode.Name, req.System != ""
 		req.System = strings.Trim(mode.Prompt+"\n\n"+req.System, "\n")
 		req.Messages, req.Tools = slices.Concat(req.Messages, r.Added), slices.Concat(req.Tools, r.offeredTools(ctx))
+		if len(r.Added) > 0 && req.Controls.Forces() {
+			req.Controls.ToolChoice = "" // or the model could never answer
+		}
 	}
 	return req
 }

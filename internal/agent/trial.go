@@ -22,7 +22,7 @@ func (m Modes) Trials(ctx context.Context, transport http.RoundTripper) []assist
 	}
 	trials := make([]assistants.Trial, len(m.Modes))
 	for i, mode := range m.Modes {
-		run := &Run{agent: a, task: Task{Mode: mode, Permissions: &Permissions{}}}
+		run := &Run{agent: a, task: Task{Mode: mode, Request: assistants.Request{Controls: mode.Controls}, Permissions: &Permissions{}}}
 		trials[i] = assistants.Trial{Name: "mode " + mode.Name, Mode: true, Request: run.request(ctx)}
 		for j := range trials[i].Request.Tools {
 			trials[i].Request.Tools[j].Optional = false // the operator is to hear of a tool that questions go without

@@ -99,6 +99,12 @@ var stopNotes = map[pb.Stop]string{
 func (v *AnswerView) Summary(f *pb.Finished) {
 	u := f.GetUsage()
 	facts := []string{amount.Count(u.GetInputTokens()) + " tokens in", amount.Count(u.GetOutputTokens()) + " out"}
+	if u != nil && u.AudioSeconds != nil {
+		if u.GetInputTokens() == 0 {
+			facts = nil
+		}
+		facts = append(facts, amount.Count(u.GetAudioSeconds())+" s of audio")
+	}
 	if f.CostMicros != nil {
 		facts = append(facts, amount.Money(f.GetCostMicros())+" "+v.Currency)
 	}
@@ -107,6 +113,9 @@ func (v *AnswerView) Summary(f *pb.Finished) {
 	}
 	if note := stopNotes[f.GetStop()]; note != "" {
 		facts = append(facts, note)
+	}
+	if f.GetBadJson() {
+		facts = append(facts, "not JSON")
 	}
 	if n := f.GetDroppedTurns(); n > 0 {
 		facts = append(facts, fmt.Sprintf("old turns left out: %d", n))

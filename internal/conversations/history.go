@@ -134,7 +134,7 @@ func (h *history) addTurn(message *pb.Message, result *pb.Finished, failure refu
 		h.cut(h.answered)
 	default:
 		if h.failures++; h.failures == failuresForImages {
-			copy(h.messages[h.answered:], llm.WithoutOptionalImages(h.messages[h.answered:]))
+			copy(h.messages[h.answered:], llm.WithoutOptional(h.messages[h.answered:], func(llm.Part) bool { return true }))
 		}
 	}
 }
@@ -143,6 +143,8 @@ func (h *history) append(message llm.Message, added []llm.Message, failure refus
 	for _, part := range message.Parts {
 		if part.Image != nil {
 			part.Image.Optional = true
+		} else if part.File != nil {
+			part.File.Optional = true
 		}
 	}
 	for _, m := range added {

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/google/uuid"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/stipend/stipend/assistants"
 	pb "github.com/stipend/stipend/gen/stipend/v1"
@@ -72,6 +73,10 @@ func (s *Service) newRunner(ctx context.Context, caller people.Name, o outline, 
 	if err != nil {
 		return nil, err
 	}
+	controls := &pb.AskRequest{}
+	if err := proto.Unmarshal(last.Controls, controls); err != nil {
+		return nil, err
+	}
 	r := &runner{
 		service: s, id: uuid.New(), conversation: ref{o.ID, caller.Subject}, turn: turnKey{last.ID, last.FirstEvent},
 		share: share, ctx: postgres.ForPerson(s.open, caller.Subject), history: len(history), saved: saved,
@@ -79,7 +84,7 @@ func (s *Service) newRunner(ctx context.Context, caller people.Name, o outline, 
 	permissions.Always = append(permissions.Always, prompt.AllowedTools...)
 	request := assistants.Request{
 		Account: o.Account, Assistant: last.Assistant, System: string(prompt.System), Messages: history, MayDrop: o.DropOldTurns,
-		Effort: llm.Effort(last.Effort), Label: last.Label, MaxOutput: last.MaxOutputTokens, MinOutput: last.MinOutputTokens,
+		Effort: llm.Effort(last.Effort), Label: last.Label, MaxOutput: last.MaxOutputTokens, MinOutput: last.MinOutputTokens, Controls: wire.ControlsFrom(controls),
 	}
 	if last.WaitMs != nil {
 		request.Wait = new(time.Duration(*last.WaitMs) * time.Millisecond)

@@ -72,7 +72,11 @@ func (s *Service) start(ctx context.Context, caller people.Name, o outline, req 
 	if err != nil {
 		return nil, err
 	}
-	size := proto.Size(message)
+	controls, err := proto.Marshal(wire.ControlsOfTurn(req))
+	if err != nil {
+		return nil, err
+	}
+	size := proto.Size(message) + len(controls)
 	if o.Bytes+int64(size) > s.MaxBytes {
 		return nil, refusal.New(refusal.ConversationLimit, "This conversation is full. Start a new one.").With("limit", "conversation_size")
 	}
@@ -87,7 +91,7 @@ func (s *Service) start(ctx context.Context, caller people.Name, o outline, req 
 	turn := queries.AddTurnParams{
 		Conversation: o.ID, FirstEvent: o.LastEvent + 1, ID: uuid.New(), RequestID: cmp.Or(req.GetRequestId(), uuid.NewString()),
 		Assistant: cmp.Or(req.GetAssistant(), o.Assistant), Effort: int32(req.GetEffort()), Label: req.GetLabel(),
-		MinOutputTokens: int64(req.GetMinOutputTokens()), DropOldTurns: *cmp.Or(req.DropOldTurns, &o.DropOldTurns),
+		MinOutputTokens: int64(req.GetMinOutputTokens()), DropOldTurns: *cmp.Or(req.DropOldTurns, &o.DropOldTurns), Controls: controls,
 	}
 	if o.DropOldTurns = turn.DropOldTurns; req.MaxOutputTokens != nil {
 		turn.MaxOutputTokens = new(int64(req.GetMaxOutputTokens()))
@@ -100,7 +104,7 @@ func (s *Service) start(ctx context.Context, caller people.Name, o outline, req 
 	}
 	r, err := s.newRunner(ctx, caller, o, share, &agent.Permissions{}, queries.TurnsOfRow{
 		FirstEvent: turn.FirstEvent, ID: turn.ID, Assistant: turn.Assistant, Effort: turn.Effort, Label: turn.Label, Message: turn.Message,
-		MaxOutputTokens: turn.MaxOutputTokens, MinOutputTokens: turn.MinOutputTokens, WaitMs: turn.WaitMs,
+		MaxOutputTokens: turn.MaxOutputTokens, MinOutputTokens: turn.MinOutputTokens, WaitMs: turn.WaitMs, Controls: controls,
 	})
 	if err != nil {
 		return nil, err
@@ -131,7 +135,7 @@ func (s *Service) start(ctx context.Context, caller people.Name, o outline, req 
 func (r *runner) begin(turn queries.AddTurnParams, message *pb.Message, idleStops int64) error {
 	s := r.service
 	c := s.newChange(r.conversation.id, version{lastEvent: turn.FirstEvent - 1}, r.turn)
-	c.to.runner, c.growth = r.id, int64(len(turn.Message))
+	c.to.runner, c.growth = r.id, int64(len(turn.Message)+len(turn.Controls))
 	c.add(&pb.Event{Assistant: turn.Assistant, Kind: &pb.Event_Message{Message: shown(message)}})
 	var stored queries.StoredOfRow
 	return r.handOver(edit{
@@ -167,10 +171,11 @@ func personsMessage(m *pb.Message) (*pb.Message, error) {
 	}
 	clean, says := &pb.Message{Role: pb.Role_ROLE_USER}, false
 	for i, part := range m.GetParts() {
-		if _, isText := part.GetKind().(*pb.Part_Text); !isText && part.GetImage() == nil {
-			return nil, refusal.New(refusal.Malformed, "A message has only text and images.").At("message.parts[%d]", i)
+		isMedia := part.GetImage() != nil || part.GetFile() != nil
+		if _, isText := part.GetKind().(*pb.Part_Text); !isText && !isMedia {
+			return nil, refusal.New(refusal.Malformed, "A message has only text, images and files.").At("message.parts[%d]", i)
 		}
-		says = says || part.GetImage() != nil || strings.TrimSpace(part.GetText()) != ""
+		says = says || isMedia || strings.TrimSpace(part.GetText()) != ""
 		clean.Parts = append(clean.Parts, &pb.Part{Kind: part.GetKind()})
 	}
 	if !says {
@@ -191,6 +196,8 @@ func shown(m *pb.Message) *pb.Message {
 	for i, part := range stripped.GetParts() {
 		if image := part.GetImage(); image != nil {
 			stripped.Parts[i] = &pb.Part{Kind: &pb.Part_Image{Image: &pb.InlineImage{MediaType: image.GetMediaType()}}}
+		} else if file := part.GetFile(); file != nil {
+			stripped.Parts[i] = &pb.Part{Kind: &pb.Part_File{File: &pb.InlineFile{MediaType: file.GetMediaType(), Name: file.GetName()}}}
 		}
 	}
 	return stripped

@@ -57,9 +57,10 @@ WITH switched AS (
     UPDATE conversations c SET assistant = @assistant, drop_old_turns = @drop_old_turns
     WHERE c.id = @conversation AND (c.assistant <> @assistant OR c.drop_old_turns <> @drop_old_turns)
 )
-INSERT INTO conversation_turns (conversation, first_event, id, request_id, assistant, effort, message, label, max_output_tokens, min_output_tokens, wait_ms)
+INSERT INTO conversation_turns (conversation, first_event, id, request_id, assistant, effort, message, label, max_output_tokens, min_output_tokens, wait_ms,
+                                controls)
 VALUES (@conversation, @first_event, @id, @request_id, @assistant, @effort, @message, @label,
-        sqlc.narg(max_output_tokens), @min_output_tokens, sqlc.narg(wait_ms));
+        sqlc.narg(max_output_tokens), @min_output_tokens, sqlc.narg(wait_ms), @controls);
 
 -- name: CountIdleStop :exec
 UPDATE conversations SET idle_stops = idle_stops + 1 WHERE id = @id;
@@ -87,6 +88,7 @@ SELECT '', length(c.system) FROM conversations c WHERE c.id = @conversation;
 -- name: TurnsOf :many
 -- It has none if the conversation has moved on. Turns with a failure to skip come without their text.
 SELECT t.first_event, t.id, t.assistant, t.effort, t.label, t.max_output_tokens, t.min_output_tokens, t.wait_ms, t.failure,
+       (CASE WHEN t.first_event = (SELECT max(l.first_event) FROM conversation_turns l WHERE l.conversation = t.conversation) THEN t.controls END)::bytea AS controls,
        (CASE WHEN t.failure <> ALL(@skipped::text[]) THEN t.message END)::bytea AS message,
        (CASE WHEN t.failure <> ALL(@skipped::text[]) THEN t.result END)::bytea AS result,
        (SELECT string_agg(p.data, ''::bytea ORDER BY p.message, p.part) FROM result_parts p

@@ -28,7 +28,7 @@ var errLost = errors.New("the turn is no longer this runner's")
 func (r *runner) Put(e stream.Event) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.lost {
+	if r.lost || e.Kind == stream.ToolCall { // tool_started has each call whole
 		return
 	}
 	if r.deltas.AddDelta(e); !r.due {

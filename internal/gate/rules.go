@@ -63,6 +63,7 @@ const (
 var (
 	anyone       = Rule{Access: Anyone, MaxRequest: maxOfAnyone, NoDatabase: true}
 	person       = Rule{Access: Person, MaxRequest: maxOfPerson}
+	question     = Rule{Access: Person, Roles: Backend, MaxRequest: MaxQuestion, Stream: true, Asks: true}
 	conversation = Rule{Access: Person, MaxRequest: maxOfPerson, Conversations: true}
 	operator     = Rule{Access: Operator, MaxRequest: maxOfOperator}
 )
@@ -75,7 +76,9 @@ var rules = map[string]Rule{
 	"Withdraw":       person,
 	"ListOwnFigures": person.or(Backend),
 	"ListModes":      person.or(Backend),
-	"Ask":            {Access: Person, Roles: Backend, MaxRequest: MaxQuestion, Stream: true, Asks: true},
+	"Ask":            question,
+	"Embed":          question,
+	"Transcribe":     question,
 	"ExportOwnData":  {Access: Person, MaxRequest: maxOfPerson, Stream: true},
 
 	"CreateConversation":  conversation,

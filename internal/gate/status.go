@@ -73,6 +73,8 @@ var statuses = map[refusal.Reason]Status{
 	refusal.NotInPlan:          denied,
 	refusal.InUse:              wrongState,
 	refusal.AlreadyAsked:       exists,
+	refusal.FilesNotRead:       invalid,
+	refusal.NotSupported:       invalid,
 }
 
 // ErrClientGone is a front's error for a client that can no longer be read or written.

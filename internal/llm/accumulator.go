@@ -23,6 +23,10 @@ type Accumulator struct {
 	// text is the latest text part, and textOpen says that more may join it.
 	text     *textPiece
 	textOpen bool
+	// calls counts the tool calls that have a name, and oneCall keeps only the first.
+	calls   int
+	oneCall bool
+	vectors vectors
 
 	retained int // in bytes
 	entries  int
@@ -38,13 +42,14 @@ type Accumulator struct {
 type pendingDelta struct {
 	kind stream.Kind
 	text string
+	call *stream.Call
 }
 
 // emit gives the sink the deltas of one read. Called from within a decoder, a
 // sink that sends would double the stack that each open stream keeps.
 func (acc *Accumulator) emit(sink stream.Sink) {
 	for _, d := range acc.deltas {
-		sink.Put(stream.Event{Kind: d.kind, Text: d.text})
+		sink.Put(stream.Event{Kind: d.kind, Text: d.text, Call: d.call})
 	}
 	clear(acc.deltas)
 	acc.deltas = acc.deltas[:0]
@@ -70,7 +75,7 @@ func (acc *Accumulator) Reserve() bool {
 }
 
 func (acc *Accumulator) tooLong() bool {
-	return acc.retained > maxAnswerBytes || acc.entries > maxAnswerParts
+	return acc.retained-acc.vectors.bytes > maxAnswerBytes || acc.vectors.bytes > maxVectorBytes || acc.entries > maxAnswerParts
 }
 
 func (acc *Accumulator) add(p piece) {
@@ -98,7 +103,7 @@ func (acc *Accumulator) Text(v rawjson.Value) {
 	}
 	if delta := acc.text.Add(v); delta != "" {
 		acc.countOutput(delta)
-		acc.deltas = append(acc.deltas, pendingDelta{stream.Text, delta})
+		acc.deltas = append(acc.deltas, pendingDelta{kind: stream.Text, text: delta})
 	}
 }
 
@@ -121,7 +126,7 @@ func (acc *Accumulator) Reasoning(into *rawjson.Text, v rawjson.Value) {
 	if delta := into.Add(v); delta != "" {
 		acc.reasoned = true
 		acc.countOutput(delta)
-		acc.deltas = append(acc.deltas, pendingDelta{stream.Reasoning, delta})
+		acc.deltas = append(acc.deltas, pendingDelta{kind: stream.Reasoning, text: delta})
 	}
 }
 
@@ -153,6 +158,26 @@ func (acc *Accumulator) Name(call *Call, id, name rawjson.Value) {
 	if call.Name == "" {
 		call.Name = name.String()
 		acc.countOutput(call.Name)
+		acc.announce(call)
+	}
+}
+
+// announce starts the deltas of a call that has got its name.
+func (acc *Accumulator) announce(call *Call) {
+	const longestID = 256
+	if call.Name == "" || acc.oneCall && acc.calls > 0 {
+		return
+	}
+	call.streamed = &stream.Call{Index: acc.calls, Name: sanitizeToolName(call.Name)}
+	if acc.calls++; len(call.ID) <= longestID {
+		call.streamed.ID = call.ID
+	}
+	acc.deltas = append(acc.deltas, pendingDelta{stream.ToolCall, call.arguments.text.String(), call.streamed})
+}
+
+func (acc *Accumulator) streamArguments(call *Call, piece string) {
+	if call.streamed != nil && piece != "" {
+		acc.deltas = append(acc.deltas, pendingDelta{stream.ToolCall, piece, call.streamed})
 	}
 }
 
@@ -162,6 +187,7 @@ func (acc *Accumulator) Arguments(call *Call, v rawjson.Value) {
 	call.named = false
 	acc.retained += grown
 	acc.meter.written.add(fresh)
+	acc.streamArguments(call, fresh)
 }
 
 // WholeArguments replaces a call's arguments with a string, or with JSON itself.
@@ -172,6 +198,9 @@ func (acc *Accumulator) WholeArguments(call *Call, v rawjson.Value) {
 	}
 	if whole != "" {
 		acc.countOutput(whole[min(call.arguments.text.Len(), len(whole)):])
+		if rest, continues := strings.CutPrefix(whole, call.arguments.text.String()); continues {
+			acc.streamArguments(call, rest)
+		}
 		call.arguments.set(whole)
 	}
 }
@@ -233,7 +262,7 @@ func (acc *Accumulator) finish(traits *Traits, complete bool) ([]Part, Stop) {
 			if block := p.block(); block != "" {
 				part = Part{Kind: BlockPart, Block: &Block{traits.Name, block}}
 			}
-		case p.call != nil && stop != StopRefusal:
+		case p.call != nil && stop != StopRefusal && (!acc.oneCall || len(ids) == 0):
 			if call := p.call.finish(ids, cut, i == len(acc.pieces)-1); call != nil {
 				part = Part{Kind: CallPart, Call: call, Extra: p.call.Extra}
 				stop = max(stop, StopToolCalls)

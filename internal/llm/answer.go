@@ -8,6 +8,8 @@ type Answer struct {
 	// Parts are the model's turn in order, in a form that can be sent again.
 	Parts []Part
 	Stop  Stop
+	// Vectors are an embedding's, in the order of its inputs.
+	Vectors [][]float32
 	// Usage is what the stream showed. Charge is what to count: for a cut answer, also what it may not have shown.
 	Usage, Charge Usage
 	Evidence      Evidence
@@ -31,6 +33,8 @@ type Usage struct {
 	Input, Output int64
 	// Cached and CacheWrite are parts of Input; Reasoning is a part of Output.
 	Cached, CacheWrite, Reasoning *int64
+	// Audio is a part of Input too, and Seconds is its length.
+	Audio, Seconds *int64
 	// Total is the provider's own total.
 	Total *int64
 	// BilledMicros is the cost that the provider reported, in millionths of a US dollar, or 0.
@@ -51,6 +55,7 @@ func (u Usage) Plus(other Usage) Usage {
 		Input: u.Input + other.Input, Output: u.Output + other.Output, Estimated: u.Estimated || other.Estimated,
 		Cached: sum(u.Cached, other.Cached), CacheWrite: sum(u.CacheWrite, other.CacheWrite),
 		Reasoning: sum(u.Reasoning, other.Reasoning), Total: sum(u.Total, other.Total),
+		Audio: sum(u.Audio, other.Audio), Seconds: sum(u.Seconds, other.Seconds),
 		BilledMicros: u.BilledMicros + other.BilledMicros,
 	}
 }

@@ -107,6 +107,10 @@ func (a *attempt) begin(caller context.Context, prepared *Question) (*http.Reque
 		q.LikelyInput, a.watch.mostInput = c.Estimate(q), c.Bound(q)
 	}
 	a.acc.meter.estimatedInput, a.acc.meter.ceiling = q.LikelyInput, q.MaxOutput
+	a.acc.oneCall, a.acc.vectors = q.Controls.OneCall, vectors{all: make([][]float32, len(q.Inputs)), dimensions: q.Dimensions}
+	if q.ByTime {
+		a.acc.meter.timed = q.Recording.seconds
+	}
 	a.watch.speed, a.watch.began, a.thinks = c.Speed(), time.Now(), q.Effort != 0
 
 	a.ctx, a.cancel = context.WithCancelCause(context.WithoutCancel(caller))
@@ -167,7 +171,9 @@ func (a *attempt) conclude(resp *http.Response, err error) *Outcome {
 	answer.Usage, answer.Evidence = acc.usage(end), c.evidence(acc.evidence, resp.Header)
 	answer.Charge = a.charge(answer.Usage, end)
 	answer.Parts, answer.Stop = acc.finish(&c.traits, end == answered)
-	answer.Evidence.Latency = time.Since(a.start)
+	if answer.Evidence.Latency = time.Since(a.start); end == answered && acc.vectors.count > 0 {
+		answer.Vectors = acc.vectors.all
+	}
 	o.Free = !acc.Began() && answer.Charge.Input+answer.Charge.Output+answer.Charge.BilledMicros == 0
 	return o
 }

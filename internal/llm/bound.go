@@ -13,6 +13,8 @@ const (
 	perPart     = 2
 	// perToolUse is for each tool, call and result.
 	perToolUse = 48
+	// perInput is for each text of an embedding.
+	perInput = 4
 )
 
 // What a template typically adds, for estimates.
@@ -20,18 +22,22 @@ const (
 	typicalPerMessage = 4
 	typicalPerToolUse = 12
 	typicalPerImage   = 1200
+	typicalPerPDF     = 3000
 )
 
-// maxBound is more than any model reads, and small enough to add to.
-const maxBound = 1 << 40
+// NoBound is more than any model reads, and small enough to add to.
+const NoBound = 1 << 40
 
 // Bound returns the most input tokens that a prepared question can cost: one for each
 // byte of text that is not tokenized, since no tokenizer makes more, and the allowances.
-// A part of an unknown kind has no bound, so Prepare refuses it and this is maxBound.
+// Only the context window bounds a PDF. Without one, or for a part of an unknown kind, this is NoBound.
 func (c *Client) Bound(q Question) int64 {
 	bound, shape := c.content(q)
 	if shape.unknown {
-		return maxBound
+		return NoBound
+	}
+	if shape.documents > 0 {
+		return cmp.Or(q.Window, NoBound)
 	}
 	if shape.toolUses > 0 {
 		bound += c.traits.ToolTokens
@@ -49,16 +55,16 @@ func (c *Client) content(q Question) (int64, shape) {
 			bytes += int64(len(text))
 		}
 	})
-	return tokens + int64(min(math.Ceil(float64(bytes)/c.bytesPerToken), maxBound)) +
+	return tokens + int64(min(math.Ceil(float64(bytes)/c.bytesPerToken), NoBound)) +
 		shape.messages*perMessage + shape.parts*perPart + shape.toolUses*perToolUse +
-		shape.imageTokens + shape.unsizedImages*c.traits.ImageTokens, shape
+		shape.imageTokens + shape.unsizedImages*c.traits.ImageTokens + shape.audio.Tokens + shape.documents*NoBound + int64(len(q.Inputs))*perInput, shape
 }
 
 // Estimate returns the input tokens that a prepared question is likely to cost.
 func (c *Client) Estimate(q Question) int64 {
 	estimate, shape := likely(q)
 	if shape.unknown {
-		return maxBound
+		return NoBound
 	}
 	if len(q.Tools) > 0 {
 		estimate += c.traits.ToolTokens / 2
@@ -78,17 +84,17 @@ func likely(q Question) (int64, shape) {
 		}
 	})
 	return tokens + text.tokens() + shape.messages*typicalPerMessage + shape.toolUses*typicalPerToolUse +
-		shape.imageTokens + shape.unsizedImages*typicalPerImage, shape
+		shape.imageTokens + shape.unsizedImages*typicalPerImage + shape.audio.Tokens + shape.documents*typicalPerPDF, shape
 }
 
 // UsesTools reports whether a question has a tool, a call or a result, so that a provider's prompt for tools applies.
 func UsesTools(q Question) bool { return walk(q, func(string, bool) {}).toolUses > 0 }
 
 // Unexplained returns by how much a question's reported input passed what was held for it, where
-// nothing that its asker chose can be the cause: dense text, an image, or a provider's block.
+// nothing that its asker chose can be the cause: dense text, an image, a file, or a provider's block.
 func (c *Client) Unexplained(q Question, held, reported int64) int64 {
 	shape := walk(q, func(string, bool) {})
-	if shape.opaque {
+	if shape.opaque || shape.files > 0 || c.job != Chat {
 		return 0
 	}
 	return max(reported-int64(float64(held)*c.bytesPerToken)-shape.images*c.traits.ImageTokens, 0)
@@ -105,10 +111,17 @@ const (
 	BulkHistory Bulk = "history"
 	BulkSystem  Bulk = "system"
 	BulkTools   Bulk = "tools"
+	BulkFiles   Bulk = "files"
+	BulkSchema  Bulk = "schema"
+	BulkInputs  Bulk = "inputs"
+	BulkAudio   Bulk = "audio"
 )
 
-// Largest returns the part that has most of a prepared question's bound. The first three are of its last turn.
+// Largest returns the part that has most of a prepared question's bound. Text, images, files and results are of its last turn.
 func (c *Client) Largest(q Question) Bulk {
+	if c.job != Chat {
+		return map[Job]Bulk{Embedding: BulkInputs, Transcription: BulkAudio}[c.job]
+	}
 	last := len(q.Messages) - 1
 	ofKind := func(kind Kind) Question {
 		var parts []Part
@@ -123,6 +136,7 @@ func (c *Client) Largest(q Question) Bulk {
 	for bulk, part := range map[Bulk]Question{
 		BulkText: ofKind(TextPart), BulkImages: ofKind(ImagePart), BulkResults: ofKind(ResultPart),
 		BulkHistory: {Messages: q.Messages[:last]}, BulkSystem: {System: q.System}, BulkTools: {Tools: q.Tools},
+		BulkFiles: ofKind(FilePart), BulkSchema: {Controls: q.Controls},
 	} {
 		part.tokenized = q.tokenized
 		size, _ := c.content(part)
@@ -151,8 +165,18 @@ type shape struct {
 	messages, parts, toolUses, images int64
 	// imageTokens is the most for the images whose cost is known, and unsizedImages counts the others.
 	imageTokens, unsizedImages int64
+	// documents are those of the files that are PDFs, and audio sums the others.
+	files, documents int64
+	audio            Audio
 	// opaque says that it has a block or an extra, and unknown that a part was not counted.
 	opaque, unknown bool
+}
+
+func (s *shape) addFile(f *File) {
+	if s.files++; f.Format == nil {
+		s.documents++
+	}
+	s.audio.Tokens, s.audio.Seconds = s.audio.Tokens+f.tokens, s.audio.Seconds+f.seconds
 }
 
 // walk calls text with every string that a question sends, and counts the rest.
@@ -162,6 +186,19 @@ func walk(q Question, text func(s string, prose bool)) shape {
 	if q.System != "" {
 		s.messages++
 		text(q.System, true)
+	}
+	if q.Controls.Schema != "" {
+		s.toolUses++ // a provider explains it to the model much as it does a tool
+		text(q.Controls.Schema, false)
+	} else if q.Controls.JSON {
+		s.messages++
+		text(JSONHint, false)
+	}
+	for _, input := range q.Inputs {
+		text(input, true)
+	}
+	if q.Recording != nil {
+		s.addFile(q.Recording)
 	}
 	for _, tool := range q.Tools {
 		text(tool.Name, false)
@@ -183,6 +220,8 @@ func walk(q Question, text func(s string, prose bool)) shape {
 				if s.images, s.imageTokens = s.images+1, s.imageTokens+p.Image.tokens; p.Image.tokens == 0 {
 					s.unsizedImages++
 				}
+			case FilePart:
+				s.addFile(p.File)
 			case BlockPart:
 				text(p.Block.JSON, false)
 			case CallPart:

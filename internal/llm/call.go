@@ -6,6 +6,7 @@ import (
 	"regexp"
 
 	"github.com/stipend/stipend/internal/llm/rawjson"
+	"github.com/stipend/stipend/internal/stream"
 )
 
 // GeneratedCallIDPrefix begins the id of a call to which the provider gave none.
@@ -23,6 +24,8 @@ type Call struct {
 	input, meaning string
 	// repeats says that the call is an earlier one, sent again.
 	repeats bool
+	// streamed is what its deltas are under, or nil while it has none.
+	streamed *stream.Call
 }
 
 // resolveCalls settles each call's arguments, and marks the calls that repeat an

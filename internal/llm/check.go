@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
+	"strings"
 
 	"github.com/stipend/stipend/internal/llm/rawjson"
 	"github.com/stipend/stipend/internal/refusal"
@@ -20,14 +21,27 @@ var (
 // into a form that the provider accepts. It leaves q as it is. The error is a
 // *refusal.Error that names the field at fault.
 func (c *Client) Prepare(q Question) (Question, error) {
+	switch c.job {
+	case Embedding:
+		return c.prepareEmbedding(q)
+	case Transcription:
+		return c.prepareTranscription(q)
+	case Chat:
+	}
 	if err := checkSize(q); err != nil {
 		return Question{}, err
 	}
 	var err error
-	if q.Tools, err = c.prepareTools(q.Tools); err != nil {
+	if q.Tools, err = c.prepareTools(q.Tools, q.Controls.StrictTools); err != nil {
+		return Question{}, err
+	}
+	if err := c.prepareControls(&q); err != nil {
 		return Question{}, err
 	}
 	if err := checkMessages(q.Messages); err != nil {
+		return Question{}, err
+	}
+	if q.Messages, err = c.prepareFiles(q.Messages); err != nil {
 		return Question{}, err
 	}
 	var images imageTally
@@ -37,10 +51,14 @@ func (c *Client) Prepare(q Question) (Question, error) {
 	if q, err = c.normalize(q); err != nil {
 		return Question{}, err
 	}
-	if walk(q, func(string, bool) {}).unknown {
+	shape := walk(q, func(string, bool) {})
+	if shape.unknown {
 		return Question{}, unknownPart().At("messages")
 	}
-	if images.count > 0 || images.optional {
+	if shape.files > 0 {
+		err = c.fitFiles(&q)
+	}
+	if err == nil && (images.count > 0 || images.optional) {
 		err = c.fitImages(&images, &q)
 	}
 	return q, err
@@ -51,7 +69,7 @@ func malformed(format string, args ...any) *refusal.Error {
 }
 
 func unknownPart() *refusal.Error {
-	return malformed("A part must be text, an image, a tool call, a tool result or a provider's block.")
+	return malformed("A part must be text, an image, a file, a tool call, a tool result or a provider's block.")
 }
 
 // inPart puts the path of a part before the field that err names within it.
@@ -97,6 +115,11 @@ func checkPart(p Part, role Role) *refusal.Error {
 		return nil
 	case ImagePart:
 		return checkImage(p.Image, role)
+	case FilePart:
+		if role != User {
+			return malformed("A file belongs in the person's turn.").At("file")
+		}
+		return nil
 	case CallPart:
 		return checkCall(p.Call, role)
 	case BlockPart:
@@ -105,10 +128,38 @@ func checkPart(p Part, role Role) *refusal.Error {
 		if role != User {
 			return malformed("A tool result belongs in the person's turn.").At("tool_result")
 		}
-		return nil
+		return eachImage(p, func(image *Image) *refusal.Error { return checkImage(image, role) })
 	default:
 		return unknownPart()
 	}
+}
+
+// eachImage visits a part's image, or its result's. A refusal names "image", and gets the true path.
+func eachImage(p Part, visit func(*Image) *refusal.Error) *refusal.Error {
+	switch p.Kind {
+	case ImagePart:
+		return visit(p.Image)
+	case ResultPart:
+		for i, image := range p.Result.Images {
+			if err := visit(image); err != nil {
+				return err.At("tool_result.images[%d]%s", i, strings.TrimPrefix(err.Field, "image"))
+			}
+		}
+	default:
+	}
+	return nil
+}
+
+// RefuseImages refuses the first image of checked messages in these words, if they have one.
+func RefuseImages(messages []Message, words string) error {
+	for i, m := range messages {
+		for j, p := range m.Parts {
+			if err := eachImage(p, func(*Image) *refusal.Error { return refusal.New(refusal.ImagesNotRead, "%s", words).At("image") }); err != nil {
+				return inPart(err, i, j)
+			}
+		}
+	}
+	return nil
 }
 
 func checkImage(image *Image, role Role) *refusal.Error {

@@ -30,6 +30,7 @@ import (
 const (
 	defaultIdleTimeout = 5 * time.Minute
 	countTimeout       = 5 * time.Second
+	documentTimeout    = time.Minute
 	// maxReplyBytes is how much is read of a reply that is not a stream.
 	maxReplyBytes = 64 << 10
 )
@@ -46,6 +47,7 @@ type Client struct {
 	http          *http.Client
 	header        http.Header
 	model         string
+	job           Job
 	secrets       secrets
 	bytesPerToken float64
 	idleTimeout   time.Duration
@@ -63,7 +65,7 @@ func NewClient(e Endpoint, codec Codec, framing Framing, authorizer Authorizer, 
 	}
 	c := &Client{
 		codec: codec, framing: framing, authorizer: authorizer, traits: withHiddenPrompts(codec.Traits(), e),
-		http: hc, model: e.Model, secrets: secretsOf(e),
+		http: hc, model: e.Model, job: e.Job, secrets: secretsOf(e),
 		setUp:         fmt.Sprintf("%q", []string{e.Protocol, e.BaseURL, e.Model, e.Dialect, e.Key}),
 		bytesPerToken: 1, idleTimeout: defaultIdleTimeout,
 		header: http.Header{"Content-Type": {"application/json"}, "User-Agent": {"stipend"}},
@@ -85,7 +87,12 @@ func NewClient(e Endpoint, codec Codec, framing Framing, authorizer Authorizer, 
 func (c *Client) Host() string { return c.traits.Host }
 
 // MinOutput returns the lowest output ceiling that the protocol accepts.
-func (c *Client) MinOutput() int64 { return max(c.traits.MinOutput, 1) }
+func (c *Client) MinOutput() int64 {
+	if c.job == Embedding {
+		return 0
+	}
+	return max(c.traits.MinOutput, 1)
+}
 
 // WritesCache reports whether the provider may bill input at its price for cache writes.
 func (c *Client) WritesCache() bool { return c.traits.WritesCache }
@@ -103,7 +110,11 @@ func (c *Client) Count(ctx context.Context, q Question) (int64, error) {
 	if err != nil {
 		return 0, unencodable()
 	}
-	ctx, cancel := context.WithTimeoutCause(ctx, min(countTimeout, c.idleTimeout), errIdleTimeout)
+	timeout := countTimeout
+	if HasPDF(q) {
+		timeout = documentTimeout
+	}
+	ctx, cancel := context.WithTimeoutCause(ctx, min(timeout, c.idleTimeout), errIdleTimeout)
 	defer cancel()
 	req, failure := c.newRequest(ctx, counting.Request)
 	if failure != nil {
@@ -127,7 +138,7 @@ func (c *Client) Count(ctx context.Context, q Question) (int64, error) {
 
 // newRequest encodes and authorizes a codec's request.
 func (c *Client) newRequest(ctx context.Context, r Request) (*http.Request, *Failure) {
-	body := rawjson.Encode(r.Body)
+	body, contentType := encode(r)
 	if body.Err() != nil {
 		return nil, unencodable()
 	}
@@ -137,7 +148,9 @@ func (c *Client) newRequest(ctx context.Context, r Request) (*http.Request, *Fai
 	}
 	req.ContentLength = body.Len()
 	req.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(body.Reader()), nil }
-	req.Header = c.header.Clone()
+	if req.Header = c.header.Clone(); contentType != "" {
+		req.Header.Set("Content-Type", contentType)
+	}
 	for name, values := range r.Header {
 		req.Header.Set(name, strings.Join(append(req.Header.Values(name), values...), ","))
 	}

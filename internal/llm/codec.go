@@ -3,6 +3,7 @@ package llm
 import (
 	"net/http"
 
+	"github.com/stipend/stipend/internal/audio"
 	"github.com/stipend/stipend/internal/llm/rawjson"
 	"github.com/stipend/stipend/internal/llm/schema"
 )
@@ -59,6 +60,16 @@ type Traits struct {
 	NoGIF                    bool
 	Media                    MediaLimits
 	Schemas                  schema.Rules
+	Takes                    Abilities
+	// Audio are the formats that the protocol carries, and AudioCost the most tokens for so many seconds.
+	Audio     []*audio.Format
+	AudioCost func(seconds int64) int64
+	// NoPDF says that it carries none, and ImagesInResults that a tool's result can hold images.
+	NoPDF, ImagesInResults bool
+	// MaxInputs is the most texts in an embedding.
+	MaxInputs int
+	// TranscriptRate is the most output tokens for a second of a transcription.
+	TranscriptRate int64
 	// NoTrailingBlock says that the provider refuses a block that ends a turn.
 	NoTrailingBlock bool
 	// AcceptsCallID reports whether the provider accepts id for a tool call. Every
@@ -66,12 +77,14 @@ type Traits struct {
 	AcceptsCallID func(id string) bool
 }
 
-// Request is a POST of JSON.
+// Request is a POST of JSON, or of a form.
 type Request struct {
 	URL string
 	// Header adds to the lists in the endpoint's headers.
 	Header http.Header
 	Body   rawjson.Object
+	// Form, where set, takes the place of Body.
+	Form *Form
 }
 
 // Counting is a request to a counting endpoint.

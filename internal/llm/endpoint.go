@@ -17,6 +17,7 @@ import (
 // Endpoint is a model at a provider, as the operator set it.
 type Endpoint struct {
 	Protocol string
+	Job      Job
 	// BaseURL is as it was typed. Empty means the vendor's.
 	BaseURL             string
 	Model, Key, Dialect string

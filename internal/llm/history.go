@@ -13,6 +13,7 @@ const (
 	trimmedText     = "(The start of this conversation is left out.)"
 	interruptedText = "The tool call was interrupted and has no result."
 	failedText      = "The tool failed."
+	imagesText      = "(The images that the tool call %s gave follow.)"
 )
 
 // history builds the turns of a normalized question.
@@ -85,10 +86,14 @@ func (h *history) addPersonTurn(parts []Part, index int) error {
 	for j, p := range parts {
 		switch KindOf(p) {
 		case ResultPart:
-			if !h.answer(p.Result) {
+			id, ok := h.answer(p.Result)
+			if !ok {
 				err := malformed("A tool result must answer a call in the model's turn before it, and only once.")
 				return inPart(err.At("tool_result.call_id"), index, j)
 			}
+			turn.Parts = append(turn.Parts, h.imagesOf(p.Result, id)...)
+		case FilePart:
+			turn.Parts = append(turn.Parts, Part{Kind: FilePart, File: p.File})
 		case ImagePart:
 			turn.Parts = append(turn.Parts, Part{Kind: ImagePart, Image: p.Image})
 		case TextPart:
@@ -107,16 +112,40 @@ func (h *history) addPersonTurn(parts []Part, index int) error {
 	return nil
 }
 
-// answer fills in the placeholder of a result's call, and reports whether there was one.
-func (h *history) answer(result *ToolResult) bool {
+// imagesOf returns a result's images as parts: for the codec to put into it, or else after a line that says whose they are.
+func (h *history) imagesOf(result *ToolResult, id string) (parts []Part) {
+	if len(result.Images) > 0 && !h.traits.ImagesInResults {
+		parts, id = []Part{{Kind: TextPart, Text: fmt.Sprintf(imagesText, id)}}, ""
+	}
+	for _, image := range result.Images {
+		parts = append(parts, Part{Kind: ImagePart, Image: &Image{MediaType: image.MediaType, Data: image.Data, CallID: id}})
+	}
+	return parts
+}
+
+// ImagesIn returns the images of a prepared turn that belong into a call's result.
+func ImagesIn(turn []Part, result *ToolResult) (images []*Image) {
+	for _, p := range turn {
+		if p.InResult() && p.Image.CallID == result.CallID {
+			images = append(images, p.Image)
+		}
+	}
+	return images
+}
+
+// InResult reports whether a part is one of those.
+func (p Part) InResult() bool { return KindOf(p) == ImagePart && p.Image.CallID != "" }
+
+// answer fills in the placeholder of a result's call, if there is one, and returns the id that it is sent with.
+func (h *history) answer(result *ToolResult) (id string, ok bool) {
 	waiting := h.open[result.CallID]
 	if len(waiting) == 0 {
-		return false
+		return "", false
 	}
 	h.open[result.CallID] = waiting[1:]
 	waiting[0].Text, waiting[0].IsError = strings.ReplaceAll(result.Text, "\x00", "\uFFFD"), result.IsError
 	if result.IsError && isBlank(result.Text) {
 		waiting[0].Text = failedText
 	}
-	return true
+	return waiting[0].CallID, true
 }

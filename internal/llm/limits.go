@@ -21,6 +21,7 @@ type Limits struct {
 	MediaLimits
 	Characters, Parts, Tools, Depth, ImageBytes int
 	ImageTypes                                  []string
+	FileBytes, Files, AudioSeconds, Inputs      int
 }
 
 // Limits returns the lower of our limits and the vendor's.
@@ -29,9 +30,9 @@ func (c *Client) Limits() Limits {
 		MediaLimits: c.traits.Media, Characters: maxCharacters, Parts: maxParts, Tools: maxTools, Depth: maxDepth, ImageBytes: maxImageBytes,
 		ImageTypes: slices.DeleteFunc(slices.Clone(imageTypes), func(t string) bool { return !c.reads(t) }),
 	}
-	l.Images = c.maxImages()
+	l.Images, l.FileBytes, l.Files, l.AudioSeconds, l.Inputs = c.maxImages(), maxFileBytes, maxFiles, maxAudioSeconds, c.traits.MaxInputs
 	if l.RequestBytes > 0 {
-		l.ImageBytes = min(l.ImageBytes, l.RequestBytes/4*3)
+		l.ImageBytes, l.FileBytes = min(l.ImageBytes, l.RequestBytes/4*3), min(l.FileBytes, l.RequestBytes/4*3)
 	}
 	return l
 }

@@ -10,8 +10,6 @@ import (
 )
 
 const (
-	// leftOutText stands where an optional image was.
-	leftOutText = "(An earlier image is left out here.)"
 	// imageFraming is the most JSON that a protocol puts around an image.
 	imageFraming = 128
 	// pseudonymLength is that of the pseudonym, which a question gets after Prepare.
@@ -57,15 +55,16 @@ func (c *Client) addImage(t *imageTally, image *Image) *refusal.Error {
 func (c *Client) checkImages(t *imageTally, messages []Message) error {
 	for i, m := range messages {
 		for j := range m.Parts {
-			switch p := &m.Parts[j]; {
-			case p.Kind != ImagePart:
-			case p.Image.Optional:
-				t.optional = true
-			default:
-				if err := c.addImage(t, p.Image); err != nil {
-					return inPart(err, i, j)
+			err := eachImage(m.Parts[j], func(image *Image) *refusal.Error {
+				if image.Optional {
+					t.optional = true
+					return nil
 				}
 				t.message, t.part = i, j
+				return c.addImage(t, image)
+			})
+			if err != nil {
+				return inPart(err, i, j)
 			}
 		}
 	}
@@ -86,7 +85,8 @@ func (c *Client) fitImages(t *imageTally, q *Question) error {
 			if p.Kind != ImagePart {
 				continue
 			}
-			if p.Image = (&Image{MediaType: p.Image.trueType(), Data: p.Image.Data, Optional: p.Image.Optional, tokens: c.costOf(p.Image)}); p.Image.Optional {
+			p.Image = new(*p.Image)
+			if p.Image.MediaType, p.Image.tokens = p.Image.trueType(), c.costOf(p.Image); p.Image.Optional {
 				optional = append(optional, candidate{p, p.Image})
 				*p = Part{Kind: TextPart, Text: leftOutText}
 			}
@@ -114,38 +114,4 @@ func (c *Client) requestSize(q Question) int {
 	q.Pseudonym = strings.Repeat("0", pseudonymLength)
 	request, _ := c.codec.Request(q) // one that cannot be written fails when it is asked
 	return int(rawjson.Encode(request.Body).Len())
-}
-
-func isOptionalImage(p Part) bool { return KindOf(p) == ImagePart && p.Image.Optional }
-
-// DropOptionalImages leaves out the optional images of a question that the provider
-// refused, since one of them may be the cause. It reports whether there were any.
-func DropOptionalImages(q *Question, f *Failure) bool {
-	has := func(m Message) bool { return slices.ContainsFunc(m.Parts, isOptionalImage) }
-	if f.Reason != refusal.ProviderRefused || f.Setting != "" || !slices.ContainsFunc(q.Messages, has) {
-		return false
-	}
-	q.Messages = WithoutOptionalImages(q.Messages)
-	return true
-}
-
-// WithoutOptionalImages returns messages with a note in place of each optional
-// image. It leaves its argument as it is.
-func WithoutOptionalImages(messages []Message) []Message {
-	cloned := false
-	for i, m := range messages {
-		if !slices.ContainsFunc(m.Parts, isOptionalImage) {
-			continue
-		}
-		if !cloned {
-			messages, cloned = slices.Clone(messages), true
-		}
-		messages[i].Parts = slices.Clone(m.Parts)
-		for j, p := range m.Parts {
-			if isOptionalImage(p) {
-				messages[i].Parts[j] = Part{Kind: TextPart, Text: leftOutText}
-			}
-		}
-	}
-	return messages
 }

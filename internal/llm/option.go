@@ -6,7 +6,7 @@ import (
 	"time"
 )
 
-// Options is a set of request fields that an answer does not depend on, and that
+// Options is a set of request fields that an answer can do without, and that
 // some accounts or servers refuse.
 type Options uint32
 
@@ -16,11 +16,19 @@ const (
 	Summary Options = 1 << iota
 	// ServiceTier asks for the tier that the listed prices are for.
 	ServiceTier
+	// The rest are the asker's, who is told when they are left out.
+	Temperature
+	TopP
+	StopTexts
+	Seed
 )
 
 var optionWordings = map[Options]wording{
 	Summary:     says(`reasoning\.summary|reasoning summaries`, "OpenAI, to an unverified organisation: continuedev/continue#12031"),
 	ServiceTier: says(`service_tier`, "the field's name, from a server that has no tiers"),
+	Temperature: says(`unsupported (parameter|value): 'temperature'|temperature.? is deprecated`, "OpenAI's reasoning models; Claude from 4.7"),
+	TopP:        says(`unsupported parameter: 'top_p'|top_p.? is deprecated`, "the same"),
+	StopTexts:   says(`unsupported parameter: 'stop'`, "OpenAI's reasoning models"),
 }
 
 // refusedOptions returns the options that an error names.

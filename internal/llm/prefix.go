@@ -4,8 +4,10 @@ import (
 	"crypto/hmac"
 	"crypto/sha256"
 	"encoding/binary"
+	"fmt"
 	"hash"
 	"slices"
+	"strconv"
 )
 
 const (
@@ -38,14 +40,15 @@ type Prefixes struct {
 // PrefixesOf returns a prepared question's prefixes. Keys depend on the secret and on
 // the provider's key, so no one can try guesses against them without both.
 func (c *Client) PrefixesOf(q Question, secret []byte) (p Prefixes) {
-	if size, _ := c.content(q); size < worthKeeping {
+	if size, _ := c.content(q); size < worthKeeping || c.job != Chat {
 		return p
 	}
 	h := prefixHash{Hash: hmac.New(sha256.New, secret)}
 	h.texts(c.setUp, q.System)
 	h.numbers(int(min(q.Effort, 1)), len(q.Tools)) // thinking brings a prompt of its own
+	h.texts(q.Controls.Schema, q.Controls.ToolChoice, fmt.Sprint(q.Controls.JSON, q.Controls.OneCall))
 	for _, tool := range q.Tools {
-		h.texts(tool.Name, tool.Description, tool.Schema)
+		h.texts(tool.Name, tool.Description, tool.Schema, strconv.FormatBool(tool.Strict))
 	}
 	if size, _ := c.content(Question{System: q.System, Tools: q.Tools}); size >= worthKeeping {
 		p.Opening = Prefix{h.key(), c.restOf(q, 0)}
@@ -113,12 +116,17 @@ func (h *prefixHash) message(m Message) {
 		case ImagePart:
 			h.numbers(len(p.Image.Data))
 			h.Write(p.Image.Data)
+			h.texts(p.Image.CallID)
+		case FilePart:
+			h.numbers(len(p.File.Data))
+			h.Write(p.File.Data)
+			h.texts(p.File.Name)
 		case BlockPart:
 			h.texts(p.Block.JSON)
 		case CallPart:
 			h.texts(p.Call.ID, p.Call.Name, p.Call.Input)
 		case ResultPart:
-			h.texts(p.Result.CallID, p.Result.Text, map[bool]string{true: "failed"}[p.Result.IsError])
+			h.texts(p.Result.CallID, p.Result.Text, strconv.FormatBool(p.Result.IsError))
 		default:
 			panic(ErrUnknownPart) // Prepare has refused it
 		}

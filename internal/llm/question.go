@@ -7,6 +7,15 @@ type Question struct {
 	System   string
 	Messages []Message
 	Tools    []Tool
+	Controls Controls
+	// Inputs take the place of messages in an embedding, whose vectors have Dimensions unless that is 0.
+	Inputs     []string
+	Dimensions int
+	// Recording takes their place in a transcription. Language is its code, or empty.
+	Recording *File
+	Language  string
+	// ByTime says that it is priced by the length of its audio, so a reply needs no tokens.
+	ByTime bool
 	// MaxOutput is the ceiling on output tokens, reasoning included.
 	MaxOutput int64
 	// MinOutput is the lowest that the ceiling may be brought down to, or 0.
@@ -52,6 +61,7 @@ type Part struct {
 	Kind   Kind
 	Text   string
 	Image  *Image
+	File   *File
 	Call   *ToolCall
 	Result *ToolResult
 	Block  *Block
@@ -71,6 +81,7 @@ const (
 	CallPart
 	ResultPart
 	BlockPart
+	FilePart
 )
 
 // ErrUnknownPart is a codec's error for a part that it cannot write.
@@ -83,6 +94,7 @@ func KindOf(p Part) Kind {
 	switch {
 	case p.Kind == TextPart,
 		p.Kind == ImagePart && p.Image != nil,
+		p.Kind == FilePart && p.File != nil,
 		p.Kind == CallPart && p.Call != nil,
 		p.Kind == ResultPart && p.Result != nil,
 		p.Kind == BlockPart && p.Block != nil:
@@ -98,6 +110,9 @@ type Image struct {
 	// Optional says that the asker cannot take the image back, as in a stored
 	// history. Where the provider would refuse it, it is left out.
 	Optional bool
+
+	// CallID is set in a prepared question for an image that the codec is to put into that call's result.
+	CallID string
 
 	// tokens is the most that it costs in a prepared question, or 0 where its size does not tell.
 	tokens int64
@@ -118,6 +133,8 @@ type ToolResult struct {
 	CallID  string
 	Text    string
 	IsError bool
+	// Images are parts of their own in a prepared question.
+	Images []*Image
 }
 
 // Block is JSON that only its protocol reads, such as signed reasoning.
@@ -135,4 +152,6 @@ type Tool struct {
 	// Optional says that the tool is not the asker's own. Where the provider would
 	// refuse it, it is left out.
 	Optional bool
+	// Strict has the provider hold calls to the schema.
+	Strict bool
 }

@@ -24,6 +24,7 @@ const (
 	reasoningBeside
 	toolInput
 	audioInput
+	audioSeconds
 	countKinds
 )
 
@@ -50,6 +51,8 @@ var countNames = map[string]countKind{
 	"reasoning_tokens": reasoningWithin, "reasoningTokens": reasoningWithin, "thinking_tokens": reasoningWithin,
 	"thoughtsTokenCount": reasoningBeside, "thoughts_token_count": reasoningBeside,
 	"toolUsePromptTokenCount": toolInput, "tool_use_prompt_token_count": toolInput,
+
+	"seconds": audioSeconds, "prompt_audio_seconds": audioSeconds,
 }
 
 var (
@@ -78,7 +81,13 @@ type counts [countKinds]Count
 
 func (c *counts) read(usage rawjson.Value) {
 	for key, value := range usage.Fields() {
-		if !value.IsObject() {
+		if value.IsArray() && string(key) == "promptTokensDetails" { // Gemini's
+			for part := range value.Items() {
+				if part.Get("modality").Is("AUDIO") {
+					c[audioInput] = CountOf(part.Get("tokenCount"))
+				}
+			}
+		} else if !value.IsObject() {
 			c.set(countNames, key, value)
 		} else if names := detailNames[string(key)]; names != nil {
 			for key, value := range value.Fields() {
@@ -114,7 +123,7 @@ func ReadReport(usage rawjson.Value) (r Report) {
 func (c *counts) report(r *Report) {
 	r.Input, r.Output, r.Total = c[promptTokens].higher(c[inputTokens]).Plus(c[toolInput]), c[outputTokens], c[totalTokens]
 	r.Cached, r.CacheWrite = c[readWithin].higher(c[readBeside]), c[writeWithin].higher(c[writeBeside])
-	r.Reasoning = c[reasoningWithin].higher(c[reasoningBeside])
+	r.Reasoning, r.Audio, r.Seconds = c[reasoningWithin].higher(c[reasoningBeside]), c[audioInput], c[audioSeconds]
 
 	// Some of Gemini's models and proxies include thoughts after all, which the total shows.
 	if thoughts := c[reasoningBeside]; thoughts.N > 0 && (thoughts.N > r.Output.N || r.Total.N != r.Input.N+r.Output.N) {

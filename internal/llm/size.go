@@ -1,6 +1,7 @@
 package llm
 
 import (
+	"cmp"
 	"strconv"
 	"unicode/utf8"
 
@@ -41,6 +42,9 @@ func checkSize(q Question) error {
 	if err := s.text(q.System, "system"); err != nil {
 		return err
 	}
+	if err := s.json(q.Controls.Schema, "response_schema_json"); err != nil {
+		return err
+	}
 	for i, tool := range q.Tools {
 		err := s.text(tool.Description, "description")
 		if err == nil {
@@ -70,19 +74,25 @@ func (s *sizeCounter) part(p Part) *refusal.Error {
 	case CallPart:
 		return s.json(p.Call.Input, "tool_call.input_json")
 	case ResultPart:
-		return s.text(p.Result.Text, "tool_result.text")
+		return cmp.Or(s.text(p.Result.Text, "tool_result.text"), eachImage(p, checkImageSize))
 	case BlockPart:
 		return s.json(p.Block.JSON, "provider_block.json")
 	case ImagePart:
-		if len(p.Image.Data) > maxImageBytes {
-			return overLimit("max_image_bytes", maxImageBytes, "An image may have at most %d MiB.", maxImageBytes>>20).At("image.data")
-		}
-		return nil
+		return checkImageSize(p.Image)
+	case FilePart:
+		return nil // prepareFiles has its limits
 	case 0:
 		return nil // checkPart refuses it, since errors of size come first
 	default:
 		return unknownPart()
 	}
+}
+
+func checkImageSize(image *Image) *refusal.Error {
+	if len(image.Data) > maxImageBytes {
+		return overLimit("max_image_bytes", maxImageBytes, "An image may have at most %d MiB.", maxImageBytes>>20).At("image.data")
+	}
+	return nil
 }
 
 func (s *sizeCounter) text(text, field string) *refusal.Error {

@@ -68,6 +68,7 @@ func (c Count) upTo(limit int64) *int64 {
 // Report is a provider's counts so far, with the meanings of Usage.
 type Report struct {
 	Input, Output, Cached, CacheWrite, Reasoning, Total Count
+	Audio, Seconds                                      Count
 	BilledMicros                                        int64
 }
 
@@ -89,6 +90,7 @@ func (acc *Accumulator) Report(r Report) {
 	m.CacheWrite = r.CacheWrite.Or(m.CacheWrite)
 	m.Reasoning = r.Reasoning.Or(m.Reasoning)
 	m.Total = r.Total.Or(m.Total)
+	m.Audio, m.Seconds = r.Audio.Or(m.Audio), r.Seconds.Or(m.Seconds)
 }
 
 // Billed records a cost that the provider reported apart from its counts.
@@ -132,10 +134,14 @@ type meter struct {
 	afterStop bool
 	// estimatedInput and ceiling are the question's.
 	estimatedInput, ceiling int64
+	// timed is the measured seconds of a question that is priced by them, or 0.
+	timed int64
 }
 
 // Began reports whether any output came, visible or not.
-func (acc *Accumulator) Began() bool { return acc.meter.written > 0 || len(acc.pieces) > 0 }
+func (acc *Accumulator) Began() bool {
+	return acc.meter.written > 0 || len(acc.pieces) > 0 || acc.vectors.count > 0
+}
 
 // isEmpty reports whether nothing came that shows a model at work.
 func (acc *Accumulator) isEmpty() bool {
@@ -180,6 +186,15 @@ func (acc *Accumulator) usage(end ending) Usage {
 	m := &acc.meter
 	u := Usage{Total: m.Total.upTo(maxCount), BilledMicros: m.BilledMicros}
 	u.Input, u.Output, u.Estimated = acc.count(end)
+	if u.Seconds = m.Seconds.upTo(maxCount); m.timed > 0 && (end != declined || acc.Began()) {
+		if m.Seconds.N == 0 {
+			u.Seconds = &m.timed
+		}
+		if m.Input.N == 0 && end == answered {
+			u.Input, u.Output, u.Estimated = 0, 0, !m.Seconds.Known
+		}
+	}
+	u.Audio = m.Audio.upTo(u.Input)
 	u.Cached = m.Cached.upTo(u.Input)
 	u.CacheWrite = m.CacheWrite.upTo(max(u.Input-m.Cached.N, 0))
 	// Servers that do not count reasoning say 0.

@@ -148,6 +148,7 @@ var meanings = []meaning{
 			says(`exceed_context_size|available context size|context size has been exceeded`, "llama.cpp's server"),
 			says(`too_many_prompt_tokens|total length of all messages is too long|input tokens exceeds? \d+`, "Perplexity: BerriAI/litellm#21647"),
 			says(`input tokens exceed the configured limit`, "OpenAI: BerriAI/litellm#18927"),
+			says(`tokens\) is too large to process|maximum input length|max \d+ tokens per request`, "the embeddings of llama.cpp's server, and of OpenAI"),
 			says(`exceeds? context window`, "abetlen/llama-cpp-python#416"),
 			says(`tokens\) is too long and exceeds|maximum model length|max_model_len`, "vllm-project/vllm#10440, NousResearch/hermes-agent#102527"),
 			says(`context length is only`, "vLLM: proxysoul/Empryo#52"),

@@ -51,6 +51,8 @@ const (
 	NotInPlan          Reason = "NOT_IN_PLAN"
 	InUse              Reason = "IN_USE"
 	AlreadyAsked       Reason = "ALREADY_ASKED"
+	FilesNotRead       Reason = "FILES_NOT_READ"
+	NotSupported       Reason = "NOT_SUPPORTED"
 )
 
 // Passing reports whether the same call, made again soon, could pass.

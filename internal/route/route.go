@@ -82,7 +82,7 @@ func (c *changes) adapt(client *llm.Client, q *llm.Question, o *llm.Outcome) boo
 		c.lowerings++
 		return true
 	}
-	return client.DropAfterOverflow(q, o.Failure) || llm.DropOptionalImages(q, o.Failure)
+	return client.DropAfterOverflow(q, o.Failure) || llm.DropOptionalMedia(q, o.Failure)
 }
 
 // retryable reports whether a failure was free and may be transient: the

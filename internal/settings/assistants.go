@@ -1,6 +1,7 @@
 package settings
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"maps"
@@ -50,11 +51,13 @@ func readAssistants(r *reader, currency string, silence time.Duration) []assista
 
 func readAssistant(r *reader, id, currency string, silence time.Duration) assistants.Assistant {
 	p := (&assistants.Assistant{ID: id}).Setting("")
+	job := r.job(p + "KIND")
 	a := assistants.Assistant{
 		ID:   id,
 		Name: r.text(p+"NAME", id),
 		Endpoint: llm.Endpoint{
 			Protocol:      strings.ToLower(r.text(p+"PROTOCOL", "")),
+			Job:           job,
 			BaseURL:       r.text(p+"BASE_URL", ""),
 			Model:         r.text(p+"MODEL", ""),
 			Key:           r.secret(p + "KEY"),
@@ -69,9 +72,11 @@ func readAssistant(r *reader, id, currency string, silence time.Duration) assist
 		Provider:      r.text(p+"PROVIDER", ""),
 		PrivacyURL:    r.webURL(p + "PRIVACY_URL"),
 		Images:        r.flag(p + "IMAGES"),
+		PDF:           r.flag(p + "PDF"),
+		Audio:         r.flag(p + "AUDIO"),
 		MaxOutput:     r.count(p+"MAX_OUTPUT_TOKENS", 0),
 		ContextWindow: r.count(p+"CONTEXT_WINDOW", 0),
-		Prices:        r.prices(p + "PRICE_"),
+		Prices:        r.prices(p+"PRICE_", job),
 	}
 	a.Effort, a.Efforts = r.efforts(p)
 	if a.Prices != nil {
@@ -84,8 +89,9 @@ func readAssistant(r *reader, id, currency string, silence time.Duration) assist
 	case !a.Prices.USD:
 		r.fault(p+"PRICE_CAP", "the router's prices are in USD, and ASSISTANT_CURRENCY is not")
 	}
-	_, err := protocols.New(a.Endpoint, nil)
+	client, err := protocols.New(a.Endpoint, nil)
 	r.endpointFaults(p, err)
+	r.checkKind(p, &a, client)
 	return a
 }
 
@@ -149,11 +155,12 @@ func (r *reader) efforts(p string) (llm.Effort, []llm.Effort) {
 	return usual, offered
 }
 
-func (r *reader) prices(p string) *budget.Prices {
+func (r *reader) prices(p string, job llm.Job) *budget.Prices {
 	price := func(name string) budget.Price { return parsed(r, p+name, budget.Price{}, budget.ParsePrice) }
 	prices := &budget.Prices{
 		Input: price("INPUT"), Output: price("OUTPUT"), CacheRead: price("CACHE_READ"), CacheWrite: price("CACHE_WRITE"),
 		LongAbove: r.count(p+"LONG_ABOVE", 0), LongInput: price("LONG_INPUT"), LongOutput: price("LONG_OUTPUT"),
+		Audio: price("AUDIO"), Minute: price("MINUTE"),
 	}
 	// need reports whether any of the given is set, and then wants all of the needed.
 	need := func(needed []string, given ...string) bool {
@@ -167,9 +174,18 @@ func (r *reader) prices(p string) *budget.Prices {
 	}
 	long := []string{"LONG_ABOVE", "LONG_INPUT", "LONG_OUTPUT"}
 	need(long, long...)
-	if !need([]string{"INPUT", "OUTPUT"}, append([]string{"INPUT", "OUTPUT", "CACHE_READ", "CACHE_WRITE"}, long...)...) {
+	needed, byToken := []string{"INPUT", "OUTPUT"}, append([]string{"INPUT", "OUTPUT", "CACHE_READ", "CACHE_WRITE", "AUDIO"}, long...)
+	switch {
+	case prices.ByTime():
+		if need(nil, byToken...) {
+			r.fault(p+"MINUTE", "give either it or prices for tokens")
+		}
+	case job == llm.Embedding && need(needed[:1], byToken...):
+	case !need(needed, byToken...):
 		return nil
 	}
+	free, _ := budget.ParsePrice("0")
+	prices.Input, prices.Output = cmp.Or(prices.Input, free), cmp.Or(prices.Output, free)
 	return prices
 }
 

@@ -186,7 +186,7 @@ const (
 )
 
 func (m *modesReader) mode(name, node *yaml.Node) *agent.Mode {
-	f := m.fields(node, "prompt", "suggestions", "tools", "max_tool_calls")
+	f := m.fields(node, append([]string{"prompt", "suggestions", "tools", "max_tool_calls"}, controlFields...)...)
 	mode := &agent.Mode{Name: name.Value, Prompt: m.scalar(f["prompt"])}
 	if mode.Name == "" || len(mode.Name) > 64 || strings.ContainsFunc(mode.Name, unicode.IsControl) {
 		m.at(name, "a mode's name is one line of 1 to 64 bytes")
@@ -216,6 +216,7 @@ func (m *modesReader) mode(name, node *yaml.Node) *agent.Mode {
 	if len(mode.Tools) > mostModeTools {
 		m.at(name, "a mode has at most %d tools", mostModeTools)
 	}
+	mode.Controls = m.controls(mode, f)
 	return mode
 }
 

@@ -54,7 +54,7 @@ func NewQuestionsWriter(w io.Writer) QuestionsWriter {
 	out := csv.NewWriter(w)
 	_ = out.Write(slices.Concat( // a failure shows at the first page's flush
 		[]string{"id", "time", "account", "handle", "assistant", "model", "host", "label", "plan", "group", "outcome"}, sumTitles,
-		[]string{"price_input", "price_output", "price_cache_read", "price_cache_write", "provider_request_id", "asked_by"}))
+		[]string{"price_input", "price_output", "price_cache_read", "price_cache_write", "provider_request_id", "asked_by", "audio_tokens", "audio_seconds"}))
 	return QuestionsWriter{out}
 }
 
@@ -94,5 +94,5 @@ func questionCells(q *pb.Question, currency string, sums *pb.Spend) []string {
 		textCells(q.GetHandle(), q.GetAssistant(), q.GetModel(), q.GetHost(), q.GetLabel(), q.GetPlan(), q.GetGroup(), q.GetOutcome()),
 		sumCells(sums, currency),
 		[]string{p.GetInput(), p.GetOutput(), p.GetCacheRead(), p.GetCacheWrite()},
-		textCells(q.GetProviderRequestId(), q.GetAskedBy()))
+		textCells(q.GetProviderRequestId(), q.GetAskedBy()), numberCells(q.GetAudioTokens(), q.GetAudioSeconds()))
 }

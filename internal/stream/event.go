@@ -15,6 +15,8 @@ const (
 	// Text and Reasoning are deltas: the next piece of the answer, or of the model's thinking.
 	Text Kind = iota + 1
 	Reasoning
+	// ToolCall is the delta of a call's arguments.
+	ToolCall
 	// Progress follows each read from the provider that changed the answer.
 	Progress
 )
@@ -22,8 +24,10 @@ const (
 // Event is one thing that happened while a model answered.
 type Event struct {
 	Kind Kind
-	// Text is a delta's: valid UTF-8, and never empty.
+	// Text is a delta's: valid UTF-8, and empty only for a ToolCall.
 	Text string
+	// Call is a ToolCall's, and the same for all its deltas.
+	Call *Call
 	// InputTokens and OutputTokens are what to count if the answer were cut here,
 	// and Bytes is how much of it is in memory. They are set only for Progress.
 	InputTokens, OutputTokens int64
@@ -33,8 +37,14 @@ type Event struct {
 	For   time.Duration
 }
 
-// IsDelta reports whether the event carries text or reasoning.
-func (e Event) IsDelta() bool { return e.Kind == Text || e.Kind == Reasoning }
+// Call names a tool call that is streaming in. Index is its place among its turn's calls.
+type Call struct {
+	Index    int
+	ID, Name string
+}
+
+// IsDelta reports whether the event carries a piece of the answer.
+func (e Event) IsDelta() bool { return e.Kind == Text || e.Kind == Reasoning || e.Kind == ToolCall }
 
 // Sink takes a question's events, on the goroutine that runs the question. Put must not block.
 type Sink interface{ Put(Event) }

@@ -17,6 +17,7 @@ type Merger[M any] struct{ queue []queued[M] }
 type queued[M any] struct {
 	message M
 	kind    Kind
+	call    *Call
 	text    []byte
 }
 
@@ -28,8 +29,8 @@ func (m *Merger[M]) Add(message M) { m.queue = append(m.queue, queued[M]{message
 
 // AddDelta queues a delta, and reports whether it joined the one before it.
 func (m *Merger[M]) AddDelta(delta Event) (merged bool) {
-	if merged = len(m.queue) > 0 && m.queue[len(m.queue)-1].kind == delta.Kind; !merged {
-		m.queue = append(m.queue, queued[M]{kind: delta.Kind})
+	if merged = len(m.queue) > 0 && m.queue[len(m.queue)-1].kind == delta.Kind && m.queue[len(m.queue)-1].call == delta.Call; !merged {
+		m.queue = append(m.queue, queued[M]{kind: delta.Kind, call: delta.Call})
 	}
 	last := &m.queue[len(m.queue)-1]
 	last.text = append(last.text, delta.Text...)
@@ -47,12 +48,12 @@ func (m *Merger[M]) Drain(encode func(Event) M) iter.Seq[M] {
 			if q.kind == 0 && !yield(q.message) {
 				return
 			}
-			for text := q.text; len(text) > 0; {
+			for text, more := q.text, q.kind != 0; more; more = len(text) > 0 {
 				n := min(len(text), maxDelta)
 				for n < len(text) && !utf8.RuneStart(text[n]) {
 					n--
 				}
-				if !yield(encode(Event{Kind: q.kind, Text: string(text[:n])})) {
+				if !yield(encode(Event{Kind: q.kind, Call: q.call, Text: string(text[:n])})) {
 					return
 				}
 				text = text[n:]

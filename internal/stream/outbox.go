@@ -79,7 +79,9 @@ func (o *Outbox[M]) Put(e Event) {
 	now := time.Now()
 	o.openWindow(now)
 	if o.credit -= len(e.Text); !o.queue.AddDelta(e) {
-		o.credit -= framing
+		if o.credit -= framing; e.Call != nil {
+			o.credit -= framing + len(e.Call.ID) + len(e.Call.Name)
+		}
 	}
 
 	// At this pace the next delta would come too late to be merged, so waiting gains nothing.

@@ -26,12 +26,17 @@ func MessageFrom(m *pb.Message) llm.Message {
 		case *pb.Part_Text:
 			part.Kind, part.Text = llm.TextPart, kind.Text
 		case *pb.Part_Image:
-			part.Kind, part.Image = llm.ImagePart, &llm.Image{MediaType: kind.Image.GetMediaType(), Data: kind.Image.GetData()}
+			part.Kind, part.Image = llm.ImagePart, imageFrom(kind.Image)
+		case *pb.Part_File:
+			part.Kind, part.File = llm.FilePart, FileFrom(kind.File)
 		case *pb.Part_ToolCall:
 			part.Kind, part.Call = llm.CallPart, new(CallFrom(kind.ToolCall))
 		case *pb.Part_ToolResult:
 			result := kind.ToolResult
 			part.Kind, part.Result = llm.ResultPart, &llm.ToolResult{CallID: result.GetCallId(), Text: result.GetText(), IsError: result.GetIsError()}
+			for _, image := range result.GetImages() {
+				part.Result.Images = append(part.Result.Images, imageFrom(image))
+			}
 		case *pb.Part_ProviderBlock:
 			part.Kind, part.Block = llm.BlockPart, &llm.Block{Protocol: kind.ProviderBlock.GetProtocol(), JSON: kind.ProviderBlock.GetJson()}
 		}
@@ -40,7 +45,19 @@ func MessageFrom(m *pb.Message) llm.Message {
 	return message
 }
 
-// MessageOf makes a message.
+func imageFrom(image *pb.InlineImage) *llm.Image {
+	return &llm.Image{MediaType: image.GetMediaType(), Data: image.GetData()}
+}
+
+// FileFrom reads a file, and returns nil for none.
+func FileFrom(file *pb.InlineFile) *llm.File {
+	if file == nil {
+		return nil
+	}
+	return &llm.File{MediaType: file.GetMediaType(), Data: file.GetData(), Name: file.GetName()}
+}
+
+// MessageOf makes a message that a model or a mode's tool has added.
 func MessageOf(m llm.Message) *pb.Message {
 	message := &pb.Message{Role: pb.Role(m.Role), Parts: make([]*pb.Part, len(m.Parts))}
 	for i, p := range m.Parts {
@@ -50,6 +67,8 @@ func MessageOf(m llm.Message) *pb.Message {
 			part.Kind = &pb.Part_Text{Text: p.Text}
 		case llm.ImagePart:
 			part.Kind = &pb.Part_Image{Image: &pb.InlineImage{MediaType: p.Image.MediaType, Data: p.Image.Data}}
+		case llm.FilePart:
+			part.Kind = &pb.Part_File{File: &pb.InlineFile{MediaType: p.File.MediaType, Data: p.File.Data, Name: p.File.Name}}
 		case llm.CallPart:
 			part.Kind = &pb.Part_ToolCall{ToolCall: CallOf(*p.Call)}
 		case llm.ResultPart:

@@ -26,10 +26,10 @@ var stops = map[llm.Stop]pb.Stop{
 func FinishedOf(a agent.Result) *pb.Finished {
 	u, e := a.Usage, a.Evidence
 	f := &pb.Finished{
-		Stop: stops[a.Stop], DroppedTurns: int32(a.DroppedTurns),
+		Stop: stops[a.Stop], DroppedTurns: int32(a.DroppedTurns), BadJson: a.BadJSON,
 		Usage: &pb.Usage{
 			InputTokens: u.Input, OutputTokens: u.Output, CachedTokens: u.Cached, CacheWriteTokens: u.CacheWrite,
-			ReasoningTokens: u.Reasoning, TotalTokens: u.Total, Estimated: u.Estimated,
+			ReasoningTokens: u.Reasoning, TotalTokens: u.Total, Estimated: u.Estimated, AudioTokens: u.Audio, AudioSeconds: u.Seconds,
 		},
 		Evidence: &pb.Evidence{Model: e.Model, Lane: e.Lane, RequestId: e.RequestID, Latency: durationpb.New(e.Latency)},
 	}
@@ -57,7 +57,7 @@ func ResultFrom(f *pb.Finished) agent.Result {
 	if u := f.GetUsage(); u != nil {
 		r.Usage = llm.Usage{
 			Input: u.GetInputTokens(), Output: u.GetOutputTokens(), Cached: u.CachedTokens, CacheWrite: u.CacheWriteTokens,
-			Reasoning: u.ReasoningTokens, Total: u.TotalTokens, Estimated: u.GetEstimated(),
+			Reasoning: u.ReasoningTokens, Total: u.TotalTokens, Estimated: u.GetEstimated(), Audio: u.AudioTokens, Seconds: u.AudioSeconds,
 		}
 	}
 	r.CostMicros, r.Evidence.Latency = f.GetCostMicros(), f.GetEvidence().GetLatency().AsDuration()
@@ -92,5 +92,6 @@ func OutcomeOf(o agent.Outcome) *pb.ToolOutcome {
 func StartedOf(q *assistants.Question) *pb.Started {
 	return &pb.Started{
 		QuestionId: q.ID.String(), Assistant: q.Assistant.ID, Model: q.Assistant.Endpoint.Model, Effort: pb.Effort(q.Effort), MaxOutputTokens: int32(q.Ceiling),
+		IgnoredOptions: q.Ignored,
 	}
 }

@@ -14,6 +14,7 @@ import (
 	"net/http"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -181,7 +182,14 @@ var photo = bytes.Repeat([]byte{0xff, 0xd8, 0x17, 0x42, 0x99}, 1e6)
 
 // ask asks as someone picked at random from all in the database.
 func (c grpcClient) ask(ctx context.Context, w work, first func()) error {
+	if w.audio+w.inputs > 0 {
+		return c.askOtherKind(ctx, w)
+	}
 	parts := []*pb.Part{{Kind: &pb.Part_Text{Text: w.prompt()}}}
+	if w.pdf > 0 {
+		data := slices.Concat([]byte("%PDF-"), make([]byte, w.pdf), []byte("%%EOF"))
+		parts = append(parts, &pb.Part{Kind: &pb.Part_File{File: &pb.InlineFile{MediaType: "application/pdf", Data: data}}})
+	}
 	for left := w.images; left > 0; left -= len(photo) {
 		parts = append(parts, &pb.Part{Kind: &pb.Part_Image{Image: &pb.InlineImage{MediaType: "image/jpeg", Data: photo[:min(left, len(photo))]}}})
 	}

@@ -21,12 +21,15 @@ type work struct {
 	pause  time.Duration
 	// text and images are how many more bytes of each the question carries.
 	text, images int
+	// pdf is the size of one such file. With audio bytes it is a transcription, and with inputs an embedding.
+	pdf, audio, inputs int
 }
 
 const (
 	workFormat  = "Say %d words, %d ms apart."
 	word        = "word "
 	inputTokens = 12
+	dimensions  = 1536
 )
 
 func (w work) prompt() string {
@@ -36,6 +39,13 @@ func (w work) prompt() string {
 // provider is a Chat Completions server that flushes each chunk.
 func provider() http.Handler {
 	return fakeprovider.Script(func(c *fakeprovider.Call) {
+		if c.Embeds() {
+			c.Embed(dimensions, inputTokens)
+			return
+		} else if c.Transcribes() {
+			c.Transcript(word, fakeprovider.Usage{Input: inputTokens})
+			return
+		}
 		var chunks, pause int
 		_, asked, _ := bytes.Cut(c.Body, []byte(`"Say `))
 		if _, err := fmt.Sscanf("Say "+string(asked[:min(len(asked), 40)]), workFormat, &chunks, &pause); err != nil {

@@ -8,6 +8,7 @@ import (
 	"sync"
 	"syscall"
 	"testing"
+	"time"
 
 	pb "github.com/stipend/stipend/gen/stipend/v1"
 	"github.com/stipend/stipend/test/rig"
@@ -93,6 +94,33 @@ func TestNoHoldStaysHoweverAQuestionEnds(t *testing.T) {
 	w.awaitEstimate()
 	doomed.Kill()
 	recovers(cut)
+}
+
+func TestADeadReplicasEstimateGrowsUntilItsDeathOrIsItsWholeHold(t *testing.T) {
+	w := newWorld(t)
+	// No renewal comes before the kill, so only the beats tell how long the model has worked.
+	lease := env{"STIPEND_HOLD_LEASE": "8s"}
+	doomed, holding := w.start(lease), w.start(lease, env{"STIPEND_CUT_ANSWERS": "hold"})
+	survivor := w.start(lease)
+	ada, ben := w.person("ada", survivor.conn), w.person("ben", survivor.conn)
+	ben.over(holding.conn).begin(hang)
+	offered, err := ben.offered()
+	w.must(err)
+	holding.Kill()
+
+	began := time.Now()
+	ada.over(doomed.conn).begin(hang)
+	w.awaitHolds(1, "output_speed > 0 AND (SELECT seen_at FROM writers w WHERE w.writer = holds.writer) > admitted_at + interval '0.8 s'")
+	doomed.Kill()
+	lived := time.Since(began)
+
+	w.awaitHolds(0, "true")
+	estimate, adasErr := ada.tally()
+	whole, bensErr := ben.tally()
+	w.must(errors.Join(adasErr, bensErr, same("tokens and cost", [2]int64{whole.input + whole.output, whole.cost}, [2]int64{offered.GetHeld().GetTokens(), offered.GetHeld().GetCostMicros()})))
+	if most := cutOutput + int64(100*lived.Seconds()) + 25; estimate.output < 60 || estimate.output > most {
+		t.Errorf("%d output tokens were counted for %v at 100 a second", estimate.output, lived)
+	}
 }
 
 func TestALateSettlementReplacesTheEstimate(t *testing.T) {

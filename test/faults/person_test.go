@@ -85,11 +85,11 @@ type tally struct{ requests, estimated, input, output, cost int64 }
 // whole is the tally of n whole answers.
 func whole(n int64) tally { return tally{n, 0, n * input, n * output, n * (3*input + 15*output)} }
 
-// cut is the tally of an answer that was cut after its opening: the input as
-// reported, the 1 token reported with it, and one for every four letters.
+// cut is the least tally of an answer that was cut after its opening: the input as reported, the 1 token
+// reported with it, and one for every four letters and an eighth more. The time until the cut adds output.
 var cut = tally{1, 1, input, cutOutput, 3*input + 15*cutOutput}
 
-const cutOutput = 1 + int64(len(opening)+3)/4
+const cutOutput = 1 + int64(len(opening)+3)/4*9/8
 
 func (t tally) plus(u tally) tally {
 	return tally{t.requests + u.requests, t.estimated + u.estimated, t.input + u.input, t.output + u.output, t.cost + u.cost}
@@ -103,10 +103,16 @@ func (p person) tally() (sum tally, err error) {
 	return sum, err
 }
 
+// grownTo adds as much of the output by which got passes it as its cut answers' ceilings allow, at its price.
+func (t tally) grownTo(got tally) tally {
+	more := min(max(got.output-t.output, 0), t.estimated*(output-cutOutput))
+	return t.plus(tally{output: more, cost: 15 * more})
+}
+
 // counted returns nil if the person's figures are these now.
 func (p person) counted(want tally) error {
 	got, err := p.tally()
-	return errors.Join(err, same("figures", got, want))
+	return errors.Join(err, same("figures", got, want.grownTo(got)))
 }
 
 func (p person) holdsNothing() error {
@@ -114,10 +120,13 @@ func (p person) holdsNothing() error {
 	return errors.Join(err, same("held tokens", offered.GetHeld().GetTokens(), 0), same("held money", offered.GetHeld().GetCostMicros(), 0))
 }
 
-// settlesAt waits until nothing is held for the person, and their figures are these.
-func (p person) settlesAt(want tally) {
+// settlesAt waits until nothing is held for the person, and their figures are these. It returns them.
+func (p person) settlesAt(want tally) tally {
 	p.t.Helper()
 	p.until(func() error { return errors.Join(p.holdsNothing(), p.counted(want)) })
+	got, err := p.tally()
+	p.must(err)
+	return got
 }
 
 // awaitEstimate waits until a renewal has stored the estimate of one paused answer.

@@ -83,7 +83,7 @@ func TestThePrivateDatabaseSurvivesSIGKILLMidStream(t *testing.T) {
 	// Whether a renewal stored the opening's estimate before the kill depends on timing.
 	got, err := p.tally()
 	w.must(err)
-	if least, most := whole(1), whole(1).plus(cut); got.requests != 2 || got.estimated != 1 ||
+	if least, most := whole(1), whole(2); got.requests != 2 || got.estimated != 1 ||
 		got.input <= least.input || got.output < least.output || got.output > most.output {
 		t.Errorf("counted %+v, want one whole answer and one estimate", got)
 	}

@@ -100,18 +100,18 @@ func (b oldBinary) countsAMembersLapsedHolds(t *testing.T) {
 		o.assignGroup(ada.subject, "")
 		o.Kill()
 		// Only the old replica is there to count them.
-		ada.over(old.conn).settlesAt(cut.plus(cut))
-		counted(w.operator(w.start()), ada, cut.plus(cut))
+		both := ada.over(old.conn).settlesAt(cut.plus(cut))
+		counted(w.operator(w.start()), ada, both)
 	})
 	t.Run("of a replica that comes back", func(t *testing.T) {
 		w, old, o, ada := setUp(t)
 		a := ada.begin(pause)
 		w.awaitEstimate()
 		w.must(o.Process.Signal(syscall.SIGSTOP))
-		ada.over(old.conn).settlesAt(cut)
+		lapsed := ada.over(old.conn).settlesAt(cut)
 		w.must(o.Process.Signal(syscall.SIGCONT))
 		w.must(o.AwaitReady(w.ctx))
-		counted(o, ada, cut)
+		counted(o, ada, lapsed)
 
 		w.resume()
 		w.finishes(a)

@@ -150,8 +150,7 @@ func countsLapsedHolds(w *world, start func(env) (from, to *replica)) {
 	p.over(doomed.conn).begin(hang)
 	w.awaitEstimate()
 	doomed.Kill()
-	p.settlesAt(whole(1).plus(cut))
-	w.awaitInstanceUse(survivor, whole(1).plus(cut))
+	w.awaitInstanceUse(survivor, p.settlesAt(whole(1).plus(cut)))
 }
 
 func continuesAConversation(w *world, start func(env) (from, to *replica)) {

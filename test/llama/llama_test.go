@@ -12,6 +12,7 @@ import (
 	"os"
 	"os/exec"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -19,6 +20,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	pb "github.com/stipend/stipend/gen/stipend/v1"
 	"github.com/stipend/stipend/internal/postgres/pgtest"
 	"github.com/stipend/stipend/test/rig"
 )
@@ -35,7 +37,7 @@ func get(url string) (string, bool) {
 	return string(body), err == nil && resp.StatusCode == http.StatusOK
 }
 
-func startLlama(t *testing.T) string {
+func startLlama(t *testing.T, more ...string) string {
 	addr, err := rig.FreeAddr()
 	if err != nil {
 		t.Fatal(err)
@@ -44,6 +46,7 @@ func startLlama(t *testing.T) string {
 	// Its counter of prompt tokens leaves out those that it finds in its cache.
 	server := exec.CommandContext(t.Context(), rig.Need(t, "llama-server"), "-m", model(t), "--host", host, "--port", port,
 		"-c", "4096", "-t", "1", "-np", "1", "--jinja", "--metrics", "--no-cache-prompt")
+	server.Args = append(server.Args, more...)
 	if err := server.Start(); err != nil {
 		t.Fatal(err)
 	}
@@ -143,5 +146,78 @@ func TestGrpcurlAloneGrantsAgreesAsksAndReadsTheServersOwnCounts(t *testing.T) {
 		if out, _ := try(ada, "Assistant/Ask", ask(protocol, strings.Repeat("long ", 5000), 64)); !bytes.Contains(out, []byte("CONTEXT_OVERFLOW")) {
 			t.Errorf("%s: a question past the context gave:\n%s", protocol, out)
 		}
+	}
+}
+
+func TestASchemaIsObeyedAndEmbeddingsComeWithTheServersOwnCounts(t *testing.T) {
+	chat, embedder := startLlama(t), startLlama(t, "--embeddings", "--pooling", "mean")
+	settings := map[string]string{"DATABASE_URL": pgtest.URL(t), "ASSISTANTS": "openai responses anthropic vectors"}
+	for id, protocol := range map[string]string{"OPENAI": "openai", "RESPONSES": "responses", "ANTHROPIC": "anthropic", "VECTORS": "openai"} {
+		p := "ASSISTANT_" + id
+		settings[p+"_PROTOCOL"], settings[p+"_MODEL"], settings[p+"_BASE_URL"], settings[p+"_DIALECT"] = protocol, "tiny-llama", chat, "llamacpp"
+	}
+	settings["ASSISTANT_ANTHROPIC_DIALECT"], settings["ASSISTANT_VECTORS_KIND"], settings["ASSISTANT_VECTORS_BASE_URL"] = "", "embedding", embedder
+	must := func(err error) {
+		if t.Helper(); err != nil {
+			t.Fatal(err)
+		}
+	}
+	binary, err := rig.Build(t.Context(), t.TempDir())
+	must(err)
+	replica, err := rig.Serve(t.Context(), binary, settings)
+	must(err)
+	defer replica.Kill()
+	conn, err := rig.Dial(replica.GRPCAddr)
+	must(err)
+	defer conn.Close()
+	_, err = rig.Enrol(t.Context(), conn, "ada", &pb.Limits{DailyTokens: new(int64(100_000))}, strings.Fields(settings["ASSISTANTS"])...)
+	must(err)
+	ada := rig.Bearing(t.Context(), rig.Token("ada"))
+	figures := func(assistant string) [2]int64 {
+		listed, err := pb.NewAssistantOperatorClient(conn).ListFigures(rig.Bearing(t.Context(), rig.OperatorToken()), &pb.ListFiguresRequest{Assistant: assistant})
+		must(err)
+		return [2]int64{listed.GetTotal().GetInputTokens(), listed.GetTotal().GetOutputTokens()}
+	}
+
+	for _, protocol := range []string{"openai", "responses", "anthropic"} {
+		before, req := counted(t, chat), rig.Question(protocol, "Name a colour.", 500)
+		req.ResponseSchemaJson, req.Seed = `{"type":"object","properties":{"colour":{"enum":["red","green"]}},"required":["colour"],"additionalProperties":false}`, new(int64(1))
+		a := rig.Ask(ada, conn, req).Rest()
+		if protocol == "anthropic" { // where the server would ignore it
+			if rig.Reason(a.Err) != "NOT_SUPPORTED" {
+				t.Errorf("%s: %q, %v", protocol, a.Text, a.Err)
+			}
+			continue
+		}
+		after, colour := counted(t, chat), gjson.Get(a.Text, "colour").String()
+		if a.Err != nil || !gjson.Valid(a.Text) || colour != "red" && colour != "green" || figures(protocol) != [2]int64{after[0] - before[0], after[1] - before[1]} {
+			t.Errorf("%s: %q, %v; the figures are %v, and the server's went from %v to %v", protocol, a.Text, a.Err, figures(protocol), before, after)
+		}
+	}
+
+	inputs := []string{"A stipend", "犬と猫 🐕"}
+	reply, err := pb.NewAssistantClient(conn).Embed(ada, &pb.EmbedRequest{Inputs: inputs})
+	must(err)
+	body, _ := json.Marshal(map[string]any{"input": inputs})
+	resp, err := http.Post(embedder+"/v1/embeddings", "application/json", bytes.NewReader(body))
+	must(err)
+	defer resp.Body.Close()
+	var own struct {
+		Data  []struct{ Embedding []float32 }
+		Usage struct {
+			Tokens int64 `json:"prompt_tokens"`
+		}
+	}
+	must(json.NewDecoder(resp.Body).Decode(&own))
+	for i, e := range reply.GetEmbeddings() {
+		if len(e.GetValues()) != 64 || !slices.Equal(e.GetValues(), own.Data[i].Embedding) {
+			t.Errorf("vector %d is %v, and the server's own %v", i, e.GetValues(), own.Data[i].Embedding)
+		}
+	}
+	if got := figures("vectors"); got != [2]int64{own.Usage.Tokens, 0} || got[0] == 0 || len(reply.GetEmbeddings()) != 2 || reply.GetUsage().GetEstimated() {
+		t.Errorf("the figures are %v, and the server counted %d", got, own.Usage.Tokens)
+	}
+	if _, err := pb.NewAssistantClient(conn).Embed(ada, &pb.EmbedRequest{Inputs: []string{strings.Repeat("long ", 1000)}}); rig.Reason(err) != "CONTEXT_OVERFLOW" {
+		t.Errorf("an input that is too long gave %v", err)
 	}
 }

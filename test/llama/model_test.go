@@ -11,7 +11,7 @@ import (
 	"testing"
 )
 
-// fixedAnswer is all that the test's model can say, whatever it is asked.
+// fixedAnswer is what the test's model says, whatever it is asked, unless a schema forbids it.
 const fixedAnswer = "A stipend is a fixed allowance, paid at regular times."
 
 // model writes a model for llama-server, and returns its path. It has one layer
@@ -56,7 +56,8 @@ func model(t *testing.T) string {
 	g.set("tokenizer.ggml.model", "llama")
 	g.set("tokenizer.ggml.tokens", tokens)
 	g.set("tokenizer.ggml.token_type", kinds)
-	g.set("tokenizer.chat_template", "{% for m in messages %}[{{ m.role }}] {{ m.content }}\n{% endfor %}{% if add_generation_prompt %}[assistant] {% endif %}")
+	g.set("tokenizer.chat_template", "{% for m in messages %}[{{ m.role }}] {{ m.content }}\n{% endfor %}{% if add_generation_prompt %}[assistant]{% endif %}")
+	g.set("tokenizer.ggml.add_space_prefix", false) // or a grammar would not take the prompt's end
 	g.tensor("token_embd", embedding, width, len(tokens))
 	g.tensor("output", output, width, len(tokens))
 	for _, name := range []string{"output_norm", "blk.0.attn_norm", "blk.0.ffn_norm"} {
@@ -79,11 +80,13 @@ type gguf struct {
 }
 
 func (g *gguf) set(key string, value any) {
-	const anUint32, anInt32, aFloat32, aString, anArray uint32 = 4, 5, 6, 8, 9
+	const anUint32, anInt32, aFloat32, aBool, aString, anArray uint32 = 4, 5, 6, 7, 8, 9
 	g.keys++
 	switch v := value.(type) {
 	case uint32:
 		put(&g.metadata, key, anUint32, v)
+	case bool:
+		put(&g.metadata, key, aBool, v)
 	case float32:
 		put(&g.metadata, key, aFloat32, v)
 	case string:

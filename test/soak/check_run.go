@@ -3,19 +3,21 @@
 package main
 
 import (
+	"cmp"
 	"strings"
 	"time"
 )
 
 // checkRun reports what happened, and checks that the run exercised the limits.
 func (r *report) checkRun() {
-	endings, behaviors, events := counts{}, counts{}, counts{}
+	endings, behaviors, events, kinds := counts{}, counts{}, counts{}, counts{}
 	reached := 0
 	for _, q := range r.questions {
 		endings[q.ending()]++
 		if q.reached() {
 			reached++
 			behaviors[q.behavior.name]++
+			kinds[cmp.Or(kindSettings[q.assistant.settingPrefix()+"KIND"], "chat")]++
 		}
 	}
 	r.addLine("Run", "%d replicas, %d people, seed %d, %v", r.replicas, len(r.people), r.seed, r.took.Round(time.Second))
@@ -27,6 +29,7 @@ func (r *report) checkRun() {
 	}
 	r.addLine("Asked", "%d (%v)", len(r.questions), endings)
 	r.addLine("Reached the provider", "%d (%v)", reached, behaviors)
+	r.addLine("By kind", "%v", kinds)
 
 	if 2*reached < r.options.questions {
 		r.breach("fewer than half of the questions reached the provider")

@@ -153,7 +153,7 @@ func (l *load) ask(ctx context.Context, q *question) {
 		defer time.AfterFunc(q.timeout, cancel).Stop()
 	}
 	q.replica, q.asked = l.deployment.replica(q.id), l.deployment.clock.Now()
-	q.answer = rig.Ask(ctx, q.replica.conn, q.request())
+	q.answer = q.send(ctx, q.replica.conn)
 	if q.leave != nil {
 		q.answer.ReadUntil(q.leave)
 		cancel()
@@ -164,7 +164,7 @@ func (l *load) ask(ctx context.Context, q *question) {
 		f.Messages = nil
 	}
 	if q.id%repeatEvery == 0 && q.answer.Finished != nil {
-		q.repeat = rig.Ask(ctx, l.deployment.replica(q.id+1).conn, q.request()).Rest()
+		q.repeat = q.send(ctx, l.deployment.replica(q.id+1).conn).Rest()
 	}
 }
 

@@ -97,13 +97,15 @@ func (l *ledger) record(q *question, at arrival, u fakeprovider.Usage) {
 	defer l.mu.Unlock()
 	q.arrived, q.limit, q.cap, q.limits, q.granted = at.time, at.limit, at.cap, at.limits, at.granted
 	q.served = q.served.plus(q.assistant.bill(u))
-	q.served.requests = 1
+	if q.served.requests = 1; q.assistant == timed && q.behavior.status == 0 {
+		q.served.cost += q.seconds * timedSecond
+	}
 }
 
 // serve is the provider. It never serves more input tokens than the question
 // has bytes, nor more output than its ceiling.
 func (l *ledger) serve(c *fakeprovider.Call) {
-	q := l.find(c.Prompt())
+	q := l.find(c.Prompt() + startOf(c))
 	if c.Counting {
 		c.Count(q.usage.Input)
 		return
@@ -122,6 +124,8 @@ func (l *ledger) serve(c *fakeprovider.Call) {
 	case b.unanswered:
 		served = fakeprovider.Usage{Input: q.usage.Input, Cached: q.usage.Cached}
 		c.Reset()
+	case slices.Contains(otherKinds, q.assistant):
+		served = serveOtherKind(c, q)
 	case q.slow != nil:
 		streamSlowly(c, q, &served)
 	default:

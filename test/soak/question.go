@@ -4,6 +4,7 @@ package main
 
 import (
 	"fmt"
+	"maps"
 	"math/rand/v2"
 	"slices"
 	"strings"
@@ -30,7 +31,7 @@ var (
 	brokenFree   = &assistant{id: "brokenlocal", protocol: "openai"}
 
 	broken     = append([]*assistant{brokenFree}, brokenPriced...)
-	assistants = slices.Concat(reliable, broken)
+	assistants = slices.Concat(reliable, broken, otherKinds)
 )
 
 func assistantIDs() (ids []string) {
@@ -51,6 +52,7 @@ func assistantSettings(providerURL string) map[string]string {
 			}
 		}
 	}
+	maps.Copy(settings, kindSettings)
 	return settings
 }
 
@@ -86,6 +88,8 @@ type question struct {
 	pace  time.Duration
 	// slow, where set, takes the place of pace.
 	slow *slowAnswer
+	// seconds is the length of a transcription's audio.
+	seconds int64
 
 	// The client writes these. limitAtEnd is the person's when the stream ended.
 	replica    *replica
@@ -152,6 +156,9 @@ func plan(o options, id int, p *person) *question {
 	}
 	if o.kills() {
 		q.slowDown(r)
+	}
+	if !slices.Contains(broken, q.assistant) && r.IntN(8) == 0 {
+		q.changeKind(r)
 	}
 	return q
 }

@@ -206,8 +206,9 @@ func (*ListOfferedRequest) Descriptor() ([]byte, []int) {
 }
 
 type ListOfferedResponse struct {
-	state      protoimpl.MessageState `protogen:"open.v1"`
-	Assistants []*Offer               `protobuf:"bytes,1,rep,name=assistants,proto3" json:"assistants,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Those that chat.
+	Assistants []*Offer `protobuf:"bytes,1,rep,name=assistants,proto3" json:"assistants,omitempty"`
 	// The person's own limit where one is set, else their plan's.
 	Budget *Limits `protobuf:"bytes,2,opt,name=budget,proto3" json:"budget,omitempty"`
 	// Over all assistants, by UTC day and month.
@@ -238,9 +239,11 @@ type ListOfferedResponse struct {
 	// The credit that they have left.
 	CreditMicros int64 `protobuf:"varint,17,opt,name=credit_micros,json=creditMicros,proto3" json:"credit_micros,omitempty"`
 	// Every limit that applies to them. A question needs room in all.
-	Balances      []*Balance `protobuf:"bytes,18,rep,name=balances,proto3" json:"balances,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Balances []*Balance `protobuf:"bytes,18,rep,name=balances,proto3" json:"balances,omitempty"`
+	// Those for Embed and Transcribe.
+	OtherAssistants []*Offer `protobuf:"bytes,19,rep,name=other_assistants,json=otherAssistants,proto3" json:"other_assistants,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *ListOfferedResponse) Reset() {
@@ -399,6 +402,13 @@ func (x *ListOfferedResponse) GetBalances() []*Balance {
 	return nil
 }
 
+func (x *ListOfferedResponse) GetOtherAssistants() []*Offer {
+	if x != nil {
+		return x.OtherAssistants
+	}
+	return nil
+}
+
 // A person's consent that their questions go to a host, on any port.
 type Agreement struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -479,8 +489,19 @@ type Offer struct {
 	// compare this with the last answer's input and output tokens.
 	ContextWindow *int64      `protobuf:"varint,12,opt,name=context_window,json=contextWindow,proto3,oneof" json:"context_window,omitempty"`
 	SizeLimits    *SizeLimits `protobuf:"bytes,13,opt,name=size_limits,json=sizeLimits,proto3" json:"size_limits,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	// chat, embedding or transcription.
+	Kind string `protobuf:"bytes,14,opt,name=kind,proto3" json:"kind,omitempty"`
+	// The media types of the files that it reads.
+	FileTypes []string `protobuf:"bytes,15,rep,name=file_types,json=fileTypes,proto3" json:"file_types,omitempty"`
+	// The request's fields that it takes, of response_schema_json, response_json, tool_choice,
+	// parallel_tool_calls, strict_tools, temperature, top_p, stop, seed, dimensions and language.
+	Options []string `protobuf:"bytes,16,rep,name=options,proto3" json:"options,omitempty"`
+	// What tool_choice may be: auto, none, required, and name for a tool's name.
+	ToolChoices []string `protobuf:"bytes,17,rep,name=tool_choices,json=toolChoices,proto3" json:"tool_choices,omitempty"`
+	// Unset where it takes no temperature.
+	MaxTemperature *float64 `protobuf:"fixed64,18,opt,name=max_temperature,json=maxTemperature,proto3,oneof" json:"max_temperature,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *Offer) Reset() {
@@ -604,6 +625,41 @@ func (x *Offer) GetSizeLimits() *SizeLimits {
 	return nil
 }
 
+func (x *Offer) GetKind() string {
+	if x != nil {
+		return x.Kind
+	}
+	return ""
+}
+
+func (x *Offer) GetFileTypes() []string {
+	if x != nil {
+		return x.FileTypes
+	}
+	return nil
+}
+
+func (x *Offer) GetOptions() []string {
+	if x != nil {
+		return x.Options
+	}
+	return nil
+}
+
+func (x *Offer) GetToolChoices() []string {
+	if x != nil {
+		return x.ToolChoices
+	}
+	return nil
+}
+
+func (x *Offer) GetMaxTemperature() float64 {
+	if x != nil && x.MaxTemperature != nil {
+		return *x.MaxTemperature
+	}
+	return 0
+}
+
 // The most that one question to an assistant may have, with its whole history
 // and what a mode adds. Each is the lower of the service's limit and the
 // provider's. A question past one is refused with TOO_LARGE, at no cost.
@@ -635,12 +691,19 @@ type SizeLimits struct {
 	// may be at most max_side_of_many pixels. Both are unset without such a rule.
 	ManyImages    *int32 `protobuf:"varint,11,opt,name=many_images,json=manyImages,proto3,oneof" json:"many_images,omitempty"`
 	MaxSideOfMany *int32 `protobuf:"varint,12,opt,name=max_side_of_many,json=maxSideOfMany,proto3,oneof" json:"max_side_of_many,omitempty"`
-	// Of the JSON that goes to the provider, for a question with images. Count 4
-	// bytes for every 3 of an image, text as a JSON string, and allow 1,000 bytes
+	// Of the JSON that goes to the provider, for a question with images or files. Count 4
+	// bytes for every 3 of those, text as a JSON string, and allow 1,000 bytes
 	// more, and 200 for each part and tool. Unset: no limit.
 	MaxProviderBytes *int32 `protobuf:"varint,13,opt,name=max_provider_bytes,json=maxProviderBytes,proto3,oneof" json:"max_provider_bytes,omitempty"`
-	unknownFields    protoimpl.UnknownFields
-	sizeCache        protoimpl.SizeCache
+	// Of one file's data, and over all messages. They are 0 without Offer.file_types.
+	MaxFileBytes int32 `protobuf:"varint,14,opt,name=max_file_bytes,json=maxFileBytes,proto3" json:"max_file_bytes,omitempty"`
+	MaxFiles     int32 `protobuf:"varint,15,opt,name=max_files,json=maxFiles,proto3" json:"max_files,omitempty"`
+	// Of one recording.
+	MaxAudioSeconds int32 `protobuf:"varint,16,opt,name=max_audio_seconds,json=maxAudioSeconds,proto3" json:"max_audio_seconds,omitempty"`
+	// Of an EmbedRequest.
+	MaxInputs     int32 `protobuf:"varint,17,opt,name=max_inputs,json=maxInputs,proto3" json:"max_inputs,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *SizeLimits) Reset() {
@@ -760,6 +823,34 @@ func (x *SizeLimits) GetMaxSideOfMany() int32 {
 func (x *SizeLimits) GetMaxProviderBytes() int32 {
 	if x != nil && x.MaxProviderBytes != nil {
 		return *x.MaxProviderBytes
+	}
+	return 0
+}
+
+func (x *SizeLimits) GetMaxFileBytes() int32 {
+	if x != nil {
+		return x.MaxFileBytes
+	}
+	return 0
+}
+
+func (x *SizeLimits) GetMaxFiles() int32 {
+	if x != nil {
+		return x.MaxFiles
+	}
+	return 0
+}
+
+func (x *SizeLimits) GetMaxAudioSeconds() int32 {
+	if x != nil {
+		return x.MaxAudioSeconds
+	}
+	return 0
+}
+
+func (x *SizeLimits) GetMaxInputs() int32 {
+	if x != nil {
+		return x.MaxInputs
 	}
 	return 0
 }
@@ -978,8 +1069,28 @@ type AskRequest struct {
 	// The lowest ceiling that is worth paying for. Where less would fit, the question
 	// is refused at no cost. 0: the budget may lower the ceiling to 256.
 	MinOutputTokens int32 `protobuf:"varint,11,opt,name=min_output_tokens,json=minOutputTokens,proto3" json:"min_output_tokens,omitempty"`
-	unknownFields   protoimpl.UnknownFields
-	sizeCache       protoimpl.SizeCache
+	// A schema or a tool choice that the assistant does not take is NOT_SUPPORTED.
+	// A JSON Schema of at most 256 KiB, which the answer's text is to follow.
+	ResponseSchemaJson string `protobuf:"bytes,12,opt,name=response_schema_json,json=responseSchemaJson,proto3" json:"response_schema_json,omitempty"`
+	// Asks for a JSON object, without a schema.
+	ResponseJson bool `protobuf:"varint,13,opt,name=response_json,json=responseJson,proto3" json:"response_json,omitempty"`
+	// auto (the default), none, required, or the name of the tool to call. In a mode,
+	// the last two hold for the first model call.
+	ToolChoice string `protobuf:"bytes,14,opt,name=tool_choice,json=toolChoice,proto3" json:"tool_choice,omitempty"`
+	// False: at most one tool call in each of the model's turns.
+	ParallelToolCalls *bool `protobuf:"varint,15,opt,name=parallel_tool_calls,json=parallelToolCalls,proto3,oneof" json:"parallel_tool_calls,omitempty"`
+	// Makes every tool strict. A mode's tool that cannot be stays as it is.
+	StrictTools bool `protobuf:"varint,16,opt,name=strict_tools,json=strictTools,proto3" json:"strict_tools,omitempty"`
+	// From 0 to the offer's max_temperature. This and the next three are left out
+	// where the model is known to reject them, and `started` names them.
+	Temperature *float64 `protobuf:"fixed64,17,opt,name=temperature,proto3,oneof" json:"temperature,omitempty"`
+	// From 0 to 1.
+	TopP *float64 `protobuf:"fixed64,18,opt,name=top_p,json=topP,proto3,oneof" json:"top_p,omitempty"`
+	// At most 4 texts of 1 to 256 bytes. The answer ends before the first that comes.
+	Stop          []string `protobuf:"bytes,19,rep,name=stop,proto3" json:"stop,omitempty"`
+	Seed          *int64   `protobuf:"varint,20,opt,name=seed,proto3,oneof" json:"seed,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *AskRequest) Reset() {
@@ -1089,6 +1200,69 @@ func (x *AskRequest) GetMinOutputTokens() int32 {
 	return 0
 }
 
+func (x *AskRequest) GetResponseSchemaJson() string {
+	if x != nil {
+		return x.ResponseSchemaJson
+	}
+	return ""
+}
+
+func (x *AskRequest) GetResponseJson() bool {
+	if x != nil {
+		return x.ResponseJson
+	}
+	return false
+}
+
+func (x *AskRequest) GetToolChoice() string {
+	if x != nil {
+		return x.ToolChoice
+	}
+	return ""
+}
+
+func (x *AskRequest) GetParallelToolCalls() bool {
+	if x != nil && x.ParallelToolCalls != nil {
+		return *x.ParallelToolCalls
+	}
+	return false
+}
+
+func (x *AskRequest) GetStrictTools() bool {
+	if x != nil {
+		return x.StrictTools
+	}
+	return false
+}
+
+func (x *AskRequest) GetTemperature() float64 {
+	if x != nil && x.Temperature != nil {
+		return *x.Temperature
+	}
+	return 0
+}
+
+func (x *AskRequest) GetTopP() float64 {
+	if x != nil && x.TopP != nil {
+		return *x.TopP
+	}
+	return 0
+}
+
+func (x *AskRequest) GetStop() []string {
+	if x != nil {
+		return x.Stop
+	}
+	return nil
+}
+
+func (x *AskRequest) GetSeed() int64 {
+	if x != nil && x.Seed != nil {
+		return *x.Seed
+	}
+	return 0
+}
+
 type AskResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Types that are valid to be assigned to Event:
@@ -1101,6 +1275,7 @@ type AskResponse struct {
 	//	*AskResponse_ToolStarted
 	//	*AskResponse_ToolEnded
 	//	*AskResponse_Unfinished
+	//	*AskResponse_ToolCallDelta
 	Event         isAskResponse_Event `protobuf_oneof:"event"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1215,6 +1390,15 @@ func (x *AskResponse) GetUnfinished() *Finished {
 	return nil
 }
 
+func (x *AskResponse) GetToolCallDelta() *ToolCallDelta {
+	if x != nil {
+		if x, ok := x.Event.(*AskResponse_ToolCallDelta); ok {
+			return x.ToolCallDelta
+		}
+	}
+	return nil
+}
+
 type isAskResponse_Event interface {
 	isAskResponse_Event()
 }
@@ -1255,6 +1439,10 @@ type AskResponse_Unfinished struct {
 	Unfinished *Finished `protobuf:"bytes,8,opt,name=unfinished,proto3,oneof"`
 }
 
+type AskResponse_ToolCallDelta struct {
+	ToolCallDelta *ToolCallDelta `protobuf:"bytes,9,opt,name=tool_call_delta,json=toolCallDelta,proto3,oneof"`
+}
+
 func (*AskResponse_Started) isAskResponse_Event() {}
 
 func (*AskResponse_TextDelta) isAskResponse_Event() {}
@@ -1270,6 +1458,8 @@ func (*AskResponse_ToolStarted) isAskResponse_Event() {}
 func (*AskResponse_ToolEnded) isAskResponse_Event() {}
 
 func (*AskResponse_Unfinished) isAskResponse_Event() {}
+
+func (*AskResponse_ToolCallDelta) isAskResponse_Event() {}
 
 // The next piece of text or reasoning. Pieces may be of any length.
 type Delta struct {
@@ -1316,6 +1506,79 @@ func (x *Delta) GetText() string {
 	return ""
 }
 
+// A piece of a tool call, to show while the model writes it. Run only the calls in
+// `finished`: one that was cut off or repeated is not there, and an id may differ.
+type ToolCallDelta struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Tells the calls of one model turn apart, from 0.
+	Index int32 `protobuf:"varint,1,opt,name=index,proto3" json:"index,omitempty"`
+	// Both are in every piece. The id is empty where the provider gave none.
+	CallId string `protobuf:"bytes,2,opt,name=call_id,json=callId,proto3" json:"call_id,omitempty"`
+	Name   string `protobuf:"bytes,3,opt,name=name,proto3" json:"name,omitempty"`
+	// The next piece of the input's JSON. It may be empty.
+	Arguments     string `protobuf:"bytes,4,opt,name=arguments,proto3" json:"arguments,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ToolCallDelta) Reset() {
+	*x = ToolCallDelta{}
+	mi := &file_stipend_v1_assistant_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ToolCallDelta) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ToolCallDelta) ProtoMessage() {}
+
+func (x *ToolCallDelta) ProtoReflect() protoreflect.Message {
+	mi := &file_stipend_v1_assistant_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ToolCallDelta.ProtoReflect.Descriptor instead.
+func (*ToolCallDelta) Descriptor() ([]byte, []int) {
+	return file_stipend_v1_assistant_proto_rawDescGZIP(), []int{14}
+}
+
+func (x *ToolCallDelta) GetIndex() int32 {
+	if x != nil {
+		return x.Index
+	}
+	return 0
+}
+
+func (x *ToolCallDelta) GetCallId() string {
+	if x != nil {
+		return x.CallId
+	}
+	return ""
+}
+
+func (x *ToolCallDelta) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *ToolCallDelta) GetArguments() string {
+	if x != nil {
+		return x.Arguments
+	}
+	return ""
+}
+
 // Sent while the model is silent, so that proxies keep the stream open.
 type Heartbeat struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -1325,7 +1588,7 @@ type Heartbeat struct {
 
 func (x *Heartbeat) Reset() {
 	*x = Heartbeat{}
-	mi := &file_stipend_v1_assistant_proto_msgTypes[14]
+	mi := &file_stipend_v1_assistant_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1337,7 +1600,7 @@ func (x *Heartbeat) String() string {
 func (*Heartbeat) ProtoMessage() {}
 
 func (x *Heartbeat) ProtoReflect() protoreflect.Message {
-	mi := &file_stipend_v1_assistant_proto_msgTypes[14]
+	mi := &file_stipend_v1_assistant_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1350,7 +1613,7 @@ func (x *Heartbeat) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Heartbeat.ProtoReflect.Descriptor instead.
 func (*Heartbeat) Descriptor() ([]byte, []int) {
-	return file_stipend_v1_assistant_proto_rawDescGZIP(), []int{14}
+	return file_stipend_v1_assistant_proto_rawDescGZIP(), []int{15}
 }
 
 // The question was admitted.
@@ -1363,14 +1626,17 @@ type Started struct {
 	// The ceiling in force, after the effort and the budget lowered it.
 	MaxOutputTokens int32 `protobuf:"varint,4,opt,name=max_output_tokens,json=maxOutputTokens,proto3" json:"max_output_tokens,omitempty"`
 	// A UUID that names this question. In a mode it is that of the first model call.
-	QuestionId    string `protobuf:"bytes,5,opt,name=question_id,json=questionId,proto3" json:"question_id,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	QuestionId string `protobuf:"bytes,5,opt,name=question_id,json=questionId,proto3" json:"question_id,omitempty"`
+	// The request's fields that are left out, since the model rejects them or the mode fixes them:
+	// temperature, top_p, stop or seed. With `strict`, the provider gets the schema but does not enforce it.
+	IgnoredOptions []string `protobuf:"bytes,6,rep,name=ignored_options,json=ignoredOptions,proto3" json:"ignored_options,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *Started) Reset() {
 	*x = Started{}
-	mi := &file_stipend_v1_assistant_proto_msgTypes[15]
+	mi := &file_stipend_v1_assistant_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1382,7 +1648,7 @@ func (x *Started) String() string {
 func (*Started) ProtoMessage() {}
 
 func (x *Started) ProtoReflect() protoreflect.Message {
-	mi := &file_stipend_v1_assistant_proto_msgTypes[15]
+	mi := &file_stipend_v1_assistant_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1395,7 +1661,7 @@ func (x *Started) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Started.ProtoReflect.Descriptor instead.
 func (*Started) Descriptor() ([]byte, []int) {
-	return file_stipend_v1_assistant_proto_rawDescGZIP(), []int{15}
+	return file_stipend_v1_assistant_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Started) GetAssistant() string {
@@ -1433,6 +1699,13 @@ func (x *Started) GetQuestionId() string {
 	return ""
 }
 
+func (x *Started) GetIgnoredOptions() []string {
+	if x != nil {
+		return x.IgnoredOptions
+	}
+	return nil
+}
+
 // The whole turn, and what was counted for it.
 type Finished struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1451,14 +1724,16 @@ type Finished struct {
 	UsedToday     *Use `protobuf:"bytes,6,opt,name=used_today,json=usedToday,proto3" json:"used_today,omitempty"`
 	UsedThisMonth *Use `protobuf:"bytes,7,opt,name=used_this_month,json=usedThisMonth,proto3" json:"used_this_month,omitempty"`
 	// In a conversation with drop_old_turns: how many of its oldest turns the last model call left out.
-	DroppedTurns  int32 `protobuf:"varint,8,opt,name=dropped_turns,json=droppedTurns,proto3" json:"dropped_turns,omitempty"`
+	DroppedTurns int32 `protobuf:"varint,8,opt,name=dropped_turns,json=droppedTurns,proto3" json:"dropped_turns,omitempty"`
+	// JSON was asked for, and the last turn's text is none: it was cut short or declined, or the server ignored that.
+	BadJson       bool `protobuf:"varint,9,opt,name=bad_json,json=badJson,proto3" json:"bad_json,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Finished) Reset() {
 	*x = Finished{}
-	mi := &file_stipend_v1_assistant_proto_msgTypes[16]
+	mi := &file_stipend_v1_assistant_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1470,7 +1745,7 @@ func (x *Finished) String() string {
 func (*Finished) ProtoMessage() {}
 
 func (x *Finished) ProtoReflect() protoreflect.Message {
-	mi := &file_stipend_v1_assistant_proto_msgTypes[16]
+	mi := &file_stipend_v1_assistant_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1483,7 +1758,7 @@ func (x *Finished) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Finished.ProtoReflect.Descriptor instead.
 func (*Finished) Descriptor() ([]byte, []int) {
-	return file_stipend_v1_assistant_proto_rawDescGZIP(), []int{16}
+	return file_stipend_v1_assistant_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Finished) GetMessages() []*Message {
@@ -1542,6 +1817,13 @@ func (x *Finished) GetDroppedTurns() int32 {
 	return 0
 }
 
+func (x *Finished) GetBadJson() bool {
+	if x != nil {
+		return x.BadJson
+	}
+	return false
+}
+
 // Tokens, meaning the same for every protocol. An unset count was not
 // reported, which is not zero.
 type Usage struct {
@@ -1556,14 +1838,19 @@ type Usage struct {
 	// The provider's own total.
 	TotalTokens *int64 `protobuf:"varint,6,opt,name=total_tokens,json=totalTokens,proto3,oneof" json:"total_tokens,omitempty"`
 	// The provider did not report the input or the output count.
-	Estimated     bool `protobuf:"varint,7,opt,name=estimated,proto3" json:"estimated,omitempty"`
+	Estimated bool `protobuf:"varint,7,opt,name=estimated,proto3" json:"estimated,omitempty"`
+	// The part of the input that is audio.
+	AudioTokens *int64 `protobuf:"varint,8,opt,name=audio_tokens,json=audioTokens,proto3,oneof" json:"audio_tokens,omitempty"`
+	// The audio's length in whole seconds, as the provider reported it. Where the assistant
+	// has a price for each minute and the provider reported none, as it was measured.
+	AudioSeconds  *int64 `protobuf:"varint,9,opt,name=audio_seconds,json=audioSeconds,proto3,oneof" json:"audio_seconds,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Usage) Reset() {
 	*x = Usage{}
-	mi := &file_stipend_v1_assistant_proto_msgTypes[17]
+	mi := &file_stipend_v1_assistant_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1575,7 +1862,7 @@ func (x *Usage) String() string {
 func (*Usage) ProtoMessage() {}
 
 func (x *Usage) ProtoReflect() protoreflect.Message {
-	mi := &file_stipend_v1_assistant_proto_msgTypes[17]
+	mi := &file_stipend_v1_assistant_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1588,7 +1875,7 @@ func (x *Usage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Usage.ProtoReflect.Descriptor instead.
 func (*Usage) Descriptor() ([]byte, []int) {
-	return file_stipend_v1_assistant_proto_rawDescGZIP(), []int{17}
+	return file_stipend_v1_assistant_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Usage) GetInputTokens() int64 {
@@ -1640,6 +1927,20 @@ func (x *Usage) GetEstimated() bool {
 	return false
 }
 
+func (x *Usage) GetAudioTokens() int64 {
+	if x != nil && x.AudioTokens != nil {
+		return *x.AudioTokens
+	}
+	return 0
+}
+
+func (x *Usage) GetAudioSeconds() int64 {
+	if x != nil && x.AudioSeconds != nil {
+		return *x.AudioSeconds
+	}
+	return 0
+}
+
 // What the provider said of the request, and how long it took.
 type Evidence struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1656,7 +1957,7 @@ type Evidence struct {
 
 func (x *Evidence) Reset() {
 	*x = Evidence{}
-	mi := &file_stipend_v1_assistant_proto_msgTypes[18]
+	mi := &file_stipend_v1_assistant_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1668,7 +1969,7 @@ func (x *Evidence) String() string {
 func (*Evidence) ProtoMessage() {}
 
 func (x *Evidence) ProtoReflect() protoreflect.Message {
-	mi := &file_stipend_v1_assistant_proto_msgTypes[18]
+	mi := &file_stipend_v1_assistant_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1681,7 +1982,7 @@ func (x *Evidence) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Evidence.ProtoReflect.Descriptor instead.
 func (*Evidence) Descriptor() ([]byte, []int) {
-	return file_stipend_v1_assistant_proto_rawDescGZIP(), []int{18}
+	return file_stipend_v1_assistant_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Evidence) GetModel() string {
@@ -1719,6 +2020,430 @@ func (x *Evidence) GetContextWindow() int64 {
 	return 0
 }
 
+type EmbedRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Empty: the first of its kind that is offered to the person.
+	Assistant string `protobuf:"bytes,1,opt,name=assistant,proto3" json:"assistant,omitempty"`
+	// 1 to 2,048 texts that are not blank, of 4,000,000 characters together. The offer may allow fewer.
+	Inputs []string `protobuf:"bytes,2,rep,name=inputs,proto3" json:"inputs,omitempty"`
+	// From 1 to 4,096, for models that can shorten their vectors. 0: the model's own.
+	Dimensions int32 `protobuf:"varint,3,opt,name=dimensions,proto3" json:"dimensions,omitempty"`
+	// As in AskRequest.
+	Label         string               `protobuf:"bytes,4,opt,name=label,proto3" json:"label,omitempty"`
+	RequestId     string               `protobuf:"bytes,5,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
+	Wait          *durationpb.Duration `protobuf:"bytes,6,opt,name=wait,proto3" json:"wait,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *EmbedRequest) Reset() {
+	*x = EmbedRequest{}
+	mi := &file_stipend_v1_assistant_proto_msgTypes[20]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *EmbedRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*EmbedRequest) ProtoMessage() {}
+
+func (x *EmbedRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_stipend_v1_assistant_proto_msgTypes[20]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use EmbedRequest.ProtoReflect.Descriptor instead.
+func (*EmbedRequest) Descriptor() ([]byte, []int) {
+	return file_stipend_v1_assistant_proto_rawDescGZIP(), []int{20}
+}
+
+func (x *EmbedRequest) GetAssistant() string {
+	if x != nil {
+		return x.Assistant
+	}
+	return ""
+}
+
+func (x *EmbedRequest) GetInputs() []string {
+	if x != nil {
+		return x.Inputs
+	}
+	return nil
+}
+
+func (x *EmbedRequest) GetDimensions() int32 {
+	if x != nil {
+		return x.Dimensions
+	}
+	return 0
+}
+
+func (x *EmbedRequest) GetLabel() string {
+	if x != nil {
+		return x.Label
+	}
+	return ""
+}
+
+func (x *EmbedRequest) GetRequestId() string {
+	if x != nil {
+		return x.RequestId
+	}
+	return ""
+}
+
+func (x *EmbedRequest) GetWait() *durationpb.Duration {
+	if x != nil {
+		return x.Wait
+	}
+	return nil
+}
+
+type EmbedResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// One for each input, in their order.
+	Embeddings []*Embedding `protobuf:"bytes,1,rep,name=embeddings,proto3" json:"embeddings,omitempty"`
+	// As in Started and Finished.
+	Usage         *Usage    `protobuf:"bytes,2,opt,name=usage,proto3" json:"usage,omitempty"`
+	CostMicros    *int64    `protobuf:"varint,3,opt,name=cost_micros,json=costMicros,proto3,oneof" json:"cost_micros,omitempty"`
+	Assistant     string    `protobuf:"bytes,4,opt,name=assistant,proto3" json:"assistant,omitempty"`
+	QuestionId    string    `protobuf:"bytes,5,opt,name=question_id,json=questionId,proto3" json:"question_id,omitempty"`
+	Evidence      *Evidence `protobuf:"bytes,6,opt,name=evidence,proto3" json:"evidence,omitempty"`
+	UsedToday     *Use      `protobuf:"bytes,7,opt,name=used_today,json=usedToday,proto3" json:"used_today,omitempty"`
+	UsedThisMonth *Use      `protobuf:"bytes,8,opt,name=used_this_month,json=usedThisMonth,proto3" json:"used_this_month,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *EmbedResponse) Reset() {
+	*x = EmbedResponse{}
+	mi := &file_stipend_v1_assistant_proto_msgTypes[21]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *EmbedResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*EmbedResponse) ProtoMessage() {}
+
+func (x *EmbedResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_stipend_v1_assistant_proto_msgTypes[21]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use EmbedResponse.ProtoReflect.Descriptor instead.
+func (*EmbedResponse) Descriptor() ([]byte, []int) {
+	return file_stipend_v1_assistant_proto_rawDescGZIP(), []int{21}
+}
+
+func (x *EmbedResponse) GetEmbeddings() []*Embedding {
+	if x != nil {
+		return x.Embeddings
+	}
+	return nil
+}
+
+func (x *EmbedResponse) GetUsage() *Usage {
+	if x != nil {
+		return x.Usage
+	}
+	return nil
+}
+
+func (x *EmbedResponse) GetCostMicros() int64 {
+	if x != nil && x.CostMicros != nil {
+		return *x.CostMicros
+	}
+	return 0
+}
+
+func (x *EmbedResponse) GetAssistant() string {
+	if x != nil {
+		return x.Assistant
+	}
+	return ""
+}
+
+func (x *EmbedResponse) GetQuestionId() string {
+	if x != nil {
+		return x.QuestionId
+	}
+	return ""
+}
+
+func (x *EmbedResponse) GetEvidence() *Evidence {
+	if x != nil {
+		return x.Evidence
+	}
+	return nil
+}
+
+func (x *EmbedResponse) GetUsedToday() *Use {
+	if x != nil {
+		return x.UsedToday
+	}
+	return nil
+}
+
+func (x *EmbedResponse) GetUsedThisMonth() *Use {
+	if x != nil {
+		return x.UsedThisMonth
+	}
+	return nil
+}
+
+type Embedding struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Values        []float32              `protobuf:"fixed32,1,rep,packed,name=values,proto3" json:"values,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Embedding) Reset() {
+	*x = Embedding{}
+	mi := &file_stipend_v1_assistant_proto_msgTypes[22]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Embedding) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Embedding) ProtoMessage() {}
+
+func (x *Embedding) ProtoReflect() protoreflect.Message {
+	mi := &file_stipend_v1_assistant_proto_msgTypes[22]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Embedding.ProtoReflect.Descriptor instead.
+func (*Embedding) Descriptor() ([]byte, []int) {
+	return file_stipend_v1_assistant_proto_rawDescGZIP(), []int{22}
+}
+
+func (x *Embedding) GetValues() []float32 {
+	if x != nil {
+		return x.Values
+	}
+	return nil
+}
+
+type TranscribeRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Empty: the first of its kind that is offered to the person.
+	Assistant string `protobuf:"bytes,1,opt,name=assistant,proto3" json:"assistant,omitempty"`
+	// At most 25 MiB and 4 hours.
+	Audio *InlineFile `protobuf:"bytes,2,opt,name=audio,proto3" json:"audio,omitempty"`
+	// A code such as en or pt-BR, of which the language alone is sent. Empty: the model finds out.
+	Language string `protobuf:"bytes,3,opt,name=language,proto3" json:"language,omitempty"`
+	// As in AskRequest.
+	Label         string               `protobuf:"bytes,4,opt,name=label,proto3" json:"label,omitempty"`
+	RequestId     string               `protobuf:"bytes,5,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
+	Wait          *durationpb.Duration `protobuf:"bytes,6,opt,name=wait,proto3" json:"wait,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *TranscribeRequest) Reset() {
+	*x = TranscribeRequest{}
+	mi := &file_stipend_v1_assistant_proto_msgTypes[23]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *TranscribeRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*TranscribeRequest) ProtoMessage() {}
+
+func (x *TranscribeRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_stipend_v1_assistant_proto_msgTypes[23]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use TranscribeRequest.ProtoReflect.Descriptor instead.
+func (*TranscribeRequest) Descriptor() ([]byte, []int) {
+	return file_stipend_v1_assistant_proto_rawDescGZIP(), []int{23}
+}
+
+func (x *TranscribeRequest) GetAssistant() string {
+	if x != nil {
+		return x.Assistant
+	}
+	return ""
+}
+
+func (x *TranscribeRequest) GetAudio() *InlineFile {
+	if x != nil {
+		return x.Audio
+	}
+	return nil
+}
+
+func (x *TranscribeRequest) GetLanguage() string {
+	if x != nil {
+		return x.Language
+	}
+	return ""
+}
+
+func (x *TranscribeRequest) GetLabel() string {
+	if x != nil {
+		return x.Label
+	}
+	return ""
+}
+
+func (x *TranscribeRequest) GetRequestId() string {
+	if x != nil {
+		return x.RequestId
+	}
+	return ""
+}
+
+func (x *TranscribeRequest) GetWait() *durationpb.Duration {
+	if x != nil {
+		return x.Wait
+	}
+	return nil
+}
+
+type TranscribeResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// As the provider wrote it. It may be empty.
+	Text string `protobuf:"bytes,1,opt,name=text,proto3" json:"text,omitempty"`
+	// As in Started and Finished.
+	Usage         *Usage    `protobuf:"bytes,2,opt,name=usage,proto3" json:"usage,omitempty"`
+	CostMicros    *int64    `protobuf:"varint,3,opt,name=cost_micros,json=costMicros,proto3,oneof" json:"cost_micros,omitempty"`
+	Assistant     string    `protobuf:"bytes,4,opt,name=assistant,proto3" json:"assistant,omitempty"`
+	QuestionId    string    `protobuf:"bytes,5,opt,name=question_id,json=questionId,proto3" json:"question_id,omitempty"`
+	Evidence      *Evidence `protobuf:"bytes,6,opt,name=evidence,proto3" json:"evidence,omitempty"`
+	UsedToday     *Use      `protobuf:"bytes,7,opt,name=used_today,json=usedToday,proto3" json:"used_today,omitempty"`
+	UsedThisMonth *Use      `protobuf:"bytes,8,opt,name=used_this_month,json=usedThisMonth,proto3" json:"used_this_month,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *TranscribeResponse) Reset() {
+	*x = TranscribeResponse{}
+	mi := &file_stipend_v1_assistant_proto_msgTypes[24]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *TranscribeResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*TranscribeResponse) ProtoMessage() {}
+
+func (x *TranscribeResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_stipend_v1_assistant_proto_msgTypes[24]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use TranscribeResponse.ProtoReflect.Descriptor instead.
+func (*TranscribeResponse) Descriptor() ([]byte, []int) {
+	return file_stipend_v1_assistant_proto_rawDescGZIP(), []int{24}
+}
+
+func (x *TranscribeResponse) GetText() string {
+	if x != nil {
+		return x.Text
+	}
+	return ""
+}
+
+func (x *TranscribeResponse) GetUsage() *Usage {
+	if x != nil {
+		return x.Usage
+	}
+	return nil
+}
+
+func (x *TranscribeResponse) GetCostMicros() int64 {
+	if x != nil && x.CostMicros != nil {
+		return *x.CostMicros
+	}
+	return 0
+}
+
+func (x *TranscribeResponse) GetAssistant() string {
+	if x != nil {
+		return x.Assistant
+	}
+	return ""
+}
+
+func (x *TranscribeResponse) GetQuestionId() string {
+	if x != nil {
+		return x.QuestionId
+	}
+	return ""
+}
+
+func (x *TranscribeResponse) GetEvidence() *Evidence {
+	if x != nil {
+		return x.Evidence
+	}
+	return nil
+}
+
+func (x *TranscribeResponse) GetUsedToday() *Use {
+	if x != nil {
+		return x.UsedToday
+	}
+	return nil
+}
+
+func (x *TranscribeResponse) GetUsedThisMonth() *Use {
+	if x != nil {
+		return x.UsedThisMonth
+	}
+	return nil
+}
+
 type ListOwnFiguresRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	unknownFields protoimpl.UnknownFields
@@ -1727,7 +2452,7 @@ type ListOwnFiguresRequest struct {
 
 func (x *ListOwnFiguresRequest) Reset() {
 	*x = ListOwnFiguresRequest{}
-	mi := &file_stipend_v1_assistant_proto_msgTypes[19]
+	mi := &file_stipend_v1_assistant_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1739,7 +2464,7 @@ func (x *ListOwnFiguresRequest) String() string {
 func (*ListOwnFiguresRequest) ProtoMessage() {}
 
 func (x *ListOwnFiguresRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_stipend_v1_assistant_proto_msgTypes[19]
+	mi := &file_stipend_v1_assistant_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1752,7 +2477,7 @@ func (x *ListOwnFiguresRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListOwnFiguresRequest.ProtoReflect.Descriptor instead.
 func (*ListOwnFiguresRequest) Descriptor() ([]byte, []int) {
-	return file_stipend_v1_assistant_proto_rawDescGZIP(), []int{19}
+	return file_stipend_v1_assistant_proto_rawDescGZIP(), []int{25}
 }
 
 type ListOwnFiguresResponse struct {
@@ -1764,7 +2489,7 @@ type ListOwnFiguresResponse struct {
 
 func (x *ListOwnFiguresResponse) Reset() {
 	*x = ListOwnFiguresResponse{}
-	mi := &file_stipend_v1_assistant_proto_msgTypes[20]
+	mi := &file_stipend_v1_assistant_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1776,7 +2501,7 @@ func (x *ListOwnFiguresResponse) String() string {
 func (*ListOwnFiguresResponse) ProtoMessage() {}
 
 func (x *ListOwnFiguresResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_stipend_v1_assistant_proto_msgTypes[20]
+	mi := &file_stipend_v1_assistant_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1789,7 +2514,7 @@ func (x *ListOwnFiguresResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListOwnFiguresResponse.ProtoReflect.Descriptor instead.
 func (*ListOwnFiguresResponse) Descriptor() ([]byte, []int) {
-	return file_stipend_v1_assistant_proto_rawDescGZIP(), []int{20}
+	return file_stipend_v1_assistant_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *ListOwnFiguresResponse) GetFigures() []*Figures {
@@ -1807,7 +2532,7 @@ type ListModesRequest struct {
 
 func (x *ListModesRequest) Reset() {
 	*x = ListModesRequest{}
-	mi := &file_stipend_v1_assistant_proto_msgTypes[21]
+	mi := &file_stipend_v1_assistant_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1819,7 +2544,7 @@ func (x *ListModesRequest) String() string {
 func (*ListModesRequest) ProtoMessage() {}
 
 func (x *ListModesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_stipend_v1_assistant_proto_msgTypes[21]
+	mi := &file_stipend_v1_assistant_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1832,7 +2557,7 @@ func (x *ListModesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListModesRequest.ProtoReflect.Descriptor instead.
 func (*ListModesRequest) Descriptor() ([]byte, []int) {
-	return file_stipend_v1_assistant_proto_rawDescGZIP(), []int{21}
+	return file_stipend_v1_assistant_proto_rawDescGZIP(), []int{27}
 }
 
 type ListModesResponse struct {
@@ -1844,7 +2569,7 @@ type ListModesResponse struct {
 
 func (x *ListModesResponse) Reset() {
 	*x = ListModesResponse{}
-	mi := &file_stipend_v1_assistant_proto_msgTypes[22]
+	mi := &file_stipend_v1_assistant_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1856,7 +2581,7 @@ func (x *ListModesResponse) String() string {
 func (*ListModesResponse) ProtoMessage() {}
 
 func (x *ListModesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_stipend_v1_assistant_proto_msgTypes[22]
+	mi := &file_stipend_v1_assistant_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1869,7 +2594,7 @@ func (x *ListModesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListModesResponse.ProtoReflect.Descriptor instead.
 func (*ListModesResponse) Descriptor() ([]byte, []int) {
-	return file_stipend_v1_assistant_proto_rawDescGZIP(), []int{22}
+	return file_stipend_v1_assistant_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *ListModesResponse) GetModes() []*Mode {
@@ -1887,7 +2612,7 @@ type ExportOwnDataRequest struct {
 
 func (x *ExportOwnDataRequest) Reset() {
 	*x = ExportOwnDataRequest{}
-	mi := &file_stipend_v1_assistant_proto_msgTypes[23]
+	mi := &file_stipend_v1_assistant_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1899,7 +2624,7 @@ func (x *ExportOwnDataRequest) String() string {
 func (*ExportOwnDataRequest) ProtoMessage() {}
 
 func (x *ExportOwnDataRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_stipend_v1_assistant_proto_msgTypes[23]
+	mi := &file_stipend_v1_assistant_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1912,7 +2637,7 @@ func (x *ExportOwnDataRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExportOwnDataRequest.ProtoReflect.Descriptor instead.
 func (*ExportOwnDataRequest) Descriptor() ([]byte, []int) {
-	return file_stipend_v1_assistant_proto_rawDescGZIP(), []int{23}
+	return file_stipend_v1_assistant_proto_rawDescGZIP(), []int{29}
 }
 
 type ExportOwnDataResponse struct {
@@ -1925,7 +2650,7 @@ type ExportOwnDataResponse struct {
 
 func (x *ExportOwnDataResponse) Reset() {
 	*x = ExportOwnDataResponse{}
-	mi := &file_stipend_v1_assistant_proto_msgTypes[24]
+	mi := &file_stipend_v1_assistant_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1937,7 +2662,7 @@ func (x *ExportOwnDataResponse) String() string {
 func (*ExportOwnDataResponse) ProtoMessage() {}
 
 func (x *ExportOwnDataResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_stipend_v1_assistant_proto_msgTypes[24]
+	mi := &file_stipend_v1_assistant_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1950,7 +2675,7 @@ func (x *ExportOwnDataResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExportOwnDataResponse.ProtoReflect.Descriptor instead.
 func (*ExportOwnDataResponse) Descriptor() ([]byte, []int) {
-	return file_stipend_v1_assistant_proto_rawDescGZIP(), []int{24}
+	return file_stipend_v1_assistant_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *ExportOwnDataResponse) GetJson() string {
@@ -1969,7 +2694,7 @@ const file_stipend_v1_assistant_proto_rawDesc = "" +
 	"\x10GetBasicsRequest\".\n" +
 	"\x11GetBasicsResponse\x12\x19\n" +
 	"\bown_keys\x18\x01 \x01(\bR\aownKeys\"\x14\n" +
-	"\x12ListOfferedRequest\"\xd3\x05\n" +
+	"\x12ListOfferedRequest\"\x91\x06\n" +
 	"\x13ListOfferedResponse\x121\n" +
 	"\n" +
 	"assistants\x18\x01 \x03(\v2\x11.stipend.v1.OfferR\n" +
@@ -1997,10 +2722,11 @@ const file_stipend_v1_assistant_proto_rawDesc = "" +
 	"\n" +
 	"group_name\x18\x10 \x01(\tR\tgroupName\x12#\n" +
 	"\rcredit_micros\x18\x11 \x01(\x03R\fcreditMicros\x12/\n" +
-	"\bbalances\x18\x12 \x03(\v2\x13.stipend.v1.BalanceR\bbalances\"X\n" +
+	"\bbalances\x18\x12 \x03(\v2\x13.stipend.v1.BalanceR\bbalances\x12<\n" +
+	"\x10other_assistants\x18\x13 \x03(\v2\x11.stipend.v1.OfferR\x0fotherAssistants\"X\n" +
 	"\tAgreement\x12\x12\n" +
 	"\x04host\x18\x01 \x01(\tR\x04host\x127\n" +
-	"\tagreed_at\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\bagreedAt\"\xd1\x03\n" +
+	"\tagreed_at\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\bagreedAt\"\x83\x05\n" +
 	"\x05Offer\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x1a\n" +
@@ -2017,8 +2743,15 @@ const file_stipend_v1_assistant_proto_rawDesc = "" +
 	"privacyUrl\x12*\n" +
 	"\x0econtext_window\x18\f \x01(\x03H\x00R\rcontextWindow\x88\x01\x01\x127\n" +
 	"\vsize_limits\x18\r \x01(\v2\x16.stipend.v1.SizeLimitsR\n" +
-	"sizeLimitsB\x11\n" +
-	"\x0f_context_window\"\xec\x04\n" +
+	"sizeLimits\x12\x12\n" +
+	"\x04kind\x18\x0e \x01(\tR\x04kind\x12\x1d\n" +
+	"\n" +
+	"file_types\x18\x0f \x03(\tR\tfileTypes\x12\x18\n" +
+	"\aoptions\x18\x10 \x03(\tR\aoptions\x12!\n" +
+	"\ftool_choices\x18\x11 \x03(\tR\vtoolChoices\x12,\n" +
+	"\x0fmax_temperature\x18\x12 \x01(\x01H\x01R\x0emaxTemperature\x88\x01\x01B\x11\n" +
+	"\x0f_context_windowB\x12\n" +
+	"\x10_max_temperature\"\xfa\x05\n" +
 	"\n" +
 	"SizeLimits\x12*\n" +
 	"\x11max_request_bytes\x18\x01 \x01(\x05R\x0fmaxRequestBytes\x12%\n" +
@@ -2037,7 +2770,12 @@ const file_stipend_v1_assistant_proto_rawDesc = "" +
 	"\vmany_images\x18\v \x01(\x05H\x02R\n" +
 	"manyImages\x88\x01\x01\x12,\n" +
 	"\x10max_side_of_many\x18\f \x01(\x05H\x03R\rmaxSideOfMany\x88\x01\x01\x121\n" +
-	"\x12max_provider_bytes\x18\r \x01(\x05H\x04R\x10maxProviderBytes\x88\x01\x01B\x11\n" +
+	"\x12max_provider_bytes\x18\r \x01(\x05H\x04R\x10maxProviderBytes\x88\x01\x01\x12$\n" +
+	"\x0emax_file_bytes\x18\x0e \x01(\x05R\fmaxFileBytes\x12\x1b\n" +
+	"\tmax_files\x18\x0f \x01(\x05R\bmaxFiles\x12*\n" +
+	"\x11max_audio_seconds\x18\x10 \x01(\x05R\x0fmaxAudioSeconds\x12\x1d\n" +
+	"\n" +
+	"max_inputs\x18\x11 \x01(\x05R\tmaxInputsB\x11\n" +
 	"\x0f_max_image_sideB\x13\n" +
 	"\x11_max_image_pixelsB\x0e\n" +
 	"\f_many_imagesB\x13\n" +
@@ -2050,7 +2788,7 @@ const file_stipend_v1_assistant_proto_rawDesc = "" +
 	"\tagreed_at\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\bagreedAt\"%\n" +
 	"\x0fWithdrawRequest\x12\x12\n" +
 	"\x04host\x18\x01 \x01(\tR\x04host\"\x12\n" +
-	"\x10WithdrawResponse\"\xb2\x03\n" +
+	"\x10WithdrawResponse\"\xab\x06\n" +
 	"\n" +
 	"AskRequest\x12\x1c\n" +
 	"\tassistant\x18\x01 \x01(\tR\tassistant\x12\x16\n" +
@@ -2065,8 +2803,22 @@ const file_stipend_v1_assistant_proto_rawDesc = "" +
 	"request_id\x18\t \x01(\tR\trequestId\x12-\n" +
 	"\x04wait\x18\n" +
 	" \x01(\v2\x19.google.protobuf.DurationR\x04wait\x12*\n" +
-	"\x11min_output_tokens\x18\v \x01(\x05R\x0fminOutputTokensB\x14\n" +
-	"\x12_max_output_tokens\"\xd1\x03\n" +
+	"\x11min_output_tokens\x18\v \x01(\x05R\x0fminOutputTokens\x120\n" +
+	"\x14response_schema_json\x18\f \x01(\tR\x12responseSchemaJson\x12#\n" +
+	"\rresponse_json\x18\r \x01(\bR\fresponseJson\x12\x1f\n" +
+	"\vtool_choice\x18\x0e \x01(\tR\n" +
+	"toolChoice\x123\n" +
+	"\x13parallel_tool_calls\x18\x0f \x01(\bH\x01R\x11parallelToolCalls\x88\x01\x01\x12!\n" +
+	"\fstrict_tools\x18\x10 \x01(\bR\vstrictTools\x12%\n" +
+	"\vtemperature\x18\x11 \x01(\x01H\x02R\vtemperature\x88\x01\x01\x12\x18\n" +
+	"\x05top_p\x18\x12 \x01(\x01H\x03R\x04topP\x88\x01\x01\x12\x12\n" +
+	"\x04stop\x18\x13 \x03(\tR\x04stop\x12\x17\n" +
+	"\x04seed\x18\x14 \x01(\x03H\x04R\x04seed\x88\x01\x01B\x14\n" +
+	"\x12_max_output_tokensB\x16\n" +
+	"\x14_parallel_tool_callsB\x0e\n" +
+	"\f_temperatureB\b\n" +
+	"\x06_top_pB\a\n" +
+	"\x05_seed\"\x96\x04\n" +
 	"\vAskResponse\x12/\n" +
 	"\astarted\x18\x01 \x01(\v2\x13.stipend.v1.StartedH\x00R\astarted\x122\n" +
 	"\n" +
@@ -2079,18 +2831,25 @@ const file_stipend_v1_assistant_proto_rawDesc = "" +
 	"tool_ended\x18\a \x01(\v2\x17.stipend.v1.ToolOutcomeH\x00R\ttoolEnded\x126\n" +
 	"\n" +
 	"unfinished\x18\b \x01(\v2\x14.stipend.v1.FinishedH\x00R\n" +
-	"unfinishedB\a\n" +
+	"unfinished\x12C\n" +
+	"\x0ftool_call_delta\x18\t \x01(\v2\x19.stipend.v1.ToolCallDeltaH\x00R\rtoolCallDeltaB\a\n" +
 	"\x05event\"\x1b\n" +
 	"\x05Delta\x12\x12\n" +
-	"\x04text\x18\x01 \x01(\tR\x04text\"\v\n" +
-	"\tHeartbeat\"\xb6\x01\n" +
+	"\x04text\x18\x01 \x01(\tR\x04text\"p\n" +
+	"\rToolCallDelta\x12\x14\n" +
+	"\x05index\x18\x01 \x01(\x05R\x05index\x12\x17\n" +
+	"\acall_id\x18\x02 \x01(\tR\x06callId\x12\x12\n" +
+	"\x04name\x18\x03 \x01(\tR\x04name\x12\x1c\n" +
+	"\targuments\x18\x04 \x01(\tR\targuments\"\v\n" +
+	"\tHeartbeat\"\xdf\x01\n" +
 	"\aStarted\x12\x1c\n" +
 	"\tassistant\x18\x01 \x01(\tR\tassistant\x12\x14\n" +
 	"\x05model\x18\x02 \x01(\tR\x05model\x12*\n" +
 	"\x06effort\x18\x03 \x01(\x0e2\x12.stipend.v1.EffortR\x06effort\x12*\n" +
 	"\x11max_output_tokens\x18\x04 \x01(\x05R\x0fmaxOutputTokens\x12\x1f\n" +
 	"\vquestion_id\x18\x05 \x01(\tR\n" +
-	"questionId\"\x80\x03\n" +
+	"questionId\x12'\n" +
+	"\x0fignored_options\x18\x06 \x03(\tR\x0eignoredOptions\"\x9b\x03\n" +
 	"\bFinished\x12/\n" +
 	"\bmessages\x18\x01 \x03(\v2\x13.stipend.v1.MessageR\bmessages\x12$\n" +
 	"\x04stop\x18\x02 \x01(\x0e2\x10.stipend.v1.StopR\x04stop\x12'\n" +
@@ -2101,8 +2860,9 @@ const file_stipend_v1_assistant_proto_rawDesc = "" +
 	"\n" +
 	"used_today\x18\x06 \x01(\v2\x0f.stipend.v1.UseR\tusedToday\x127\n" +
 	"\x0fused_this_month\x18\a \x01(\v2\x0f.stipend.v1.UseR\rusedThisMonth\x12#\n" +
-	"\rdropped_turns\x18\b \x01(\x05R\fdroppedTurnsB\x0e\n" +
-	"\f_cost_micros\"\xf1\x02\n" +
+	"\rdropped_turns\x18\b \x01(\x05R\fdroppedTurns\x12\x19\n" +
+	"\bbad_json\x18\t \x01(\bR\abadJsonB\x0e\n" +
+	"\f_cost_micros\"\xe6\x03\n" +
 	"\x05Usage\x12!\n" +
 	"\finput_tokens\x18\x01 \x01(\x03R\vinputTokens\x12#\n" +
 	"\routput_tokens\x18\x02 \x01(\x03R\foutputTokens\x12(\n" +
@@ -2110,11 +2870,15 @@ const file_stipend_v1_assistant_proto_rawDesc = "" +
 	"\x12cache_write_tokens\x18\x04 \x01(\x03H\x01R\x10cacheWriteTokens\x88\x01\x01\x12.\n" +
 	"\x10reasoning_tokens\x18\x05 \x01(\x03H\x02R\x0freasoningTokens\x88\x01\x01\x12&\n" +
 	"\ftotal_tokens\x18\x06 \x01(\x03H\x03R\vtotalTokens\x88\x01\x01\x12\x1c\n" +
-	"\testimated\x18\a \x01(\bR\testimatedB\x10\n" +
+	"\testimated\x18\a \x01(\bR\testimated\x12&\n" +
+	"\faudio_tokens\x18\b \x01(\x03H\x04R\vaudioTokens\x88\x01\x01\x12(\n" +
+	"\raudio_seconds\x18\t \x01(\x03H\x05R\faudioSeconds\x88\x01\x01B\x10\n" +
 	"\x0e_cached_tokensB\x15\n" +
 	"\x13_cache_write_tokensB\x13\n" +
 	"\x11_reasoning_tokensB\x0f\n" +
-	"\r_total_tokens\"\xc7\x01\n" +
+	"\r_total_tokensB\x0f\n" +
+	"\r_audio_tokensB\x10\n" +
+	"\x0e_audio_seconds\"\xc7\x01\n" +
 	"\bEvidence\x12\x14\n" +
 	"\x05model\x18\x01 \x01(\tR\x05model\x12\x12\n" +
 	"\x04lane\x18\x02 \x01(\tR\x04lane\x12\x1d\n" +
@@ -2122,7 +2886,55 @@ const file_stipend_v1_assistant_proto_rawDesc = "" +
 	"request_id\x18\x03 \x01(\tR\trequestId\x123\n" +
 	"\alatency\x18\x04 \x01(\v2\x19.google.protobuf.DurationR\alatency\x12*\n" +
 	"\x0econtext_window\x18\x05 \x01(\x03H\x00R\rcontextWindow\x88\x01\x01B\x11\n" +
-	"\x0f_context_window\"\x17\n" +
+	"\x0f_context_window\"\xc8\x01\n" +
+	"\fEmbedRequest\x12\x1c\n" +
+	"\tassistant\x18\x01 \x01(\tR\tassistant\x12\x16\n" +
+	"\x06inputs\x18\x02 \x03(\tR\x06inputs\x12\x1e\n" +
+	"\n" +
+	"dimensions\x18\x03 \x01(\x05R\n" +
+	"dimensions\x12\x14\n" +
+	"\x05label\x18\x04 \x01(\tR\x05label\x12\x1d\n" +
+	"\n" +
+	"request_id\x18\x05 \x01(\tR\trequestId\x12-\n" +
+	"\x04wait\x18\x06 \x01(\v2\x19.google.protobuf.DurationR\x04wait\"\xff\x02\n" +
+	"\rEmbedResponse\x125\n" +
+	"\n" +
+	"embeddings\x18\x01 \x03(\v2\x15.stipend.v1.EmbeddingR\n" +
+	"embeddings\x12'\n" +
+	"\x05usage\x18\x02 \x01(\v2\x11.stipend.v1.UsageR\x05usage\x12$\n" +
+	"\vcost_micros\x18\x03 \x01(\x03H\x00R\n" +
+	"costMicros\x88\x01\x01\x12\x1c\n" +
+	"\tassistant\x18\x04 \x01(\tR\tassistant\x12\x1f\n" +
+	"\vquestion_id\x18\x05 \x01(\tR\n" +
+	"questionId\x120\n" +
+	"\bevidence\x18\x06 \x01(\v2\x14.stipend.v1.EvidenceR\bevidence\x12.\n" +
+	"\n" +
+	"used_today\x18\a \x01(\v2\x0f.stipend.v1.UseR\tusedToday\x127\n" +
+	"\x0fused_this_month\x18\b \x01(\v2\x0f.stipend.v1.UseR\rusedThisMonthB\x0e\n" +
+	"\f_cost_micros\"#\n" +
+	"\tEmbedding\x12\x16\n" +
+	"\x06values\x18\x01 \x03(\x02R\x06values\"\xdf\x01\n" +
+	"\x11TranscribeRequest\x12\x1c\n" +
+	"\tassistant\x18\x01 \x01(\tR\tassistant\x12,\n" +
+	"\x05audio\x18\x02 \x01(\v2\x16.stipend.v1.InlineFileR\x05audio\x12\x1a\n" +
+	"\blanguage\x18\x03 \x01(\tR\blanguage\x12\x14\n" +
+	"\x05label\x18\x04 \x01(\tR\x05label\x12\x1d\n" +
+	"\n" +
+	"request_id\x18\x05 \x01(\tR\trequestId\x12-\n" +
+	"\x04wait\x18\x06 \x01(\v2\x19.google.protobuf.DurationR\x04wait\"\xe1\x02\n" +
+	"\x12TranscribeResponse\x12\x12\n" +
+	"\x04text\x18\x01 \x01(\tR\x04text\x12'\n" +
+	"\x05usage\x18\x02 \x01(\v2\x11.stipend.v1.UsageR\x05usage\x12$\n" +
+	"\vcost_micros\x18\x03 \x01(\x03H\x00R\n" +
+	"costMicros\x88\x01\x01\x12\x1c\n" +
+	"\tassistant\x18\x04 \x01(\tR\tassistant\x12\x1f\n" +
+	"\vquestion_id\x18\x05 \x01(\tR\n" +
+	"questionId\x120\n" +
+	"\bevidence\x18\x06 \x01(\v2\x14.stipend.v1.EvidenceR\bevidence\x12.\n" +
+	"\n" +
+	"used_today\x18\a \x01(\v2\x0f.stipend.v1.UseR\tusedToday\x127\n" +
+	"\x0fused_this_month\x18\b \x01(\v2\x0f.stipend.v1.UseR\rusedThisMonthB\x0e\n" +
+	"\f_cost_micros\"\x17\n" +
 	"\x15ListOwnFiguresRequest\"G\n" +
 	"\x16ListOwnFiguresResponse\x12-\n" +
 	"\afigures\x18\x01 \x03(\v2\x13.stipend.v1.FiguresR\afigures\"\x12\n" +
@@ -2138,13 +2950,16 @@ const file_stipend_v1_assistant_proto_rawDesc = "" +
 	"\x0fSTOP_TOOL_CALLS\x10\x02\x12\x13\n" +
 	"\x0fSTOP_MAX_TOKENS\x10\x03\x12\x0f\n" +
 	"\vSTOP_BUDGET\x10\x04\x12\x10\n" +
-	"\fSTOP_REFUSAL\x10\x052\xdf\x04\n" +
+	"\fSTOP_REFUSAL\x10\x052\xea\x05\n" +
 	"\tAssistant\x12H\n" +
 	"\tGetBasics\x12\x1c.stipend.v1.GetBasicsRequest\x1a\x1d.stipend.v1.GetBasicsResponse\x12N\n" +
 	"\vListOffered\x12\x1e.stipend.v1.ListOfferedRequest\x1a\x1f.stipend.v1.ListOfferedResponse\x12<\n" +
 	"\x05Agree\x12\x18.stipend.v1.AgreeRequest\x1a\x19.stipend.v1.AgreeResponse\x12E\n" +
 	"\bWithdraw\x12\x1b.stipend.v1.WithdrawRequest\x1a\x1c.stipend.v1.WithdrawResponse\x128\n" +
-	"\x03Ask\x12\x16.stipend.v1.AskRequest\x1a\x17.stipend.v1.AskResponse0\x01\x12W\n" +
+	"\x03Ask\x12\x16.stipend.v1.AskRequest\x1a\x17.stipend.v1.AskResponse0\x01\x12<\n" +
+	"\x05Embed\x12\x18.stipend.v1.EmbedRequest\x1a\x19.stipend.v1.EmbedResponse\x12K\n" +
+	"\n" +
+	"Transcribe\x12\x1d.stipend.v1.TranscribeRequest\x1a\x1e.stipend.v1.TranscribeResponse\x12W\n" +
 	"\x0eListOwnFigures\x12!.stipend.v1.ListOwnFiguresRequest\x1a\".stipend.v1.ListOwnFiguresResponse\x12H\n" +
 	"\tListModes\x12\x1c.stipend.v1.ListModesRequest\x1a\x1d.stipend.v1.ListModesResponse\x12V\n" +
 	"\rExportOwnData\x12 .stipend.v1.ExportOwnDataRequest\x1a!.stipend.v1.ExportOwnDataResponse0\x01BS\n" +
@@ -2164,7 +2979,7 @@ func file_stipend_v1_assistant_proto_rawDescGZIP() []byte {
 }
 
 var file_stipend_v1_assistant_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_stipend_v1_assistant_proto_msgTypes = make([]protoimpl.MessageInfo, 25)
+var file_stipend_v1_assistant_proto_msgTypes = make([]protoimpl.MessageInfo, 31)
 var file_stipend_v1_assistant_proto_goTypes = []any{
 	(Stop)(0),                      // 0: stipend.v1.Stop
 	(*GetBasicsRequest)(nil),       // 1: stipend.v1.GetBasicsRequest
@@ -2181,88 +2996,113 @@ var file_stipend_v1_assistant_proto_goTypes = []any{
 	(*AskRequest)(nil),             // 12: stipend.v1.AskRequest
 	(*AskResponse)(nil),            // 13: stipend.v1.AskResponse
 	(*Delta)(nil),                  // 14: stipend.v1.Delta
-	(*Heartbeat)(nil),              // 15: stipend.v1.Heartbeat
-	(*Started)(nil),                // 16: stipend.v1.Started
-	(*Finished)(nil),               // 17: stipend.v1.Finished
-	(*Usage)(nil),                  // 18: stipend.v1.Usage
-	(*Evidence)(nil),               // 19: stipend.v1.Evidence
-	(*ListOwnFiguresRequest)(nil),  // 20: stipend.v1.ListOwnFiguresRequest
-	(*ListOwnFiguresResponse)(nil), // 21: stipend.v1.ListOwnFiguresResponse
-	(*ListModesRequest)(nil),       // 22: stipend.v1.ListModesRequest
-	(*ListModesResponse)(nil),      // 23: stipend.v1.ListModesResponse
-	(*ExportOwnDataRequest)(nil),   // 24: stipend.v1.ExportOwnDataRequest
-	(*ExportOwnDataResponse)(nil),  // 25: stipend.v1.ExportOwnDataResponse
-	(*Limits)(nil),                 // 26: stipend.v1.Limits
-	(*Use)(nil),                    // 27: stipend.v1.Use
-	(*timestamppb.Timestamp)(nil),  // 28: google.protobuf.Timestamp
-	(*Balance)(nil),                // 29: stipend.v1.Balance
-	(Effort)(0),                    // 30: stipend.v1.Effort
-	(*Message)(nil),                // 31: stipend.v1.Message
-	(*Tool)(nil),                   // 32: stipend.v1.Tool
-	(*durationpb.Duration)(nil),    // 33: google.protobuf.Duration
-	(*ToolCall)(nil),               // 34: stipend.v1.ToolCall
-	(*ToolOutcome)(nil),            // 35: stipend.v1.ToolOutcome
-	(*Figures)(nil),                // 36: stipend.v1.Figures
-	(*Mode)(nil),                   // 37: stipend.v1.Mode
+	(*ToolCallDelta)(nil),          // 15: stipend.v1.ToolCallDelta
+	(*Heartbeat)(nil),              // 16: stipend.v1.Heartbeat
+	(*Started)(nil),                // 17: stipend.v1.Started
+	(*Finished)(nil),               // 18: stipend.v1.Finished
+	(*Usage)(nil),                  // 19: stipend.v1.Usage
+	(*Evidence)(nil),               // 20: stipend.v1.Evidence
+	(*EmbedRequest)(nil),           // 21: stipend.v1.EmbedRequest
+	(*EmbedResponse)(nil),          // 22: stipend.v1.EmbedResponse
+	(*Embedding)(nil),              // 23: stipend.v1.Embedding
+	(*TranscribeRequest)(nil),      // 24: stipend.v1.TranscribeRequest
+	(*TranscribeResponse)(nil),     // 25: stipend.v1.TranscribeResponse
+	(*ListOwnFiguresRequest)(nil),  // 26: stipend.v1.ListOwnFiguresRequest
+	(*ListOwnFiguresResponse)(nil), // 27: stipend.v1.ListOwnFiguresResponse
+	(*ListModesRequest)(nil),       // 28: stipend.v1.ListModesRequest
+	(*ListModesResponse)(nil),      // 29: stipend.v1.ListModesResponse
+	(*ExportOwnDataRequest)(nil),   // 30: stipend.v1.ExportOwnDataRequest
+	(*ExportOwnDataResponse)(nil),  // 31: stipend.v1.ExportOwnDataResponse
+	(*Limits)(nil),                 // 32: stipend.v1.Limits
+	(*Use)(nil),                    // 33: stipend.v1.Use
+	(*timestamppb.Timestamp)(nil),  // 34: google.protobuf.Timestamp
+	(*Balance)(nil),                // 35: stipend.v1.Balance
+	(Effort)(0),                    // 36: stipend.v1.Effort
+	(*Message)(nil),                // 37: stipend.v1.Message
+	(*Tool)(nil),                   // 38: stipend.v1.Tool
+	(*durationpb.Duration)(nil),    // 39: google.protobuf.Duration
+	(*ToolCall)(nil),               // 40: stipend.v1.ToolCall
+	(*ToolOutcome)(nil),            // 41: stipend.v1.ToolOutcome
+	(*InlineFile)(nil),             // 42: stipend.v1.InlineFile
+	(*Figures)(nil),                // 43: stipend.v1.Figures
+	(*Mode)(nil),                   // 44: stipend.v1.Mode
 }
 var file_stipend_v1_assistant_proto_depIdxs = []int32{
 	6,  // 0: stipend.v1.ListOfferedResponse.assistants:type_name -> stipend.v1.Offer
-	26, // 1: stipend.v1.ListOfferedResponse.budget:type_name -> stipend.v1.Limits
-	27, // 2: stipend.v1.ListOfferedResponse.used_today:type_name -> stipend.v1.Use
-	27, // 3: stipend.v1.ListOfferedResponse.used_this_month:type_name -> stipend.v1.Use
+	32, // 1: stipend.v1.ListOfferedResponse.budget:type_name -> stipend.v1.Limits
+	33, // 2: stipend.v1.ListOfferedResponse.used_today:type_name -> stipend.v1.Use
+	33, // 3: stipend.v1.ListOfferedResponse.used_this_month:type_name -> stipend.v1.Use
 	5,  // 4: stipend.v1.ListOfferedResponse.agreements:type_name -> stipend.v1.Agreement
-	27, // 5: stipend.v1.ListOfferedResponse.held:type_name -> stipend.v1.Use
-	28, // 6: stipend.v1.ListOfferedResponse.plan_until:type_name -> google.protobuf.Timestamp
-	29, // 7: stipend.v1.ListOfferedResponse.balances:type_name -> stipend.v1.Balance
-	28, // 8: stipend.v1.Agreement.agreed_at:type_name -> google.protobuf.Timestamp
-	28, // 9: stipend.v1.Offer.agreed_at:type_name -> google.protobuf.Timestamp
-	30, // 10: stipend.v1.Offer.effort:type_name -> stipend.v1.Effort
-	30, // 11: stipend.v1.Offer.efforts:type_name -> stipend.v1.Effort
-	7,  // 12: stipend.v1.Offer.size_limits:type_name -> stipend.v1.SizeLimits
-	28, // 13: stipend.v1.AgreeResponse.agreed_at:type_name -> google.protobuf.Timestamp
-	31, // 14: stipend.v1.AskRequest.messages:type_name -> stipend.v1.Message
-	32, // 15: stipend.v1.AskRequest.tools:type_name -> stipend.v1.Tool
-	30, // 16: stipend.v1.AskRequest.effort:type_name -> stipend.v1.Effort
-	33, // 17: stipend.v1.AskRequest.wait:type_name -> google.protobuf.Duration
-	16, // 18: stipend.v1.AskResponse.started:type_name -> stipend.v1.Started
-	14, // 19: stipend.v1.AskResponse.text_delta:type_name -> stipend.v1.Delta
-	14, // 20: stipend.v1.AskResponse.reasoning_delta:type_name -> stipend.v1.Delta
-	17, // 21: stipend.v1.AskResponse.finished:type_name -> stipend.v1.Finished
-	15, // 22: stipend.v1.AskResponse.heartbeat:type_name -> stipend.v1.Heartbeat
-	34, // 23: stipend.v1.AskResponse.tool_started:type_name -> stipend.v1.ToolCall
-	35, // 24: stipend.v1.AskResponse.tool_ended:type_name -> stipend.v1.ToolOutcome
-	17, // 25: stipend.v1.AskResponse.unfinished:type_name -> stipend.v1.Finished
-	30, // 26: stipend.v1.Started.effort:type_name -> stipend.v1.Effort
-	31, // 27: stipend.v1.Finished.messages:type_name -> stipend.v1.Message
-	0,  // 28: stipend.v1.Finished.stop:type_name -> stipend.v1.Stop
-	18, // 29: stipend.v1.Finished.usage:type_name -> stipend.v1.Usage
-	19, // 30: stipend.v1.Finished.evidence:type_name -> stipend.v1.Evidence
-	27, // 31: stipend.v1.Finished.used_today:type_name -> stipend.v1.Use
-	27, // 32: stipend.v1.Finished.used_this_month:type_name -> stipend.v1.Use
-	33, // 33: stipend.v1.Evidence.latency:type_name -> google.protobuf.Duration
-	36, // 34: stipend.v1.ListOwnFiguresResponse.figures:type_name -> stipend.v1.Figures
-	37, // 35: stipend.v1.ListModesResponse.modes:type_name -> stipend.v1.Mode
-	1,  // 36: stipend.v1.Assistant.GetBasics:input_type -> stipend.v1.GetBasicsRequest
-	3,  // 37: stipend.v1.Assistant.ListOffered:input_type -> stipend.v1.ListOfferedRequest
-	8,  // 38: stipend.v1.Assistant.Agree:input_type -> stipend.v1.AgreeRequest
-	10, // 39: stipend.v1.Assistant.Withdraw:input_type -> stipend.v1.WithdrawRequest
-	12, // 40: stipend.v1.Assistant.Ask:input_type -> stipend.v1.AskRequest
-	20, // 41: stipend.v1.Assistant.ListOwnFigures:input_type -> stipend.v1.ListOwnFiguresRequest
-	22, // 42: stipend.v1.Assistant.ListModes:input_type -> stipend.v1.ListModesRequest
-	24, // 43: stipend.v1.Assistant.ExportOwnData:input_type -> stipend.v1.ExportOwnDataRequest
-	2,  // 44: stipend.v1.Assistant.GetBasics:output_type -> stipend.v1.GetBasicsResponse
-	4,  // 45: stipend.v1.Assistant.ListOffered:output_type -> stipend.v1.ListOfferedResponse
-	9,  // 46: stipend.v1.Assistant.Agree:output_type -> stipend.v1.AgreeResponse
-	11, // 47: stipend.v1.Assistant.Withdraw:output_type -> stipend.v1.WithdrawResponse
-	13, // 48: stipend.v1.Assistant.Ask:output_type -> stipend.v1.AskResponse
-	21, // 49: stipend.v1.Assistant.ListOwnFigures:output_type -> stipend.v1.ListOwnFiguresResponse
-	23, // 50: stipend.v1.Assistant.ListModes:output_type -> stipend.v1.ListModesResponse
-	25, // 51: stipend.v1.Assistant.ExportOwnData:output_type -> stipend.v1.ExportOwnDataResponse
-	44, // [44:52] is the sub-list for method output_type
-	36, // [36:44] is the sub-list for method input_type
-	36, // [36:36] is the sub-list for extension type_name
-	36, // [36:36] is the sub-list for extension extendee
-	0,  // [0:36] is the sub-list for field type_name
+	33, // 5: stipend.v1.ListOfferedResponse.held:type_name -> stipend.v1.Use
+	34, // 6: stipend.v1.ListOfferedResponse.plan_until:type_name -> google.protobuf.Timestamp
+	35, // 7: stipend.v1.ListOfferedResponse.balances:type_name -> stipend.v1.Balance
+	6,  // 8: stipend.v1.ListOfferedResponse.other_assistants:type_name -> stipend.v1.Offer
+	34, // 9: stipend.v1.Agreement.agreed_at:type_name -> google.protobuf.Timestamp
+	34, // 10: stipend.v1.Offer.agreed_at:type_name -> google.protobuf.Timestamp
+	36, // 11: stipend.v1.Offer.effort:type_name -> stipend.v1.Effort
+	36, // 12: stipend.v1.Offer.efforts:type_name -> stipend.v1.Effort
+	7,  // 13: stipend.v1.Offer.size_limits:type_name -> stipend.v1.SizeLimits
+	34, // 14: stipend.v1.AgreeResponse.agreed_at:type_name -> google.protobuf.Timestamp
+	37, // 15: stipend.v1.AskRequest.messages:type_name -> stipend.v1.Message
+	38, // 16: stipend.v1.AskRequest.tools:type_name -> stipend.v1.Tool
+	36, // 17: stipend.v1.AskRequest.effort:type_name -> stipend.v1.Effort
+	39, // 18: stipend.v1.AskRequest.wait:type_name -> google.protobuf.Duration
+	17, // 19: stipend.v1.AskResponse.started:type_name -> stipend.v1.Started
+	14, // 20: stipend.v1.AskResponse.text_delta:type_name -> stipend.v1.Delta
+	14, // 21: stipend.v1.AskResponse.reasoning_delta:type_name -> stipend.v1.Delta
+	18, // 22: stipend.v1.AskResponse.finished:type_name -> stipend.v1.Finished
+	16, // 23: stipend.v1.AskResponse.heartbeat:type_name -> stipend.v1.Heartbeat
+	40, // 24: stipend.v1.AskResponse.tool_started:type_name -> stipend.v1.ToolCall
+	41, // 25: stipend.v1.AskResponse.tool_ended:type_name -> stipend.v1.ToolOutcome
+	18, // 26: stipend.v1.AskResponse.unfinished:type_name -> stipend.v1.Finished
+	15, // 27: stipend.v1.AskResponse.tool_call_delta:type_name -> stipend.v1.ToolCallDelta
+	36, // 28: stipend.v1.Started.effort:type_name -> stipend.v1.Effort
+	37, // 29: stipend.v1.Finished.messages:type_name -> stipend.v1.Message
+	0,  // 30: stipend.v1.Finished.stop:type_name -> stipend.v1.Stop
+	19, // 31: stipend.v1.Finished.usage:type_name -> stipend.v1.Usage
+	20, // 32: stipend.v1.Finished.evidence:type_name -> stipend.v1.Evidence
+	33, // 33: stipend.v1.Finished.used_today:type_name -> stipend.v1.Use
+	33, // 34: stipend.v1.Finished.used_this_month:type_name -> stipend.v1.Use
+	39, // 35: stipend.v1.Evidence.latency:type_name -> google.protobuf.Duration
+	39, // 36: stipend.v1.EmbedRequest.wait:type_name -> google.protobuf.Duration
+	23, // 37: stipend.v1.EmbedResponse.embeddings:type_name -> stipend.v1.Embedding
+	19, // 38: stipend.v1.EmbedResponse.usage:type_name -> stipend.v1.Usage
+	20, // 39: stipend.v1.EmbedResponse.evidence:type_name -> stipend.v1.Evidence
+	33, // 40: stipend.v1.EmbedResponse.used_today:type_name -> stipend.v1.Use
+	33, // 41: stipend.v1.EmbedResponse.used_this_month:type_name -> stipend.v1.Use
+	42, // 42: stipend.v1.TranscribeRequest.audio:type_name -> stipend.v1.InlineFile
+	39, // 43: stipend.v1.TranscribeRequest.wait:type_name -> google.protobuf.Duration
+	19, // 44: stipend.v1.TranscribeResponse.usage:type_name -> stipend.v1.Usage
+	20, // 45: stipend.v1.TranscribeResponse.evidence:type_name -> stipend.v1.Evidence
+	33, // 46: stipend.v1.TranscribeResponse.used_today:type_name -> stipend.v1.Use
+	33, // 47: stipend.v1.TranscribeResponse.used_this_month:type_name -> stipend.v1.Use
+	43, // 48: stipend.v1.ListOwnFiguresResponse.figures:type_name -> stipend.v1.Figures
+	44, // 49: stipend.v1.ListModesResponse.modes:type_name -> stipend.v1.Mode
+	1,  // 50: stipend.v1.Assistant.GetBasics:input_type -> stipend.v1.GetBasicsRequest
+	3,  // 51: stipend.v1.Assistant.ListOffered:input_type -> stipend.v1.ListOfferedRequest
+	8,  // 52: stipend.v1.Assistant.Agree:input_type -> stipend.v1.AgreeRequest
+	10, // 53: stipend.v1.Assistant.Withdraw:input_type -> stipend.v1.WithdrawRequest
+	12, // 54: stipend.v1.Assistant.Ask:input_type -> stipend.v1.AskRequest
+	21, // 55: stipend.v1.Assistant.Embed:input_type -> stipend.v1.EmbedRequest
+	24, // 56: stipend.v1.Assistant.Transcribe:input_type -> stipend.v1.TranscribeRequest
+	26, // 57: stipend.v1.Assistant.ListOwnFigures:input_type -> stipend.v1.ListOwnFiguresRequest
+	28, // 58: stipend.v1.Assistant.ListModes:input_type -> stipend.v1.ListModesRequest
+	30, // 59: stipend.v1.Assistant.ExportOwnData:input_type -> stipend.v1.ExportOwnDataRequest
+	2,  // 60: stipend.v1.Assistant.GetBasics:output_type -> stipend.v1.GetBasicsResponse
+	4,  // 61: stipend.v1.Assistant.ListOffered:output_type -> stipend.v1.ListOfferedResponse
+	9,  // 62: stipend.v1.Assistant.Agree:output_type -> stipend.v1.AgreeResponse
+	11, // 63: stipend.v1.Assistant.Withdraw:output_type -> stipend.v1.WithdrawResponse
+	13, // 64: stipend.v1.Assistant.Ask:output_type -> stipend.v1.AskResponse
+	22, // 65: stipend.v1.Assistant.Embed:output_type -> stipend.v1.EmbedResponse
+	25, // 66: stipend.v1.Assistant.Transcribe:output_type -> stipend.v1.TranscribeResponse
+	27, // 67: stipend.v1.Assistant.ListOwnFigures:output_type -> stipend.v1.ListOwnFiguresResponse
+	29, // 68: stipend.v1.Assistant.ListModes:output_type -> stipend.v1.ListModesResponse
+	31, // 69: stipend.v1.Assistant.ExportOwnData:output_type -> stipend.v1.ExportOwnDataResponse
+	60, // [60:70] is the sub-list for method output_type
+	50, // [50:60] is the sub-list for method input_type
+	50, // [50:50] is the sub-list for extension type_name
+	50, // [50:50] is the sub-list for extension extendee
+	0,  // [0:50] is the sub-list for field type_name
 }
 
 func init() { file_stipend_v1_assistant_proto_init() }
@@ -2285,17 +3125,20 @@ func file_stipend_v1_assistant_proto_init() {
 		(*AskResponse_ToolStarted)(nil),
 		(*AskResponse_ToolEnded)(nil),
 		(*AskResponse_Unfinished)(nil),
+		(*AskResponse_ToolCallDelta)(nil),
 	}
-	file_stipend_v1_assistant_proto_msgTypes[16].OneofWrappers = []any{}
 	file_stipend_v1_assistant_proto_msgTypes[17].OneofWrappers = []any{}
 	file_stipend_v1_assistant_proto_msgTypes[18].OneofWrappers = []any{}
+	file_stipend_v1_assistant_proto_msgTypes[19].OneofWrappers = []any{}
+	file_stipend_v1_assistant_proto_msgTypes[21].OneofWrappers = []any{}
+	file_stipend_v1_assistant_proto_msgTypes[24].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_stipend_v1_assistant_proto_rawDesc), len(file_stipend_v1_assistant_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   25,
+			NumMessages:   31,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

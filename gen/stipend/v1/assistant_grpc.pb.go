@@ -24,6 +24,8 @@ const (
 	Assistant_Agree_FullMethodName          = "/stipend.v1.Assistant/Agree"
 	Assistant_Withdraw_FullMethodName       = "/stipend.v1.Assistant/Withdraw"
 	Assistant_Ask_FullMethodName            = "/stipend.v1.Assistant/Ask"
+	Assistant_Embed_FullMethodName          = "/stipend.v1.Assistant/Embed"
+	Assistant_Transcribe_FullMethodName     = "/stipend.v1.Assistant/Transcribe"
 	Assistant_ListOwnFigures_FullMethodName = "/stipend.v1.Assistant/ListOwnFigures"
 	Assistant_ListModes_FullMethodName      = "/stipend.v1.Assistant/ListModes"
 	Assistant_ExportOwnData_FullMethodName  = "/stipend.v1.Assistant/ExportOwnData"
@@ -35,7 +37,7 @@ const (
 //
 // What a signed-in person's app calls, with the metadata
 // `authorization: Bearer <token>`. ErrorReason lists the refusals. A backend may
-// call Ask, ListOffered, ListOwnFigures and ListModes for a person, with its own
+// call Ask, Embed, Transcribe, ListOffered, ListOwnFigures and ListModes for a person, with its own
 // token and the metadata `stipend-on-behalf-of: <subject>`.
 type AssistantClient interface {
 	// What a sign-in screen may know. The only call that needs no token.
@@ -52,6 +54,11 @@ type AssistantClient interface {
 	// and costs nothing. Cancelling after it saves nothing: the answer is read to
 	// its end and counted.
 	Ask(ctx context.Context, in *AskRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[AskResponse], error)
+	// Turns texts into vectors, with an assistant of the kind embedding. It is admitted and
+	// counted as Ask is, also if the client leaves. A large reply passes gRPC's usual 4 MiB.
+	Embed(ctx context.Context, in *EmbedRequest, opts ...grpc.CallOption) (*EmbedResponse, error)
+	// Turns a recording into text, likewise, with an assistant of the kind transcription.
+	Transcribe(ctx context.Context, in *TranscribeRequest, opts ...grpc.CallOption) (*TranscribeResponse, error)
 	// The person's figures by month and assistant, newest first.
 	ListOwnFigures(ctx context.Context, in *ListOwnFiguresRequest, opts ...grpc.CallOption) (*ListOwnFiguresResponse, error)
 	// The operator's presets that the person's plan allows, in their order.
@@ -128,6 +135,26 @@ func (c *assistantClient) Ask(ctx context.Context, in *AskRequest, opts ...grpc.
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type Assistant_AskClient = grpc.ServerStreamingClient[AskResponse]
 
+func (c *assistantClient) Embed(ctx context.Context, in *EmbedRequest, opts ...grpc.CallOption) (*EmbedResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(EmbedResponse)
+	err := c.cc.Invoke(ctx, Assistant_Embed_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *assistantClient) Transcribe(ctx context.Context, in *TranscribeRequest, opts ...grpc.CallOption) (*TranscribeResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(TranscribeResponse)
+	err := c.cc.Invoke(ctx, Assistant_Transcribe_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *assistantClient) ListOwnFigures(ctx context.Context, in *ListOwnFiguresRequest, opts ...grpc.CallOption) (*ListOwnFiguresResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(ListOwnFiguresResponse)
@@ -173,7 +200,7 @@ type Assistant_ExportOwnDataClient = grpc.ServerStreamingClient[ExportOwnDataRes
 //
 // What a signed-in person's app calls, with the metadata
 // `authorization: Bearer <token>`. ErrorReason lists the refusals. A backend may
-// call Ask, ListOffered, ListOwnFigures and ListModes for a person, with its own
+// call Ask, Embed, Transcribe, ListOffered, ListOwnFigures and ListModes for a person, with its own
 // token and the metadata `stipend-on-behalf-of: <subject>`.
 type AssistantServer interface {
 	// What a sign-in screen may know. The only call that needs no token.
@@ -190,6 +217,11 @@ type AssistantServer interface {
 	// and costs nothing. Cancelling after it saves nothing: the answer is read to
 	// its end and counted.
 	Ask(*AskRequest, grpc.ServerStreamingServer[AskResponse]) error
+	// Turns texts into vectors, with an assistant of the kind embedding. It is admitted and
+	// counted as Ask is, also if the client leaves. A large reply passes gRPC's usual 4 MiB.
+	Embed(context.Context, *EmbedRequest) (*EmbedResponse, error)
+	// Turns a recording into text, likewise, with an assistant of the kind transcription.
+	Transcribe(context.Context, *TranscribeRequest) (*TranscribeResponse, error)
 	// The person's figures by month and assistant, newest first.
 	ListOwnFigures(context.Context, *ListOwnFiguresRequest) (*ListOwnFiguresResponse, error)
 	// The operator's presets that the person's plan allows, in their order.
@@ -221,6 +253,12 @@ func (UnimplementedAssistantServer) Withdraw(context.Context, *WithdrawRequest) 
 }
 func (UnimplementedAssistantServer) Ask(*AskRequest, grpc.ServerStreamingServer[AskResponse]) error {
 	return status.Error(codes.Unimplemented, "method Ask not implemented")
+}
+func (UnimplementedAssistantServer) Embed(context.Context, *EmbedRequest) (*EmbedResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Embed not implemented")
+}
+func (UnimplementedAssistantServer) Transcribe(context.Context, *TranscribeRequest) (*TranscribeResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Transcribe not implemented")
 }
 func (UnimplementedAssistantServer) ListOwnFigures(context.Context, *ListOwnFiguresRequest) (*ListOwnFiguresResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ListOwnFigures not implemented")
@@ -335,6 +373,42 @@ func _Assistant_Ask_Handler(srv interface{}, stream grpc.ServerStream) error {
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type Assistant_AskServer = grpc.ServerStreamingServer[AskResponse]
 
+func _Assistant_Embed_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(EmbedRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AssistantServer).Embed(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Assistant_Embed_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AssistantServer).Embed(ctx, req.(*EmbedRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Assistant_Transcribe_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(TranscribeRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AssistantServer).Transcribe(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Assistant_Transcribe_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AssistantServer).Transcribe(ctx, req.(*TranscribeRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _Assistant_ListOwnFigures_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(ListOwnFiguresRequest)
 	if err := dec(in); err != nil {
@@ -404,6 +478,14 @@ var Assistant_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "Withdraw",
 			Handler:    _Assistant_Withdraw_Handler,
+		},
+		{
+			MethodName: "Embed",
+			Handler:    _Assistant_Embed_Handler,
+		},
+		{
+			MethodName: "Transcribe",
+			Handler:    _Assistant_Transcribe_Handler,
 		},
 		{
 			MethodName: "ListOwnFigures",

@@ -1377,7 +1377,7 @@ type SendTurnRequest struct {
 	// The app's own id for this send, such as a UUID. Sending it again gives the
 	// same turn, which is charged once. Empty: every send is a new turn.
 	RequestId string `protobuf:"bytes,2,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
-	// The person's text, at most 3 MiB, and images. The role may be left unset.
+	// The person's text, at most 3 MiB, images and files. The role may be left unset.
 	Message *Message `protobuf:"bytes,3,opt,name=message,proto3" json:"message,omitempty"`
 	Effort  Effort   `protobuf:"varint,4,opt,name=effort,proto3,enum=stipend.v1.Effort" json:"effort,omitempty"`
 	// Switches the conversation to another assistant.
@@ -1389,9 +1389,19 @@ type SendTurnRequest struct {
 	MaxOutputTokens *int32               `protobuf:"varint,8,opt,name=max_output_tokens,json=maxOutputTokens,proto3,oneof" json:"max_output_tokens,omitempty"`
 	MinOutputTokens int32                `protobuf:"varint,9,opt,name=min_output_tokens,json=minOutputTokens,proto3" json:"min_output_tokens,omitempty"`
 	// Sets the conversation's drop_old_turns, from this turn on. Unset: it stays.
-	DropOldTurns  *bool `protobuf:"varint,10,opt,name=drop_old_turns,json=dropOldTurns,proto3,oneof" json:"drop_old_turns,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	DropOldTurns *bool `protobuf:"varint,10,opt,name=drop_old_turns,json=dropOldTurns,proto3,oneof" json:"drop_old_turns,omitempty"`
+	// As in AskRequest, for this turn.
+	ResponseSchemaJson string   `protobuf:"bytes,11,opt,name=response_schema_json,json=responseSchemaJson,proto3" json:"response_schema_json,omitempty"`
+	ResponseJson       bool     `protobuf:"varint,12,opt,name=response_json,json=responseJson,proto3" json:"response_json,omitempty"`
+	ToolChoice         string   `protobuf:"bytes,13,opt,name=tool_choice,json=toolChoice,proto3" json:"tool_choice,omitempty"`
+	ParallelToolCalls  *bool    `protobuf:"varint,14,opt,name=parallel_tool_calls,json=parallelToolCalls,proto3,oneof" json:"parallel_tool_calls,omitempty"`
+	StrictTools        bool     `protobuf:"varint,15,opt,name=strict_tools,json=strictTools,proto3" json:"strict_tools,omitempty"`
+	Temperature        *float64 `protobuf:"fixed64,16,opt,name=temperature,proto3,oneof" json:"temperature,omitempty"`
+	TopP               *float64 `protobuf:"fixed64,17,opt,name=top_p,json=topP,proto3,oneof" json:"top_p,omitempty"`
+	Stop               []string `protobuf:"bytes,18,rep,name=stop,proto3" json:"stop,omitempty"`
+	Seed               *int64   `protobuf:"varint,19,opt,name=seed,proto3,oneof" json:"seed,omitempty"`
+	unknownFields      protoimpl.UnknownFields
+	sizeCache          protoimpl.SizeCache
 }
 
 func (x *SendTurnRequest) Reset() {
@@ -1492,6 +1502,69 @@ func (x *SendTurnRequest) GetDropOldTurns() bool {
 		return *x.DropOldTurns
 	}
 	return false
+}
+
+func (x *SendTurnRequest) GetResponseSchemaJson() string {
+	if x != nil {
+		return x.ResponseSchemaJson
+	}
+	return ""
+}
+
+func (x *SendTurnRequest) GetResponseJson() bool {
+	if x != nil {
+		return x.ResponseJson
+	}
+	return false
+}
+
+func (x *SendTurnRequest) GetToolChoice() string {
+	if x != nil {
+		return x.ToolChoice
+	}
+	return ""
+}
+
+func (x *SendTurnRequest) GetParallelToolCalls() bool {
+	if x != nil && x.ParallelToolCalls != nil {
+		return *x.ParallelToolCalls
+	}
+	return false
+}
+
+func (x *SendTurnRequest) GetStrictTools() bool {
+	if x != nil {
+		return x.StrictTools
+	}
+	return false
+}
+
+func (x *SendTurnRequest) GetTemperature() float64 {
+	if x != nil && x.Temperature != nil {
+		return *x.Temperature
+	}
+	return 0
+}
+
+func (x *SendTurnRequest) GetTopP() float64 {
+	if x != nil && x.TopP != nil {
+		return *x.TopP
+	}
+	return 0
+}
+
+func (x *SendTurnRequest) GetStop() []string {
+	if x != nil {
+		return x.Stop
+	}
+	return nil
+}
+
+func (x *SendTurnRequest) GetSeed() int64 {
+	if x != nil && x.Seed != nil {
+		return *x.Seed
+	}
+	return 0
 }
 
 type SendTurnResponse struct {
@@ -2127,7 +2200,7 @@ const file_stipend_v1_conversations_proto_rawDesc = "" +
 	"\fconversation\x18\x01 \x01(\v2\x18.stipend.v1.ConversationR\fconversation\"D\n" +
 	"\x19DeleteConversationRequest\x12'\n" +
 	"\x0fconversation_id\x18\x01 \x01(\tR\x0econversationId\"\x1c\n" +
-	"\x1aDeleteConversationResponse\"\xc8\x03\n" +
+	"\x1aDeleteConversationResponse\"\xc1\x06\n" +
 	"\x0fSendTurnRequest\x12'\n" +
 	"\x0fconversation_id\x18\x01 \x01(\tR\x0econversationId\x12\x1d\n" +
 	"\n" +
@@ -2140,9 +2213,23 @@ const file_stipend_v1_conversations_proto_rawDesc = "" +
 	"\x11max_output_tokens\x18\b \x01(\x05H\x00R\x0fmaxOutputTokens\x88\x01\x01\x12*\n" +
 	"\x11min_output_tokens\x18\t \x01(\x05R\x0fminOutputTokens\x12)\n" +
 	"\x0edrop_old_turns\x18\n" +
-	" \x01(\bH\x01R\fdropOldTurns\x88\x01\x01B\x14\n" +
+	" \x01(\bH\x01R\fdropOldTurns\x88\x01\x01\x120\n" +
+	"\x14response_schema_json\x18\v \x01(\tR\x12responseSchemaJson\x12#\n" +
+	"\rresponse_json\x18\f \x01(\bR\fresponseJson\x12\x1f\n" +
+	"\vtool_choice\x18\r \x01(\tR\n" +
+	"toolChoice\x123\n" +
+	"\x13parallel_tool_calls\x18\x0e \x01(\bH\x02R\x11parallelToolCalls\x88\x01\x01\x12!\n" +
+	"\fstrict_tools\x18\x0f \x01(\bR\vstrictTools\x12%\n" +
+	"\vtemperature\x18\x10 \x01(\x01H\x03R\vtemperature\x88\x01\x01\x12\x18\n" +
+	"\x05top_p\x18\x11 \x01(\x01H\x04R\x04topP\x88\x01\x01\x12\x12\n" +
+	"\x04stop\x18\x12 \x03(\tR\x04stop\x12\x17\n" +
+	"\x04seed\x18\x13 \x01(\x03H\x05R\x04seed\x88\x01\x01B\x14\n" +
 	"\x12_max_output_tokensB\x11\n" +
-	"\x0f_drop_old_turns\"\xc3\x01\n" +
+	"\x0f_drop_old_turnsB\x16\n" +
+	"\x14_parallel_tool_callsB\x0e\n" +
+	"\f_temperatureB\b\n" +
+	"\x06_top_pB\a\n" +
+	"\x05_seed\"\xc3\x01\n" +
 	"\x10SendTurnResponse\x12\x17\n" +
 	"\aturn_id\x18\x01 \x01(\tR\x06turnId\x12\x1c\n" +
 	"\tassistant\x18\x02 \x01(\tR\tassistant\x123\n" +

@@ -57,8 +57,8 @@ const (
 	ErrorReason_ERROR_REASON_LIMIT_REACHED ErrorReason = 9
 	// RESOURCE_EXHAUSTED. A smaller question would fit. Metadata as for
 	// LIMIT_REACHED, with `needed` and `left` in tokens or millionths. `cause` is
-	// what takes the most: text, images or tool_results of the last turn, history,
-	// system or tools, and `max_input_tokens` the input bound that would fit. Or
+	// what takes the most: text, images, files or tool_results of the last turn, history,
+	// system, tools, schema, inputs or audio, and `max_input_tokens` the input bound that would fit. Or
 	// `cause` is min_output_tokens, for which no question leaves room.
 	ErrorReason_ERROR_REASON_QUESTION_OVER_BUDGET ErrorReason = 10
 	// RESOURCE_EXHAUSTED, with RetryInfo. The person has the most questions in flight
@@ -121,6 +121,11 @@ const (
 	// ALREADY_EXISTS. The person has asked with this request_id. The metadata has that
 	// question's `question_id`, and its `state`: `in_flight` or `ended`.
 	ErrorReason_ERROR_REASON_ALREADY_ASKED ErrorReason = 35
+	// INVALID_ARGUMENT, with a BadRequest. The assistant reads no file of that type.
+	ErrorReason_ERROR_REASON_FILES_NOT_READ ErrorReason = 36
+	// INVALID_ARGUMENT, with a BadRequest. The assistant is of another kind, or cannot
+	// honour that schema, tool choice or other field. Its offer says what it takes.
+	ErrorReason_ERROR_REASON_NOT_SUPPORTED ErrorReason = 37
 )
 
 // Enum value maps for ErrorReason.
@@ -162,6 +167,8 @@ var (
 		33: "ERROR_REASON_NOT_IN_PLAN",
 		34: "ERROR_REASON_IN_USE",
 		35: "ERROR_REASON_ALREADY_ASKED",
+		36: "ERROR_REASON_FILES_NOT_READ",
+		37: "ERROR_REASON_NOT_SUPPORTED",
 	}
 	ErrorReason_value = map[string]int32{
 		"ERROR_REASON_UNSPECIFIED":          0,
@@ -200,6 +207,8 @@ var (
 		"ERROR_REASON_NOT_IN_PLAN":          33,
 		"ERROR_REASON_IN_USE":               34,
 		"ERROR_REASON_ALREADY_ASKED":        35,
+		"ERROR_REASON_FILES_NOT_READ":       36,
+		"ERROR_REASON_NOT_SUPPORTED":        37,
 	}
 )
 
@@ -235,7 +244,7 @@ var File_stipend_v1_errors_proto protoreflect.FileDescriptor
 const file_stipend_v1_errors_proto_rawDesc = "" +
 	"\n" +
 	"\x17stipend/v1/errors.proto\x12\n" +
-	"stipend.v1*\x85\t\n" +
+	"stipend.v1*\xc6\t\n" +
 	"\vErrorReason\x12\x1c\n" +
 	"\x18ERROR_REASON_UNSPECIFIED\x10\x00\x12\x1e\n" +
 	"\x1aERROR_REASON_INVALID_TOKEN\x10\x01\x12\x1e\n" +
@@ -273,7 +282,9 @@ const file_stipend_v1_errors_proto_rawDesc = "" +
 	"\x14ERROR_REASON_BLOCKED\x10 \x12\x1c\n" +
 	"\x18ERROR_REASON_NOT_IN_PLAN\x10!\x12\x17\n" +
 	"\x13ERROR_REASON_IN_USE\x10\"\x12\x1e\n" +
-	"\x1aERROR_REASON_ALREADY_ASKED\x10#BS\n" +
+	"\x1aERROR_REASON_ALREADY_ASKED\x10#\x12\x1f\n" +
+	"\x1bERROR_REASON_FILES_NOT_READ\x10$\x12\x1e\n" +
+	"\x1aERROR_REASON_NOT_SUPPORTED\x10%BS\n" +
 	"\n" +
 	"stipend.v1P\x01Z9github.com/stipend/stipend/gen/stipend/v1;stipendv1\xba\x02\aStipendb\x06proto3"
 

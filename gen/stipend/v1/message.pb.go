@@ -194,6 +194,7 @@ type Part struct {
 	//	*Part_ToolCall
 	//	*Part_ToolResult
 	//	*Part_ProviderBlock
+	//	*Part_File
 	Kind isPart_Kind `protobuf_oneof:"kind"`
 	// A JSON object that the provider wants back with this part.
 	ExtraJson string `protobuf:"bytes,6,opt,name=extra_json,json=extraJson,proto3" json:"extra_json,omitempty"`
@@ -286,6 +287,15 @@ func (x *Part) GetProviderBlock() *ProviderBlock {
 	return nil
 }
 
+func (x *Part) GetFile() *InlineFile {
+	if x != nil {
+		if x, ok := x.Kind.(*Part_File); ok {
+			return x.File
+		}
+	}
+	return nil
+}
+
 func (x *Part) GetExtraJson() string {
 	if x != nil {
 		return x.ExtraJson
@@ -328,6 +338,11 @@ type Part_ProviderBlock struct {
 	ProviderBlock *ProviderBlock `protobuf:"bytes,5,opt,name=provider_block,json=providerBlock,proto3,oneof"`
 }
 
+type Part_File struct {
+	// Only in the person's turn.
+	File *InlineFile `protobuf:"bytes,8,opt,name=file,proto3,oneof"`
+}
+
 func (*Part_Text) isPart_Kind() {}
 
 func (*Part_Image) isPart_Kind() {}
@@ -337,6 +352,8 @@ func (*Part_ToolCall) isPart_Kind() {}
 func (*Part_ToolResult) isPart_Kind() {}
 
 func (*Part_ProviderBlock) isPart_Kind() {}
+
+func (*Part_File) isPart_Kind() {}
 
 type InlineImage struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -393,6 +410,71 @@ func (x *InlineImage) GetData() []byte {
 	return nil
 }
 
+// A PDF or a recording.
+type InlineFile struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// One of the offer's `file_types`, or another usual name for it, such as
+	// audio/x-m4a. Parameters are ignored. The data must be of this type.
+	MediaType string `protobuf:"bytes,1,opt,name=media_type,json=mediaType,proto3" json:"media_type,omitempty"`
+	// At most 25 MiB.
+	Data []byte `protobuf:"bytes,2,opt,name=data,proto3" json:"data,omitempty"`
+	// A PDF's name, which the model may see. At most 255 bytes.
+	Name          string `protobuf:"bytes,3,opt,name=name,proto3" json:"name,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *InlineFile) Reset() {
+	*x = InlineFile{}
+	mi := &file_stipend_v1_message_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *InlineFile) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*InlineFile) ProtoMessage() {}
+
+func (x *InlineFile) ProtoReflect() protoreflect.Message {
+	mi := &file_stipend_v1_message_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use InlineFile.ProtoReflect.Descriptor instead.
+func (*InlineFile) Descriptor() ([]byte, []int) {
+	return file_stipend_v1_message_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *InlineFile) GetMediaType() string {
+	if x != nil {
+		return x.MediaType
+	}
+	return ""
+}
+
+func (x *InlineFile) GetData() []byte {
+	if x != nil {
+		return x.Data
+	}
+	return nil
+}
+
+func (x *InlineFile) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
 type ToolCall struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	CallId string                 `protobuf:"bytes,1,opt,name=call_id,json=callId,proto3" json:"call_id,omitempty"`
@@ -408,7 +490,7 @@ type ToolCall struct {
 
 func (x *ToolCall) Reset() {
 	*x = ToolCall{}
-	mi := &file_stipend_v1_message_proto_msgTypes[3]
+	mi := &file_stipend_v1_message_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -420,7 +502,7 @@ func (x *ToolCall) String() string {
 func (*ToolCall) ProtoMessage() {}
 
 func (x *ToolCall) ProtoReflect() protoreflect.Message {
-	mi := &file_stipend_v1_message_proto_msgTypes[3]
+	mi := &file_stipend_v1_message_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -433,7 +515,7 @@ func (x *ToolCall) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ToolCall.ProtoReflect.Descriptor instead.
 func (*ToolCall) Descriptor() ([]byte, []int) {
-	return file_stipend_v1_message_proto_rawDescGZIP(), []int{3}
+	return file_stipend_v1_message_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *ToolCall) GetCallId() string {
@@ -465,17 +547,19 @@ func (x *ToolCall) GetBadInput() bool {
 }
 
 type ToolResult struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	CallId        string                 `protobuf:"bytes,1,opt,name=call_id,json=callId,proto3" json:"call_id,omitempty"`
-	Text          string                 `protobuf:"bytes,2,opt,name=text,proto3" json:"text,omitempty"`
-	IsError       bool                   `protobuf:"varint,3,opt,name=is_error,json=isError,proto3" json:"is_error,omitempty"`
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	CallId  string                 `protobuf:"bytes,1,opt,name=call_id,json=callId,proto3" json:"call_id,omitempty"`
+	Text    string                 `protobuf:"bytes,2,opt,name=text,proto3" json:"text,omitempty"`
+	IsError bool                   `protobuf:"varint,3,opt,name=is_error,json=isError,proto3" json:"is_error,omitempty"`
+	// For offers with `images`. They count among the question's.
+	Images        []*InlineImage `protobuf:"bytes,4,rep,name=images,proto3" json:"images,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ToolResult) Reset() {
 	*x = ToolResult{}
-	mi := &file_stipend_v1_message_proto_msgTypes[4]
+	mi := &file_stipend_v1_message_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -487,7 +571,7 @@ func (x *ToolResult) String() string {
 func (*ToolResult) ProtoMessage() {}
 
 func (x *ToolResult) ProtoReflect() protoreflect.Message {
-	mi := &file_stipend_v1_message_proto_msgTypes[4]
+	mi := &file_stipend_v1_message_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -500,7 +584,7 @@ func (x *ToolResult) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ToolResult.ProtoReflect.Descriptor instead.
 func (*ToolResult) Descriptor() ([]byte, []int) {
-	return file_stipend_v1_message_proto_rawDescGZIP(), []int{4}
+	return file_stipend_v1_message_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *ToolResult) GetCallId() string {
@@ -524,6 +608,13 @@ func (x *ToolResult) GetIsError() bool {
 	return false
 }
 
+func (x *ToolResult) GetImages() []*InlineImage {
+	if x != nil {
+		return x.Images
+	}
+	return nil
+}
+
 // A block that only its protocol reads, such as signed reasoning.
 type ProviderBlock struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -535,7 +626,7 @@ type ProviderBlock struct {
 
 func (x *ProviderBlock) Reset() {
 	*x = ProviderBlock{}
-	mi := &file_stipend_v1_message_proto_msgTypes[5]
+	mi := &file_stipend_v1_message_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -547,7 +638,7 @@ func (x *ProviderBlock) String() string {
 func (*ProviderBlock) ProtoMessage() {}
 
 func (x *ProviderBlock) ProtoReflect() protoreflect.Message {
-	mi := &file_stipend_v1_message_proto_msgTypes[5]
+	mi := &file_stipend_v1_message_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -560,7 +651,7 @@ func (x *ProviderBlock) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ProviderBlock.ProtoReflect.Descriptor instead.
 func (*ProviderBlock) Descriptor() ([]byte, []int) {
-	return file_stipend_v1_message_proto_rawDescGZIP(), []int{5}
+	return file_stipend_v1_message_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *ProviderBlock) GetProtocol() string {
@@ -586,13 +677,15 @@ type Tool struct {
 	// A JSON Schema object. It is rewritten where the provider would refuse it, so
 	// check a call's input against your own. One that cannot be is MALFORMED.
 	InputSchemaJson string `protobuf:"bytes,3,opt,name=input_schema_json,json=inputSchemaJson,proto3" json:"input_schema_json,omitempty"`
-	unknownFields   protoimpl.UnknownFields
-	sizeCache       protoimpl.SizeCache
+	// Has the provider hold calls to the schema. Where it cannot, that is NOT_SUPPORTED.
+	Strict        bool `protobuf:"varint,4,opt,name=strict,proto3" json:"strict,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Tool) Reset() {
 	*x = Tool{}
-	mi := &file_stipend_v1_message_proto_msgTypes[6]
+	mi := &file_stipend_v1_message_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -604,7 +697,7 @@ func (x *Tool) String() string {
 func (*Tool) ProtoMessage() {}
 
 func (x *Tool) ProtoReflect() protoreflect.Message {
-	mi := &file_stipend_v1_message_proto_msgTypes[6]
+	mi := &file_stipend_v1_message_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -617,7 +710,7 @@ func (x *Tool) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Tool.ProtoReflect.Descriptor instead.
 func (*Tool) Descriptor() ([]byte, []int) {
-	return file_stipend_v1_message_proto_rawDescGZIP(), []int{6}
+	return file_stipend_v1_message_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Tool) GetName() string {
@@ -641,6 +734,13 @@ func (x *Tool) GetInputSchemaJson() string {
 	return ""
 }
 
+func (x *Tool) GetStrict() bool {
+	if x != nil {
+		return x.Strict
+	}
+	return false
+}
+
 var File_stipend_v1_message_proto protoreflect.FileDescriptor
 
 const file_stipend_v1_message_proto_rawDesc = "" +
@@ -649,14 +749,15 @@ const file_stipend_v1_message_proto_rawDesc = "" +
 	"stipend.v1\"W\n" +
 	"\aMessage\x12$\n" +
 	"\x04role\x18\x01 \x01(\x0e2\x10.stipend.v1.RoleR\x04role\x12&\n" +
-	"\x05parts\x18\x02 \x03(\v2\x10.stipend.v1.PartR\x05parts\"\xc0\x02\n" +
+	"\x05parts\x18\x02 \x03(\v2\x10.stipend.v1.PartR\x05parts\"\xee\x02\n" +
 	"\x04Part\x12\x14\n" +
 	"\x04text\x18\x01 \x01(\tH\x00R\x04text\x12/\n" +
 	"\x05image\x18\x02 \x01(\v2\x17.stipend.v1.InlineImageH\x00R\x05image\x123\n" +
 	"\ttool_call\x18\x03 \x01(\v2\x14.stipend.v1.ToolCallH\x00R\btoolCall\x129\n" +
 	"\vtool_result\x18\x04 \x01(\v2\x16.stipend.v1.ToolResultH\x00R\n" +
 	"toolResult\x12B\n" +
-	"\x0eprovider_block\x18\x05 \x01(\v2\x19.stipend.v1.ProviderBlockH\x00R\rproviderBlock\x12\x1d\n" +
+	"\x0eprovider_block\x18\x05 \x01(\v2\x19.stipend.v1.ProviderBlockH\x00R\rproviderBlock\x12,\n" +
+	"\x04file\x18\b \x01(\v2\x16.stipend.v1.InlineFileH\x00R\x04file\x12\x1d\n" +
 	"\n" +
 	"extra_json\x18\x06 \x01(\tR\textraJson\x12\x16\n" +
 	"\x06origin\x18\a \x01(\tR\x06originB\x06\n" +
@@ -664,25 +765,33 @@ const file_stipend_v1_message_proto_rawDesc = "" +
 	"\vInlineImage\x12\x1d\n" +
 	"\n" +
 	"media_type\x18\x01 \x01(\tR\tmediaType\x12\x12\n" +
-	"\x04data\x18\x02 \x01(\fR\x04data\"s\n" +
+	"\x04data\x18\x02 \x01(\fR\x04data\"S\n" +
+	"\n" +
+	"InlineFile\x12\x1d\n" +
+	"\n" +
+	"media_type\x18\x01 \x01(\tR\tmediaType\x12\x12\n" +
+	"\x04data\x18\x02 \x01(\fR\x04data\x12\x12\n" +
+	"\x04name\x18\x03 \x01(\tR\x04name\"s\n" +
 	"\bToolCall\x12\x17\n" +
 	"\acall_id\x18\x01 \x01(\tR\x06callId\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x1d\n" +
 	"\n" +
 	"input_json\x18\x03 \x01(\tR\tinputJson\x12\x1b\n" +
-	"\tbad_input\x18\x04 \x01(\bR\bbadInput\"T\n" +
+	"\tbad_input\x18\x04 \x01(\bR\bbadInput\"\x85\x01\n" +
 	"\n" +
 	"ToolResult\x12\x17\n" +
 	"\acall_id\x18\x01 \x01(\tR\x06callId\x12\x12\n" +
 	"\x04text\x18\x02 \x01(\tR\x04text\x12\x19\n" +
-	"\bis_error\x18\x03 \x01(\bR\aisError\"?\n" +
+	"\bis_error\x18\x03 \x01(\bR\aisError\x12/\n" +
+	"\x06images\x18\x04 \x03(\v2\x17.stipend.v1.InlineImageR\x06images\"?\n" +
 	"\rProviderBlock\x12\x1a\n" +
 	"\bprotocol\x18\x01 \x01(\tR\bprotocol\x12\x12\n" +
-	"\x04json\x18\x02 \x01(\tR\x04json\"h\n" +
+	"\x04json\x18\x02 \x01(\tR\x04json\"\x80\x01\n" +
 	"\x04Tool\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12 \n" +
 	"\vdescription\x18\x02 \x01(\tR\vdescription\x12*\n" +
-	"\x11input_schema_json\x18\x03 \x01(\tR\x0finputSchemaJson*?\n" +
+	"\x11input_schema_json\x18\x03 \x01(\tR\x0finputSchemaJson\x12\x16\n" +
+	"\x06strict\x18\x04 \x01(\bR\x06strict*?\n" +
 	"\x04Role\x12\x14\n" +
 	"\x10ROLE_UNSPECIFIED\x10\x00\x12\r\n" +
 	"\tROLE_USER\x10\x01\x12\x12\n" +
@@ -712,30 +821,33 @@ func file_stipend_v1_message_proto_rawDescGZIP() []byte {
 }
 
 var file_stipend_v1_message_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_stipend_v1_message_proto_msgTypes = make([]protoimpl.MessageInfo, 7)
+var file_stipend_v1_message_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
 var file_stipend_v1_message_proto_goTypes = []any{
 	(Role)(0),             // 0: stipend.v1.Role
 	(Effort)(0),           // 1: stipend.v1.Effort
 	(*Message)(nil),       // 2: stipend.v1.Message
 	(*Part)(nil),          // 3: stipend.v1.Part
 	(*InlineImage)(nil),   // 4: stipend.v1.InlineImage
-	(*ToolCall)(nil),      // 5: stipend.v1.ToolCall
-	(*ToolResult)(nil),    // 6: stipend.v1.ToolResult
-	(*ProviderBlock)(nil), // 7: stipend.v1.ProviderBlock
-	(*Tool)(nil),          // 8: stipend.v1.Tool
+	(*InlineFile)(nil),    // 5: stipend.v1.InlineFile
+	(*ToolCall)(nil),      // 6: stipend.v1.ToolCall
+	(*ToolResult)(nil),    // 7: stipend.v1.ToolResult
+	(*ProviderBlock)(nil), // 8: stipend.v1.ProviderBlock
+	(*Tool)(nil),          // 9: stipend.v1.Tool
 }
 var file_stipend_v1_message_proto_depIdxs = []int32{
 	0, // 0: stipend.v1.Message.role:type_name -> stipend.v1.Role
 	3, // 1: stipend.v1.Message.parts:type_name -> stipend.v1.Part
 	4, // 2: stipend.v1.Part.image:type_name -> stipend.v1.InlineImage
-	5, // 3: stipend.v1.Part.tool_call:type_name -> stipend.v1.ToolCall
-	6, // 4: stipend.v1.Part.tool_result:type_name -> stipend.v1.ToolResult
-	7, // 5: stipend.v1.Part.provider_block:type_name -> stipend.v1.ProviderBlock
-	6, // [6:6] is the sub-list for method output_type
-	6, // [6:6] is the sub-list for method input_type
-	6, // [6:6] is the sub-list for extension type_name
-	6, // [6:6] is the sub-list for extension extendee
-	0, // [0:6] is the sub-list for field type_name
+	6, // 3: stipend.v1.Part.tool_call:type_name -> stipend.v1.ToolCall
+	7, // 4: stipend.v1.Part.tool_result:type_name -> stipend.v1.ToolResult
+	8, // 5: stipend.v1.Part.provider_block:type_name -> stipend.v1.ProviderBlock
+	5, // 6: stipend.v1.Part.file:type_name -> stipend.v1.InlineFile
+	4, // 7: stipend.v1.ToolResult.images:type_name -> stipend.v1.InlineImage
+	8, // [8:8] is the sub-list for method output_type
+	8, // [8:8] is the sub-list for method input_type
+	8, // [8:8] is the sub-list for extension type_name
+	8, // [8:8] is the sub-list for extension extendee
+	0, // [0:8] is the sub-list for field type_name
 }
 
 func init() { file_stipend_v1_message_proto_init() }
@@ -749,6 +861,7 @@ func file_stipend_v1_message_proto_init() {
 		(*Part_ToolCall)(nil),
 		(*Part_ToolResult)(nil),
 		(*Part_ProviderBlock)(nil),
+		(*Part_File)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -756,7 +869,7 @@ func file_stipend_v1_message_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_stipend_v1_message_proto_rawDesc), len(file_stipend_v1_message_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   7,
+			NumMessages:   8,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -137,10 +137,16 @@ type AssistantSetUp struct {
 	Model    string                 `protobuf:"bytes,5,opt,name=model,proto3" json:"model,omitempty"`
 	Images   bool                   `protobuf:"varint,6,opt,name=images,proto3" json:"images,omitempty"`
 	// Decimals, per million tokens. Empty without prices.
-	PriceInput    string `protobuf:"bytes,7,opt,name=price_input,json=priceInput,proto3" json:"price_input,omitempty"`
-	PriceOutput   string `protobuf:"bytes,8,opt,name=price_output,json=priceOutput,proto3" json:"price_output,omitempty"`
-	Effort        Effort `protobuf:"varint,9,opt,name=effort,proto3,enum=stipend.v1.Effort" json:"effort,omitempty"`
-	MaxEffort     Effort `protobuf:"varint,10,opt,name=max_effort,json=maxEffort,proto3,enum=stipend.v1.Effort" json:"max_effort,omitempty"`
+	PriceInput  string `protobuf:"bytes,7,opt,name=price_input,json=priceInput,proto3" json:"price_input,omitempty"`
+	PriceOutput string `protobuf:"bytes,8,opt,name=price_output,json=priceOutput,proto3" json:"price_output,omitempty"`
+	Effort      Effort `protobuf:"varint,9,opt,name=effort,proto3,enum=stipend.v1.Effort" json:"effort,omitempty"`
+	MaxEffort   Effort `protobuf:"varint,10,opt,name=max_effort,json=maxEffort,proto3,enum=stipend.v1.Effort" json:"max_effort,omitempty"`
+	// As in Offer.
+	Kind      string   `protobuf:"bytes,11,opt,name=kind,proto3" json:"kind,omitempty"`
+	FileTypes []string `protobuf:"bytes,12,rep,name=file_types,json=fileTypes,proto3" json:"file_types,omitempty"`
+	// Decimals, per million audio tokens and per minute. Empty where not set.
+	PriceAudio    string `protobuf:"bytes,13,opt,name=price_audio,json=priceAudio,proto3" json:"price_audio,omitempty"`
+	PriceMinute   string `protobuf:"bytes,14,opt,name=price_minute,json=priceMinute,proto3" json:"price_minute,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -243,6 +249,34 @@ func (x *AssistantSetUp) GetMaxEffort() Effort {
 		return x.MaxEffort
 	}
 	return Effort_EFFORT_UNSPECIFIED
+}
+
+func (x *AssistantSetUp) GetKind() string {
+	if x != nil {
+		return x.Kind
+	}
+	return ""
+}
+
+func (x *AssistantSetUp) GetFileTypes() []string {
+	if x != nil {
+		return x.FileTypes
+	}
+	return nil
+}
+
+func (x *AssistantSetUp) GetPriceAudio() string {
+	if x != nil {
+		return x.PriceAudio
+	}
+	return ""
+}
+
+func (x *AssistantSetUp) GetPriceMinute() string {
+	if x != nil {
+		return x.PriceMinute
+	}
+	return ""
 }
 
 type AddPeopleRequest struct {
@@ -2337,7 +2371,7 @@ const file_stipend_v1_operator_proto_rawDesc = "" +
 	"assistants\x12\x1a\n" +
 	"\bcurrency\x18\x02 \x01(\tR\bcurrency\x12\x19\n" +
 	"\bown_keys\x18\x03 \x01(\bR\aownKeys\x12\x16\n" +
-	"\x06people\x18\x04 \x01(\x03R\x06people\"\xb5\x02\n" +
+	"\x06people\x18\x04 \x01(\x03R\x06people\"\xac\x03\n" +
 	"\x0eAssistantSetUp\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x1a\n" +
@@ -2351,7 +2385,13 @@ const file_stipend_v1_operator_proto_rawDesc = "" +
 	"\x06effort\x18\t \x01(\x0e2\x12.stipend.v1.EffortR\x06effort\x121\n" +
 	"\n" +
 	"max_effort\x18\n" +
-	" \x01(\x0e2\x12.stipend.v1.EffortR\tmaxEffort\"A\n" +
+	" \x01(\x0e2\x12.stipend.v1.EffortR\tmaxEffort\x12\x12\n" +
+	"\x04kind\x18\v \x01(\tR\x04kind\x12\x1d\n" +
+	"\n" +
+	"file_types\x18\f \x03(\tR\tfileTypes\x12\x1f\n" +
+	"\vprice_audio\x18\r \x01(\tR\n" +
+	"priceAudio\x12!\n" +
+	"\fprice_minute\x18\x0e \x01(\tR\vpriceMinute\"A\n" +
 	"\x10AddPeopleRequest\x12-\n" +
 	"\x06people\x18\x01 \x03(\v2\x15.stipend.v1.NewPersonR\x06people\"=\n" +
 	"\tNewPerson\x12\x18\n" +

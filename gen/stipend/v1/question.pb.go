@@ -122,7 +122,10 @@ type Question struct {
 	ProviderRequestId string `protobuf:"bytes,23,opt,name=provider_request_id,json=providerRequestId,proto3" json:"provider_request_id,omitempty"`
 	// The subject of the backend that asked on the person's behalf, or of whoever
 	// recorded the use. Empty where the person asked.
-	AskedBy       string `protobuf:"bytes,24,opt,name=asked_by,json=askedBy,proto3" json:"asked_by,omitempty"`
+	AskedBy string `protobuf:"bytes,24,opt,name=asked_by,json=askedBy,proto3" json:"asked_by,omitempty"`
+	// The part of the input that was counted as audio, and the seconds that were.
+	AudioTokens   int64 `protobuf:"varint,25,opt,name=audio_tokens,json=audioTokens,proto3" json:"audio_tokens,omitempty"`
+	AudioSeconds  int64 `protobuf:"varint,26,opt,name=audio_seconds,json=audioSeconds,proto3" json:"audio_seconds,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -323,6 +326,20 @@ func (x *Question) GetAskedBy() string {
 		return x.AskedBy
 	}
 	return ""
+}
+
+func (x *Question) GetAudioTokens() int64 {
+	if x != nil {
+		return x.AudioTokens
+	}
+	return 0
+}
+
+func (x *Question) GetAudioSeconds() int64 {
+	if x != nil {
+		return x.AudioSeconds
+	}
+	return 0
 }
 
 // The prices that applied, as decimals per million tokens.
@@ -1168,7 +1185,7 @@ var File_stipend_v1_question_proto protoreflect.FileDescriptor
 const file_stipend_v1_question_proto_rawDesc = "" +
 	"\n" +
 	"\x19stipend/v1/question.proto\x12\n" +
-	"stipend.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\x81\x06\n" +
+	"stipend.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\xc9\x06\n" +
 	"\bQuestion\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x125\n" +
 	"\basked_at\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\aaskedAt\x12\x18\n" +
@@ -1195,7 +1212,9 @@ const file_stipend_v1_question_proto_rawDesc = "" +
 	"costMicros\x12#\n" +
 	"\rcredit_micros\x18\x16 \x01(\x03R\fcreditMicros\x12.\n" +
 	"\x13provider_request_id\x18\x17 \x01(\tR\x11providerRequestId\x12\x19\n" +
-	"\basked_by\x18\x18 \x01(\tR\aaskedBy\"{\n" +
+	"\basked_by\x18\x18 \x01(\tR\aaskedBy\x12!\n" +
+	"\faudio_tokens\x18\x19 \x01(\x03R\vaudioTokens\x12#\n" +
+	"\raudio_seconds\x18\x1a \x01(\x03R\faudioSeconds\"{\n" +
 	"\vTokenPrices\x12\x14\n" +
 	"\x05input\x18\x01 \x01(\tR\x05input\x12\x16\n" +
 	"\x06output\x18\x02 \x01(\tR\x06output\x12\x1d\n" +

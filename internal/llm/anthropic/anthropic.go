@@ -30,6 +30,11 @@ var (
 	otherMakers = regexp.MustCompile(`(?i)deepseek|gemini|gemma|glm|gpt|grok|kimi|llama|minimax|mistral|qwen`)
 )
 
+// refusedKeywords are those that Anthropic's SDK takes out of a schema, and that would change which answers follow it.
+var refusedKeywords = []string{
+	"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf", "minLength", "maxLength", "minItems", "maxItems", "uniqueItems", "oneOf", "not", "if",
+}
+
 type codec struct {
 	base  llm.Base
 	model string
@@ -69,10 +74,17 @@ func (c *codec) Traits() llm.Traits {
 		CanCount:        true,
 		AcceptsCallID:   callID.MatchString,
 		Schemas:         schema.Rules{PlainRoot: true},
+		ImagesInResults: true,
+		// Others who serve this protocol ignore a schema, and say nothing.
+		Takes: llm.Abilities{NoSchema: true, NoStrictTools: true, Rejects: llm.Seed},
 	}
 	if c.base.Host == vendorHost || !otherMakers.MatchString(c.model) {
 		traits.Media = llm.MediaLimits{RequestBytes: 32 << 20, Side: 8000, Many: 20, SideOfMany: 2000}
 		traits.Schemas.Validates, traits.Schemas.PlainKeys = true, true
+		traits.Takes = llm.Abilities{
+			Strict: schema.Strict{Closed: true, Refuses: refusedKeywords}, Rejects: llm.Seed, RejectsThinking: llm.Temperature | llm.TopP, MaxTemperature: 1,
+		}
+		traits.Takes.ForClaude(c.model)
 	}
 	if strings.Contains(strings.ToLower(c.model), "claude") {
 		traits.ImageCost = c.imageCost

@@ -18,6 +18,7 @@ func (c *codec) Request(q llm.Question) (llm.Request, error) {
 	}
 	r.Body["stream"] = true
 	r.Body["max_tokens"] = q.MaxOutput
+	llm.SetSampling(r.Body, &q, "temperature", "top_p", "stop_sequences", "")
 	if q.Pseudonym != "" {
 		r.Body["metadata"] = object{"user_id": q.Pseudonym}
 	}
@@ -40,9 +41,18 @@ func (c *codec) input(q llm.Question, path string) (llm.Request, error) {
 		return llm.Request{}, err
 	}
 	r := llm.Request{URL: c.base.URL(path), Body: object{"model": c.model, "messages": list}}
-	r.Body.SetText("system", q.System)
+	r.Body.SetText("system", llm.SystemWithHint(&q))
 	if len(q.Tools) > 0 {
-		r.Body["tools"] = tools(q.Tools)
+		if r.Body["tools"] = tools(q.Tools); q.Controls.ToolChoice != "" || q.Controls.OneCall {
+			r.Body["tool_choice"] = toolChoice(&q.Controls)
+		}
+	}
+	output := object{}
+	if q.Controls.Schema != "" {
+		output["format"] = object{"type": "json_schema", "schema": rawjson.Raw(q.Controls.Schema)}
+	}
+	if output.SetText("effort", q.Effort.String()); len(output) > 0 {
+		r.Body["output_config"] = output
 	}
 	if q.Effort == 0 {
 		return r, nil
@@ -55,8 +65,23 @@ func (c *codec) input(q llm.Question, path string) (llm.Request, error) {
 		r.Header = http.Header{"Anthropic-Beta": {"thinking-binding-controls-2026-08-01"}}
 	}
 	r.Body["thinking"] = thinking
-	r.Body["output_config"] = object{"effort": q.Effort.String()}
 	return r, nil
+}
+
+func toolChoice(o *llm.Controls) object {
+	choice := object{"type": "auto"}
+	switch {
+	case o.ToolChoice == llm.NoTool:
+		return object{"type": "none"}
+	case o.Names():
+		choice["type"], choice["name"] = "tool", o.ToolChoice
+	case o.Forces():
+		choice["type"] = "any"
+	}
+	if o.OneCall {
+		choice["disable_parallel_tool_use"] = true
+	}
+	return choice
 }
 
 func hasBlock(m llm.Message) bool {
@@ -67,7 +92,9 @@ func tools(tools []llm.Tool) []object {
 	list := make([]object, len(tools))
 	for i, tool := range tools {
 		list[i] = object{"name": tool.Name, "input_schema": rawjson.Raw(tool.Schema)}
-		list[i].SetText("description", tool.Description)
+		if list[i].SetText("description", tool.Description); tool.Strict {
+			list[i]["strict"] = true
+		}
 	}
 	return list
 }
@@ -75,13 +102,16 @@ func tools(tools []llm.Tool) []object {
 func messages(turns []llm.Message) ([]object, error) {
 	list := make([]object, len(turns))
 	for i, turn := range turns {
-		content := make([]any, len(turn.Parts))
-		for j, part := range turn.Parts {
-			block, err := contentBlock(part)
+		content := make([]any, 0, len(turn.Parts))
+		for _, part := range turn.Parts {
+			if part.InResult() {
+				continue
+			}
+			block, err := contentBlock(part, turn.Parts)
 			if err != nil {
 				return nil, err
 			}
-			content[j] = block
+			content = append(content, block)
 		}
 		list[i] = object{"role": "user", "content": content}
 		if turn.Role == llm.Assistant {
@@ -91,24 +121,40 @@ func messages(turns []llm.Message) ([]object, error) {
 	return list, nil
 }
 
-func contentBlock(p llm.Part) (any, error) {
+func inline(kind, mediaType string, data []byte) object {
+	return object{"type": kind, "source": object{"type": "base64", "media_type": mediaType, "data": rawjson.Base64{Data: data}}}
+}
+
+func toolResult(r *llm.ToolResult, turn []llm.Part) object {
+	result := object{"type": "tool_result", "tool_use_id": r.CallID}
+	var blocks []object
+	if strings.TrimSpace(r.Text) != "" {
+		result["content"], blocks = r.Text, []object{{"type": "text", "text": r.Text}}
+	}
+	for _, image := range llm.ImagesIn(turn, r) {
+		blocks = append(blocks, inline("image", image.MediaType, image.Data))
+		result["content"] = blocks
+	}
+	if r.IsError {
+		result["is_error"] = true
+	}
+	return result
+}
+
+func contentBlock(p llm.Part, turn []llm.Part) (any, error) {
 	switch llm.KindOf(p) {
 	case llm.TextPart:
 		return object{"type": "text", "text": p.Text}, nil
 	case llm.ImagePart:
-		source := object{"type": "base64", "media_type": p.Image.MediaType, "data": rawjson.Base64{Data: p.Image.Data}}
-		return object{"type": "image", "source": source}, nil
+		return inline("image", p.Image.MediaType, p.Image.Data), nil
+	case llm.FilePart:
+		document := inline("document", p.File.MediaType, p.File.Data)
+		document["title"] = p.File.Name
+		return document, nil
 	case llm.CallPart:
 		return object{"type": "tool_use", "id": p.Call.ID, "name": p.Call.Name, "input": rawjson.Raw(p.Call.Input)}, nil
 	case llm.ResultPart:
-		result := object{"type": "tool_result", "tool_use_id": p.Result.CallID}
-		if strings.TrimSpace(p.Result.Text) != "" {
-			result["content"] = p.Result.Text
-		}
-		if p.Result.IsError {
-			result["is_error"] = true
-		}
-		return result, nil
+		return toolResult(p.Result, turn), nil
 	case llm.BlockPart:
 		return rawjson.Raw(p.Block.JSON), nil
 	default:

@@ -11,6 +11,7 @@ import (
 	"regexp"
 	"strings"
 
+	"github.com/stipend/stipend/internal/audio"
 	"github.com/stipend/stipend/internal/llm"
 	"github.com/stipend/stipend/internal/llm/rawjson"
 )
@@ -60,6 +61,9 @@ func New(e llm.Endpoint) (llm.Codec, error) {
 	query, _ := url.ParseQuery(base.Query) // leaves out what is no pair
 	query.Del("alt")
 	base.Query = query.Encode()
+	if e.Job == llm.Embedding {
+		return newEmbedder(c, func(method string) string { return base.URL(path + ":" + method) }), nil
+	}
 	c.countURL = base.URL(path + ":countTokens")
 	query.Set("alt", "sse")
 	base.Query = query.Encode()
@@ -83,6 +87,8 @@ func (c *codec) Traits() llm.Traits {
 		ToolTokens:    200,
 		NoGIF:         true,
 		CanCount:      true,
+		Audio:         audio.Formats(),
+		AudioCost:     func(seconds int64) int64 { return 32 * (seconds + 1) },
 		AcceptsCallID: func(id string) bool { return len(id) <= 64 },
 	}
 	if c.old {

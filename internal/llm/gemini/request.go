@@ -1,6 +1,7 @@
 package gemini
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/stipend/stipend/internal/llm"
@@ -15,7 +16,11 @@ func (c *codec) Request(q llm.Question) (llm.Request, error) {
 	if err != nil {
 		return llm.Request{}, err
 	}
-	config := object{"maxOutputTokens": q.MaxOutput}
+	config := format(&q.Controls)
+	if config["maxOutputTokens"] = q.MaxOutput; q.Controls.Seed != nil {
+		q.Controls.Seed = new(int64(int32(*q.Controls.Seed))) // it has 32 bits here
+	}
+	llm.SetSampling(config, &q, "temperature", "topP", "stopSequences", "seed")
 	if q.Effort != 0 {
 		config["thinkingConfig"] = c.thinking(q)
 	}
@@ -34,6 +39,10 @@ func (c *codec) Counting(q llm.Question) (llm.Counting, error) {
 		return llm.Counting{}, err
 	}
 	counting := llm.Counting{Request: llm.Request{URL: c.countURL, Body: body}, Field: "totalTokens"}
+	delete(body, "toolConfig") // which Vertex does not count
+	if config := format(&q.Controls); len(config) > 0 {
+		body["generationConfig"] = config
+	}
 	if !c.vertex {
 		counting.Body["model"] = "models/" + c.model
 		counting.Body = object{"generateContentRequest": counting.Body}
@@ -47,6 +56,33 @@ func (c *codec) Counting(q llm.Question) (llm.Counting, error) {
 		}
 	}
 	return counting, nil
+}
+
+// format returns the part of the configuration that asks for JSON.
+func format(o *llm.Controls) object {
+	config := object{}
+	if o.Schema != "" {
+		config["responseJsonSchema"] = rawjson.Raw(o.Schema)
+	}
+	if o.Schema != "" || o.JSON {
+		config["responseMimeType"] = "application/json"
+	}
+	return config
+}
+
+// calling returns how functions are to be called, or nil for the default. A forced call is held to its schema too.
+func calling(q *llm.Question) object {
+	switch o := &q.Controls; {
+	case o.Names():
+		return object{"mode": "ANY", "allowedFunctionNames": []string{o.ToolChoice}}
+	case o.Forces():
+		return object{"mode": "ANY"}
+	case o.ToolChoice == llm.NoTool:
+		return object{"mode": "NONE"}
+	case slices.ContainsFunc(q.Tools, func(t llm.Tool) bool { return t.Strict }):
+		return object{"mode": "VALIDATED"}
+	}
+	return nil
 }
 
 func (c *codec) thinking(q llm.Question) object {
@@ -96,6 +132,9 @@ func (c *codec) input(q llm.Question) (object, error) {
 			functions[i].SetText("description", tool.Description)
 		}
 		body["tools"] = []object{{"functionDeclarations": functions}}
+		if config := calling(&q); config != nil {
+			body["toolConfig"] = object{"functionCallingConfig": config}
+		}
 	}
 	return body, nil
 }
@@ -110,6 +149,8 @@ func (c *codec) content(turn llm.Message, names map[string]string) (object, erro
 			out["text"] = part.Text
 		case llm.ImagePart:
 			out["inlineData"] = object{"mimeType": part.Image.MediaType, "data": rawjson.Base64{Data: part.Image.Data}}
+		case llm.FilePart:
+			out["inlineData"] = object{"mimeType": part.File.MediaType, "data": rawjson.Base64{Data: part.File.Data}}
 		case llm.BlockPart:
 			out.Merge(part.Block.JSON)
 		case llm.CallPart:

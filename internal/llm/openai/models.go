@@ -3,7 +3,6 @@ package openai
 import (
 	"math"
 	"regexp"
-	"slices"
 	"strings"
 
 	"github.com/stipend/stipend/internal/llm"
@@ -30,8 +29,7 @@ func named(models string) *regexp.Regexp {
 
 // describeModel adds what is known of the server's model.
 func (s *Server) describeModel(traits *llm.Traits) {
-	// A local server answers to whatever name it is given.
-	local := slices.Contains([]string{"llamacpp", "ollama", "vllm"}, s.dialect.name)
+	local := s.IsLocal()
 	traits.WritesCache = !local && !s.dialect.freeWrites && !freeWrites.MatchString(s.Model)
 	if miniTiles.MatchString(s.Model) {
 		traits.ImageTokens = miniImageTokens

@@ -24,8 +24,13 @@ type codec struct{ *Server }
 // New returns the codec for an endpoint.
 func New(e llm.Endpoint) (llm.Codec, error) {
 	server, err := NewServer(e)
-	if err != nil {
+	switch {
+	case err != nil:
 		return nil, err
+	case e.Job == llm.Embedding:
+		return embedder{Server: server}, nil
+	case e.Job == llm.Transcription:
+		return transcriber{Server: server}, nil
 	}
 	return codec{server}, nil
 }
@@ -34,7 +39,8 @@ func (c codec) Traits() llm.Traits {
 	traits := c.SharedTraits()
 	traits.Name, traits.AcceptsCallID = llm.OpenAI, callID.MatchString
 	traits.Media, traits.Schemas = c.MediaLimits(), c.SchemaRules()
-	traits.CanCount = c.dialect.counts
+	traits.CanCount, traits.Audio, traits.AudioCost = c.dialect.counts, c.audioFormats(), c.audioCost
+	traits.NoPDF = c.IsLocal()
 	if c.dialect.strict {
 		traits.AcceptsCallID = strictCallID.MatchString
 	}

@@ -51,7 +51,7 @@ func KeyScheme(e llm.Endpoint) llm.KeyScheme {
 // apiPath returns the path that the endpoints lie under.
 func (s *Server) apiPath() string {
 	typed := s.Base.Path
-	for _, endpoint := range []string{"/chat/completions", "/responses"} {
+	for _, endpoint := range []string{"/chat/completions", "/responses", "/embeddings", "/audio/transcriptions"} {
 		if path, pasted := strings.CutSuffix(typed, endpoint); pasted {
 			return path
 		}
@@ -72,6 +72,7 @@ func (s *Server) SharedTraits() llm.Traits {
 		ImageTokens:  max(s.dialect.imageTokens, defaultImageTokens),
 		HiddenTokens: s.dialect.hiddenTokens,
 		ToolTokens:   cmp.Or(s.dialect.toolTokens, 400),
+		Takes:        s.abilities(),
 	}
 	s.describeModel(&traits)
 	return traits

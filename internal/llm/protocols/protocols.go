@@ -5,6 +5,7 @@ package protocols
 import (
 	"errors"
 	"net/http"
+	"slices"
 	"strings"
 
 	"github.com/stipend/stipend/internal/llm"
@@ -36,9 +37,16 @@ func New(e llm.Endpoint, hc *http.Client) (*llm.Client, error) {
 	if e.PriceCap && codecErr == nil && !openai.CapsPrices(e) {
 		errs = append(errs, &llm.EndpointError{Setting: "PRICE_CAP", Problem: "is only for the dialect openrouter"})
 	}
+	framing, runsOn := llm.SSE, map[llm.Job][]string{llm.Embedding: {llm.OpenAI, llm.Gemini}, llm.Transcription: {llm.OpenAI}}[e.Job]
+	if runsOn != nil && codecErr == nil && !slices.Contains(runsOn, e.Protocol) {
+		errs = append(errs, &llm.EndpointError{Setting: "KIND", Problem: e.Job.String() + " needs the protocol " + strings.Join(runsOn, " or ")})
+	}
+	if e.Job == llm.Embedding {
+		framing = llm.Members
+	}
 	switch len(errs) {
 	case 0:
-		return llm.NewClient(e, codec, llm.SSE, authorizer, hc), nil
+		return llm.NewClient(e, codec, framing, authorizer, hc), nil
 	case 1:
 		return nil, errs[0]
 	}

@@ -15,6 +15,7 @@ func (c codec) Request(q llm.Question) (llm.Request, error) {
 	body["store"] = false
 	body["max_output_tokens"] = q.MaxOutput
 	body.SetText("safety_identifier", q.Pseudonym)
+	llm.SetSampling(body, &q, "temperature", "top_p", "", "")
 	c.SetPricing(body, q.Omit, q.MaxPrice)
 	if q.Effort != 0 {
 		// OpenAI sends it unasked, and refuses this for a model that does not reason.
@@ -32,6 +33,9 @@ func (c codec) Counting(q llm.Question) (llm.Counting, error) {
 // input returns the fields that asking and counting share.
 func (c codec) input(q llm.Question) (object, error) {
 	var items []any
+	if q.Controls.JSON { // the word must be in the input, and not only in the instructions
+		items = append(items, object{"type": "message", "role": "developer", "content": llm.JSONHint})
+	}
 	for _, turn := range q.Messages {
 		var err error
 		if turn.Role == llm.Assistant {
@@ -52,16 +56,61 @@ func (c codec) input(q llm.Question) (object, error) {
 		}
 		body["reasoning"] = reasoning
 	}
-	if len(q.Tools) > 0 {
-		tools := make([]object, len(q.Tools))
-		for i, tool := range q.Tools {
-			// Strict is the default here, and takes only some schemas.
-			tools[i] = object{"type": "function", "name": tool.Name, "parameters": rawjson.Raw(tool.Schema), "strict": false}
-			tools[i].SetText("description", tool.Description)
-		}
-		body["tools"] = tools
-	}
+	c.setFormat(body, &q.Controls)
+	c.setTools(body, &q)
 	return body, nil
+}
+
+func (c codec) setFormat(body object, o *llm.Controls) {
+	switch {
+	case o.Schema != "":
+		format := openai.Format(o)
+		format["type"], body["text"] = "json_schema", object{"format": format}
+	case o.JSON:
+		body["text"] = object{"format": object{"type": "json_object"}}
+	}
+	if format := openai.ResponseFormat(o); format != nil && c.IsLlamaCpp() {
+		body["response_format"] = format // it ignores text.format, and passes this on to its Chat Completions
+	}
+}
+
+func (c codec) setTools(body object, q *llm.Question) {
+	offered, choice := c.Choose(q)
+	if len(offered) == 0 {
+		return
+	}
+	tools := make([]object, len(offered))
+	for i, tool := range offered {
+		// Strict is the default here, and takes only some schemas.
+		tools[i] = object{"type": "function", "name": tool.Name, "parameters": rawjson.Raw(tool.Schema), "strict": tool.Strict}
+		tools[i].SetText("description", tool.Description)
+	}
+	if body["tools"] = tools; q.Controls.OneCall {
+		body["parallel_tool_calls"] = false
+	}
+	if body.SetText("tool_choice", choice); q.Controls.Names() && choice != llm.RequiredTool {
+		body["tool_choice"] = object{"type": "function", "name": choice}
+	}
+}
+
+func image(i *llm.Image) object {
+	return object{"type": "input_image", "image_url": openai.ImageURL(i), "detail": openai.ImageDetail}
+}
+
+// output is a plain string, unless the result has images.
+func output(result *llm.ToolResult, turn []llm.Part) any {
+	images, text := llm.ImagesIn(turn, result), openai.ResultText(result)
+	if len(images) == 0 {
+		return text
+	}
+	var content []object
+	if text != "" {
+		content = append(content, object{"type": "input_text", "text": text})
+	}
+	for _, i := range images {
+		content = append(content, image(i))
+	}
+	return content
 }
 
 func appendModelTurn(items []any, parts []llm.Part) ([]any, error) {
@@ -87,9 +136,13 @@ func appendPersonTurn(items []any, parts []llm.Part) ([]any, error) {
 	for _, p := range parts {
 		switch llm.KindOf(p) {
 		case llm.ResultPart:
-			items = append(items, object{"type": "function_call_output", "call_id": p.Result.CallID, "output": openai.ResultText(p.Result)})
+			items = append(items, object{"type": "function_call_output", "call_id": p.Result.CallID, "output": output(p.Result, parts)})
 		case llm.ImagePart:
-			content = append(content, object{"type": "input_image", "image_url": openai.ImageURL(p.Image), "detail": openai.ImageDetail})
+			if !p.InResult() {
+				content = append(content, image(p.Image))
+			}
+		case llm.FilePart:
+			content = append(content, object{"type": "input_file", "filename": p.File.Name, "file_data": openai.FileURL(p.File)})
 		case llm.TextPart:
 			content = append(content, object{"type": "input_text", "text": p.Text})
 		default:

@@ -33,6 +33,8 @@ func (c codec) Traits() llm.Traits {
 	traits.Name, traits.AcceptsCallID = llm.Responses, callID.MatchString
 	traits.Media, traits.Schemas = c.MediaLimits(), c.SchemaRules()
 	traits.MinOutput, traits.NoTrailingBlock, traits.CanCount = 16, true, true
+	traits.ImagesInResults, traits.NoPDF = !c.IsLocal(), c.IsLocal()
+	traits.Takes.Rejects |= llm.StopTexts | llm.Seed
 	return traits
 }
 

@@ -480,29 +480,32 @@ WITH gone AS (
            coalesce(nullif(($6::text[])[n], ''), prices) AS prices, ($7::text[])[n] AS outcome,
            nullif(($8::uuid[])[n], '00000000-0000-0000-0000-000000000000') AS prefix_key,
            nullif(($9::uuid[])[n], '00000000-0000-0000-0000-000000000000') AS opening_key,
-           ($10::boolean[])[n] AS rejected, ($11::text[])[n] AS provider_request_id,
+           ($10::bigint[])[n] AS audio_tokens, ($11::bigint[])[n] AS audio_seconds,
+           ($12::boolean[])[n] AS rejected, ($13::text[])[n] AS provider_request_id,
            CASE WHEN admitted_at IS NOT NULL AND EXISTS (SELECT FROM credits c WHERE c.account = gone.account OFFSET 0)
-                THEN charge_credit(id, account, day, plan_id, admitted_at, ($12::bigint[])[n]) ELSE 0 END AS credit_micros,
-           ($13::bigint[])[n] AS requests, ($14::bigint[])[n] AS estimated_requests,
-           ($15::bigint[])[n] AS input_tokens, ($16::bigint[])[n] AS output_tokens,
-           ($17::bigint[])[n] AS cached_tokens, ($18::bigint[])[n] AS cache_write_tokens,
-           ($19::bigint[])[n] AS reasoning_tokens, ($12::bigint[])[n] AS cost_micros
+                THEN charge_credit(id, account, day, plan_id, admitted_at, ($14::bigint[])[n]) ELSE 0 END AS credit_micros,
+           ($15::bigint[])[n] AS requests, ($16::bigint[])[n] AS estimated_requests,
+           ($17::bigint[])[n] AS input_tokens, ($18::bigint[])[n] AS output_tokens,
+           ($19::bigint[])[n] AS cached_tokens, ($20::bigint[])[n] AS cache_write_tokens,
+           ($21::bigint[])[n] AS reasoning_tokens, ($14::bigint[])[n] AS cost_micros
     FROM gone
 ), counted AS NOT MATERIALIZED (
-    SELECT id, account, day, assistant, plan_id, group_id, admitted_at, held_tokens, held_micros, model, host, request_key, asked_by, label, prices, outcome, prefix_key, opening_key, rejected, provider_request_id, credit_micros, requests, estimated_requests, input_tokens, output_tokens, cached_tokens, cache_write_tokens, reasoning_tokens, cost_micros FROM settled WHERE (requests, estimated_requests, input_tokens, output_tokens, cost_micros) <> (0, 0, 0, 0, 0)
+    SELECT id, account, day, assistant, plan_id, group_id, admitted_at, held_tokens, held_micros, model, host, request_key, asked_by, label, prices, outcome, prefix_key, opening_key, audio_tokens, audio_seconds, rejected, provider_request_id, credit_micros, requests, estimated_requests, input_tokens, output_tokens, cached_tokens, cache_write_tokens, reasoning_tokens, cost_micros FROM settled WHERE (requests, estimated_requests, input_tokens, output_tokens, cost_micros) <> (0, 0, 0, 0, 0)
 ), logged AS (
     -- The row is there already where a true count replaces a lapsed hold's estimate.
     INSERT INTO questions AS q (account, day, id, asked_at, assistant, model, host, label, plan_id, group_id, prices, asked_by, request_key,
                                 outcome, rejected, provider_request_id, requests, estimated_requests, input_tokens, output_tokens,
-                                cached_tokens, cache_write_tokens, reasoning_tokens, cost_micros, credit_micros, prefix_key, opening_key)
+                                cached_tokens, cache_write_tokens, reasoning_tokens, cost_micros, credit_micros, prefix_key, opening_key,
+                                audio_tokens, audio_seconds)
     SELECT account, day, id, coalesce(admitted_at, moment_in(day)), assistant, model, host, label, coalesce(plan_id, ''), coalesce(group_id, ''),
            prices, asked_by, CASE WHEN NOT rejected THEN request_key END,
            outcome, rejected, provider_request_id, requests, estimated_requests, input_tokens, output_tokens,
-           cached_tokens, cache_write_tokens, reasoning_tokens, cost_micros, credit_micros, prefix_key, opening_key
+           cached_tokens, cache_write_tokens, reasoning_tokens, cost_micros, credit_micros, prefix_key, opening_key, audio_tokens, audio_seconds
     FROM counted WHERE account IS NOT NULL
     ON CONFLICT (account, day, id) DO UPDATE
     SET outcome = excluded.outcome, rejected = excluded.rejected, provider_request_id = excluded.provider_request_id,
-        prefix_key = excluded.prefix_key, opening_key = excluded.opening_key, prices = excluded.prices, request_key = CASE WHEN NOT excluded.rejected THEN q.request_key END,
+        prefix_key = excluded.prefix_key, opening_key = excluded.opening_key, audio_tokens = excluded.audio_tokens, audio_seconds = excluded.audio_seconds,
+        prices = excluded.prices, request_key = CASE WHEN NOT excluded.rejected THEN q.request_key END,
         requests = q.requests + excluded.requests, estimated_requests = q.estimated_requests + excluded.estimated_requests,
         input_tokens = q.input_tokens + excluded.input_tokens, output_tokens = q.output_tokens + excluded.output_tokens,
         cached_tokens = excluded.cached_tokens, cache_write_tokens = excluded.cache_write_tokens, reasoning_tokens = excluded.reasoning_tokens,
@@ -575,6 +578,8 @@ type SettleHoldsParams struct {
 	Outcomes           []string
 	PrefixKeys         []uuid.UUID
 	OpeningKeys        []uuid.UUID
+	AudioTokens        []int64
+	AudioSeconds       []int64
 	Rejected           []bool
 	ProviderRequestIds []string
 	CostMicros         []int64
@@ -614,6 +619,8 @@ func (q *Queries) SettleHolds(ctx context.Context, arg SettleHoldsParams) ([]Set
 		arg.Outcomes,
 		arg.PrefixKeys,
 		arg.OpeningKeys,
+		arg.AudioTokens,
+		arg.AudioSeconds,
 		arg.Rejected,
 		arg.ProviderRequestIds,
 		arg.CostMicros,

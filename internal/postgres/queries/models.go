@@ -139,6 +139,8 @@ type Question struct {
 	AskedBy           string
 	PrefixKey         *uuid.UUID
 	OpeningKey        *uuid.UUID
+	AudioTokens       int64
+	AudioSeconds      int64
 }
 
 type Refusal struct {

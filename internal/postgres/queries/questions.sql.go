@@ -12,7 +12,7 @@ import (
 
 const listQuestions = `-- name: ListQuestions :many
 
-SELECT q.account, q.id, q.day, q.requests, q.estimated_requests, q.asked_at, q.input_tokens, q.output_tokens, q.cached_tokens, q.cache_write_tokens, q.reasoning_tokens, q.cost_micros, q.credit_micros, q.request_key, q.rejected, q.outcome, q.assistant, q.model, q.host, q.label, q.plan_id, q.group_id, q.prices, q.provider_request_id, q.asked_by, q.prefix_key, q.opening_key, p.subject, p.handle
+SELECT q.account, q.id, q.day, q.requests, q.estimated_requests, q.asked_at, q.input_tokens, q.output_tokens, q.cached_tokens, q.cache_write_tokens, q.reasoning_tokens, q.cost_micros, q.credit_micros, q.request_key, q.rejected, q.outcome, q.assistant, q.model, q.host, q.label, q.plan_id, q.group_id, q.prices, q.provider_request_id, q.asked_by, q.prefix_key, q.opening_key, q.audio_tokens, q.audio_seconds, p.subject, p.handle
 FROM questions q, LATERAL (SELECT l.subject, l.handle FROM people l WHERE l.account = q.account OFFSET 0) p
 WHERE q.day >= $1::date AND (q.day, q.id) < ($2::date, $3::uuid)
   AND (q.requests <> 0 OR q.input_tokens <> 0 OR q.output_tokens <> 0 OR q.cost_micros <> 0)
@@ -83,6 +83,8 @@ func (q *Queries) ListQuestions(ctx context.Context, arg ListQuestionsParams) ([
 			&i.Question.AskedBy,
 			&i.Question.PrefixKey,
 			&i.Question.OpeningKey,
+			&i.Question.AudioTokens,
+			&i.Question.AudioSeconds,
 			&i.Subject,
 			&i.Handle,
 		); err != nil {
@@ -97,7 +99,7 @@ func (q *Queries) ListQuestions(ctx context.Context, arg ListQuestionsParams) ([
 }
 
 const listQuestionsOf = `-- name: ListQuestionsOf :many
-SELECT q.account, q.id, q.day, q.requests, q.estimated_requests, q.asked_at, q.input_tokens, q.output_tokens, q.cached_tokens, q.cache_write_tokens, q.reasoning_tokens, q.cost_micros, q.credit_micros, q.request_key, q.rejected, q.outcome, q.assistant, q.model, q.host, q.label, q.plan_id, q.group_id, q.prices, q.provider_request_id, q.asked_by, q.prefix_key, q.opening_key, p.subject, p.handle
+SELECT q.account, q.id, q.day, q.requests, q.estimated_requests, q.asked_at, q.input_tokens, q.output_tokens, q.cached_tokens, q.cache_write_tokens, q.reasoning_tokens, q.cost_micros, q.credit_micros, q.request_key, q.rejected, q.outcome, q.assistant, q.model, q.host, q.label, q.plan_id, q.group_id, q.prices, q.provider_request_id, q.asked_by, q.prefix_key, q.opening_key, q.audio_tokens, q.audio_seconds, p.subject, p.handle
 FROM questions q, (SELECT l.subject, l.handle FROM people l WHERE l.account = $1::uuid OFFSET 0) p
 WHERE (q.account, q.day) >= ($1::uuid, $2::date) AND (q.account, q.day, q.id) < ($1::uuid, $3::date, $4::uuid)
   AND (q.requests <> 0 OR q.input_tokens <> 0 OR q.output_tokens <> 0 OR q.cost_micros <> 0)
@@ -170,6 +172,8 @@ func (q *Queries) ListQuestionsOf(ctx context.Context, arg ListQuestionsOfParams
 			&i.Question.AskedBy,
 			&i.Question.PrefixKey,
 			&i.Question.OpeningKey,
+			&i.Question.AudioTokens,
+			&i.Question.AudioSeconds,
 			&i.Subject,
 			&i.Handle,
 		); err != nil {

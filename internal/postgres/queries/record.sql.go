@@ -86,7 +86,7 @@ func (q *Queries) HoldRecords(ctx context.Context, arg HoldRecordsParams) error 
 }
 
 const reopenRecord = `-- name: ReopenRecord :many
-WITH found AS (SELECT account, id, day, requests, estimated_requests, asked_at, input_tokens, output_tokens, cached_tokens, cache_write_tokens, reasoning_tokens, cost_micros, credit_micros, request_key, rejected, outcome, assistant, model, host, label, plan_id, group_id, prices, provider_request_id, asked_by, prefix_key, opening_key FROM questions q WHERE q.account = $1 AND q.request_key = $2::uuid), held AS (
+WITH found AS (SELECT account, id, day, requests, estimated_requests, asked_at, input_tokens, output_tokens, cached_tokens, cache_write_tokens, reasoning_tokens, cost_micros, credit_micros, request_key, rejected, outcome, assistant, model, host, label, plan_id, group_id, prices, provider_request_id, asked_by, prefix_key, opening_key, audio_tokens, audio_seconds FROM questions q WHERE q.account = $1 AND q.request_key = $2::uuid), held AS (
     INSERT INTO holds (id, account, day, assistant, tokens, cost_micros, estimated_input_tokens, estimated_output_tokens, estimated_cost_micros,
                        lease_until, plan_id, group_id, admitted_at)
     SELECT f.id, f.account, f.day, f.assistant, 0, 0, 0, 0, 0, now(), nullif(f.plan_id, ''), nullif(f.group_id, ''), f.asked_at FROM found f

@@ -12,12 +12,13 @@ import (
 
 const addTurn = `-- name: AddTurn :exec
 WITH switched AS (
-    UPDATE conversations c SET assistant = $5, drop_old_turns = $12
-    WHERE c.id = $1 AND (c.assistant <> $5 OR c.drop_old_turns <> $12)
+    UPDATE conversations c SET assistant = $5, drop_old_turns = $13
+    WHERE c.id = $1 AND (c.assistant <> $5 OR c.drop_old_turns <> $13)
 )
-INSERT INTO conversation_turns (conversation, first_event, id, request_id, assistant, effort, message, label, max_output_tokens, min_output_tokens, wait_ms)
+INSERT INTO conversation_turns (conversation, first_event, id, request_id, assistant, effort, message, label, max_output_tokens, min_output_tokens, wait_ms,
+                                controls)
 VALUES ($1, $2, $3, $4, $5, $6, $7, $8,
-        $9, $10, $11)
+        $9, $10, $11, $12)
 `
 
 type AddTurnParams struct {
@@ -32,6 +33,7 @@ type AddTurnParams struct {
 	MaxOutputTokens *int64
 	MinOutputTokens int64
 	WaitMs          *int64
+	Controls        []byte
 	DropOldTurns    bool
 }
 
@@ -48,6 +50,7 @@ func (q *Queries) AddTurn(ctx context.Context, arg AddTurnParams) error {
 		arg.MaxOutputTokens,
 		arg.MinOutputTokens,
 		arg.WaitMs,
+		arg.Controls,
 		arg.DropOldTurns,
 	)
 	return err
@@ -420,6 +423,7 @@ func (q *Queries) TurnByRequest(ctx context.Context, conversation uuid.UUID, req
 
 const turnsOf = `-- name: TurnsOf :many
 SELECT t.first_event, t.id, t.assistant, t.effort, t.label, t.max_output_tokens, t.min_output_tokens, t.wait_ms, t.failure,
+       (CASE WHEN t.first_event = (SELECT max(l.first_event) FROM conversation_turns l WHERE l.conversation = t.conversation) THEN t.controls END)::bytea AS controls,
        (CASE WHEN t.failure <> ALL($1::text[]) THEN t.message END)::bytea AS message,
        (CASE WHEN t.failure <> ALL($1::text[]) THEN t.result END)::bytea AS result,
        (SELECT string_agg(p.data, ''::bytea ORDER BY p.message, p.part) FROM result_parts p
@@ -444,6 +448,7 @@ type TurnsOfRow struct {
 	MinOutputTokens int64
 	WaitMs          *int64
 	Failure         string
+	Controls        []byte
 	Message         []byte
 	Result          []byte
 	Parts           []byte
@@ -469,6 +474,7 @@ func (q *Queries) TurnsOf(ctx context.Context, arg TurnsOfParams) ([]TurnsOfRow,
 			&i.MinOutputTokens,
 			&i.WaitMs,
 			&i.Failure,
+			&i.Controls,
 			&i.Message,
 			&i.Result,
 			&i.Parts,
