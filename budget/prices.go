@@ -26,7 +26,7 @@ func ParsePrice(text string) (Price, error) {
 		return Price{}, errors.New("write the price with a decimal point and no commas, such as 0.15")
 	}
 	if !priceForm.MatchString(text) {
-		return Price{}, errors.New("a price is a plain decimal per million tokens, such as 0.15, below ten million and with at most 12 decimals")
+		return Price{}, errors.New("a price is a plain decimal, such as 0.15, below ten million and with at most 12 decimals")
 	}
 	exact, _ := new(big.Rat).SetString(text)
 	return Price{exact, new(big.Rat).Mul(exact, writePremium)}, nil

@@ -7,7 +7,6 @@ import (
 	"regexp"
 	"unicode/utf8"
 
-	"github.com/tidwall/gjson"
 	"google.golang.org/protobuf/encoding/protojson"
 	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/proto"
@@ -15,6 +14,7 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/stipend/stipend/internal/gate"
+	"github.com/stipend/stipend/internal/llm/rawjson"
 	"github.com/stipend/stipend/internal/refusal"
 )
 
@@ -175,16 +175,28 @@ func decodeJSON(data []byte, message proto.Message) error {
 		return nil
 	}
 	if err := protojson.Unmarshal(data, message); err != nil {
-		refused := refusal.New(refusal.Malformed, "The body is not the JSON of a %s %s.",
-			message.ProtoReflect().Descriptor().Name(), cmp.Or(jsonFault.FindString(err.Error()), "(it ends early)"))
-		// The only length of time in any request is its wait.
-		if json := []byte(cmp.Or(gjson.GetBytes(data, "wait").Raw, `"0s"`)); protojson.Unmarshal(json, &durationpb.Duration{}) != nil &&
-			message.ProtoReflect().Descriptor().Fields().ByName("wait") != nil {
-			return refusal.New(refusal.Malformed, `Write the wait as seconds in a string, such as "30s" or "0.5s".`).At("wait")
-		}
-		return refused.At("request")
+		return refusal.New(refusal.Malformed, "The body is not the JSON of this call's %s %s.%s",
+			message.ProtoReflect().Descriptor().Name(), cmp.Or(jsonFault.FindString(err.Error()), "(it ends early)"), formHint(data, message)).At("request")
 	}
 	return nil
+}
+
+// formHint says how to write the first of a request's own fields that is in one of the usual wrong forms, or returns "".
+func formHint(data []byte, message proto.Message) string {
+	request, _ := rawjson.Parse(data)
+	fields := message.ProtoReflect().Descriptor().Fields()
+	for key, value := range request.Fields() {
+		switch field := cmp.Or(fields.ByJSONName(string(key)), fields.ByTextName(string(key))); {
+		case field == nil || !value.Exists():
+		case field.IsList() && !value.IsArray():
+			return fmt.Sprintf(" Write %s as a list, in [ ].", key)
+		case field.Kind() == protoreflect.StringKind && value.IsObject():
+			return fmt.Sprintf(" Write %s as a string that holds the JSON.", key)
+		case field.Name() == "wait" && protojson.Unmarshal(value, &durationpb.Duration{}) != nil:
+			return ` Write wait as seconds in a string, such as "30s" or "0.5s".`
+		}
+	}
+	return ""
 }
 
 // jsonValues counts the commas outside strings.

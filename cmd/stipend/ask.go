@@ -121,7 +121,7 @@ func (f askFlags) prepare(ctx context.Context, c *cli.Client) (string, error) {
 				id = offer.GetId()
 			}
 		}
-		if id == "" && f.kind != llm.Chat {
+		if id == "" {
 			return offered.GetCurrency(), nil // the call itself will say what is lacking
 		}
 		_, err = c.Agree(ctx, &pb.AgreeRequest{Assistant: id})
@@ -170,7 +170,13 @@ func (a *app) ask(ctx context.Context, f askFlags, req *pb.AskRequest) error {
 		if f.json {
 			show = func(event *pb.AskResponse) { _ = writeJSON(a.stdout, event, "") }
 		}
-		return c.Stream(ctx, req, show)
+		var bad error
+		err := c.Stream(ctx, req, func(event *pb.AskResponse) {
+			if show(event); event.GetFinished().GetBadJson() {
+				bad = errors.New("the answer is not JSON")
+			}
+		})
+		return cmp.Or(err, bad)
 	})
 }
 

@@ -27,7 +27,8 @@ func (a *app) checkCommand() *cobra.Command {
 		Use:   "check",
 		Short: "Test the settings, the database, the policy, the plans, the issuer, the webhook, each assistant and each tool server",
 		Long: "Needs no running service, and changes nothing in the database. It asks each assistant for\n" +
-			"one word as a person would: plainly, at each effort, with an image, and in each mode.\n" +
+			"one word as a person would: plainly, at each effort, with each kind of image or file, and in\n" +
+			"each mode. The other kinds of assistant get two texts, or a short recording.\n" +
 			"It prints what that cost, which no figure counts. A warning does not fail the check.",
 		Example: "  stipend check --env-file stipend.env",
 		Args:    cobra.NoArgs,

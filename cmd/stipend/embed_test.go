@@ -16,6 +16,8 @@ func TestTheCommandsEmbedTranscribeAttachAndCheckEachKind(t *testing.T) {
 			c.Embed(2, c.Get("input.#").Int())
 		case c.Transcribes():
 			c.TimedTranscript(" A \x1b[2J"+c.Form()["file.type"], 2)
+		case c.Prompt() == "prose":
+			c.Answer(fakeprovider.Usage{Input: 20, Output: 2}, "No.")
 		default:
 			c.Answer(fakeprovider.Usage{Input: 20, Output: 2}, c.Get(`[messages.0.content.#.type,response_format.json_schema.schema.title]`).Raw)
 		}
@@ -48,8 +50,12 @@ func TestTheCommandsEmbedTranscribeAttachAndCheckEachKind(t *testing.T) {
 	sh.fails("audio.data: This audio/mp4 file is broken", "transcribe", "--as", "ada", saved("note.m4a", "no sound"))
 	sh.fails("Call Embed", "ask", "--as", "ada", "-a", "vectors", "Hi")
 
-	has(t, sh.ok("ask", "--as", "ada", "--schema", saved("s.json", "\ufeff{\"title\":\"猫\"}\r\n"), "--file", saved("a.PDF", "%PDF-1.7\n%%EOF"), "--file", "../../internal/audio/testdata/tone.wav", "Hi"),
+	has(t, sh.ok("ask", "--as", "ada", "--schema", saved("s.json", "\ufeff{\"type\":\"array\",\"title\":\"猫\"}\r\n"), "--file", saved("a.PDF", "%PDF-1.7\n%%EOF"), "--file", "../../internal/audio/testdata/tone.wav", "Hi"),
 		`[["text","file","input_audio"],"猫"]`)
+	o = sh.try("ask", "--as", "ada", "--schema", `{"properties":{"a":{}}}`, "prose")
+	if has(t, o.stderr, "does not enforce this schema", "not JSON"); o.code == 0 {
+		t.Error("an answer that is no JSON passed")
+	}
 	sh.fails("is empty", "ask", "--as", "ada", "--schema", saved("s.json", ""), "Hi")
 	has(t, sh.ok("check"), "answers two texts", "answers a recording", "answers a plain question, a PDF, a recording")
 	has(t, sh.ok("setup"), "transcription", "0.006 a minute")

@@ -21,19 +21,18 @@ func (a *app) setupCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		rows := [][]string{{"ID", "NAME", "PROTOCOL", "HOST", "MODEL", "IMAGES", "EFFORT", "MAX EFFORT", "INPUT", "OUTPUT", "KIND", "ALSO"}}
+		rows := [][]string{{"ID", "NAME", "PROTOCOL", "HOST", "MODEL", "IMAGES", "EFFORT", "MAX EFFORT", "INPUT", "OUTPUT", "KIND", "FILES"}}
 		for _, s := range setUp.GetAssistants() {
-			also := s.GetFileTypes()
-			if s.GetPriceAudio() != "" {
-				also = append(also, s.GetPriceAudio()+" for audio")
-			}
+			input, output := cmp.Or(s.GetPriceInput(), "-"), cmp.Or(s.GetPriceOutput(), "-")
 			if s.GetPriceMinute() != "" {
-				also = append(also, s.GetPriceMinute()+" a minute")
+				input, output = s.GetPriceMinute()+" a minute", "-"
+			} else if s.GetPriceAudio() != "" {
+				input += " (audio " + s.GetPriceAudio() + ")"
 			}
 			rows = append(rows, []string{
 				s.GetId(), s.GetName(), s.GetProtocol(), s.GetHost(), s.GetModel(), yesOrNo(s.GetImages()),
 				cmp.Or(llm.Effort(s.GetEffort()).String(), "-"), cmp.Or(llm.Effort(s.GetMaxEffort()).String(), "-"),
-				cmp.Or(s.GetPriceInput(), "-"), cmp.Or(s.GetPriceOutput(), "-"), cmp.Or(s.GetKind(), "chat"), cmp.Or(strings.Join(also, ", "), "-"),
+				input, output, cmp.Or(s.GetKind(), "chat"), cmp.Or(strings.Join(s.GetFileTypes(), " "), "-"),
 			})
 		}
 		return o.print(setUp, append(rows, []string{

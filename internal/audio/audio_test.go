@@ -57,7 +57,9 @@ func TestNoLengthInAHeaderIsBelieved(t *testing.T) {
 	for _, name := range []string{"tone.mp3", "tone.webm"} {
 		data := read(t, name)
 		if tones[name] == WebM {
-			data = append(data, data[bytes.Index(data, []byte("\x1F\x43\xB6\x75")):]...)
+			cluster := []byte("\x1F\x43\xB6\x75")
+			_, rest, _ := bytes.Cut(data, cluster)
+			data = slices.Concat(data, cluster, rest)
 		} else {
 			data = slices.Concat(data, []byte("TAG"), make([]byte, 125), data)
 		}

@@ -28,6 +28,14 @@ type AnswerView struct {
 // Show prints one event.
 func (v *AnswerView) Show(event *pb.AskResponse) {
 	switch e := event.GetEvent().(type) {
+	case *pb.AskResponse_Started:
+		for _, option := range e.Started.GetIgnoredOptions() {
+			if option == "strict" {
+				v.Note("[the provider does not enforce this schema: require every property, and allow no others]")
+			} else {
+				v.Note("[%s is left out]", option)
+			}
+		}
 	case *pb.AskResponse_TextDelta:
 		v.Print(e.TextDelta.GetText())
 	case *pb.AskResponse_ReasoningDelta:

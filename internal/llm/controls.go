@@ -3,6 +3,7 @@ package llm
 import (
 	"cmp"
 	"encoding/json"
+	"math"
 	"slices"
 	"strings"
 
@@ -74,12 +75,14 @@ func (o *Controls) Names() bool { return o.Forces() && o.ToolChoice != RequiredT
 
 // Check refuses what is wrong for any model. It leaves out whether the chosen tool exists.
 func (o *Controls) Check() *refusal.Error {
-	outside := func(n *float64, most float64) bool { return n != nil && !(*n >= 0 && *n <= most) } //nolint:staticcheck // NaN is outside too.
+	outside := func(n *float64, most float64) bool { return n != nil && (*n < 0 || *n > most || math.IsNaN(*n)) }
 	switch {
 	case len(o.Schema) > maxSchemaBytes:
 		return overLimit("max_schema_bytes", maxSchemaBytes, "A schema may have at most %d KiB.", maxSchemaBytes>>10).At("response_schema_json")
 	case o.Schema != "" && !isObject(o.Schema):
-		return malformed("A schema must be a JSON object.").At("response_schema_json")
+		return malformed("A schema must be valid JSON, and an object.").At("response_schema_json")
+	case o.Schema != "" && !schema.Constrains(o.Schema):
+		return malformed(`This is no JSON Schema, or allows anything. Give one such as {"type":"object","properties":{...}}, and no example or wrapper.`).At("response_schema_json")
 	case outside(o.Temperature, maxTemperature):
 		return malformed("The temperature must be from 0 to %d.", maxTemperature).At("temperature")
 	case outside(o.TopP, 1):

@@ -181,6 +181,8 @@ func (r *reader) prices(p string, job llm.Job) *budget.Prices {
 			r.fault(p+"MINUTE", "give either it or prices for tokens")
 		}
 	case job == llm.Embedding && need(needed[:1], byToken...):
+	case job == llm.Chat && prices.Input != budget.Price{} && r.env.Get(p+"OUTPUT") == "":
+		r.fault(p+"OUTPUT", "%sINPUT needs it, unless %sKIND is embedding", p, strings.TrimSuffix(p, "PRICE_"))
 	case !need(needed, byToken...):
 		return nil
 	}

@@ -66,7 +66,7 @@ func TestSettingsThatDoNotGoTogetherAreRefused(t *testing.T) {
 		"STIPEND_TLS_KEY: ":                            {"STIPEND_TLS_CERT=cert.pem"},
 		`"id" would share ASSISTANT_ID_KEY`:            {"ASSISTANTS=a id"},
 		`"a_max" would share ASSISTANT_A_MAX_EFFORT`:   {"ASSISTANTS=a a_max"},
-		`"A" would share ASSISTANT_A_BASE_URL`:         {"ASSISTANTS=a A"},
+		`"A" would share ASSISTANT_A_AUDIO`:            {"ASSISTANTS=a A"},
 		`"a;b" is no id; use up to 64 letters, digits`: {"ASSISTANTS=a;b"},
 	} {
 		if _, err := read(t, "", environ...); err == nil || !strings.Contains(err.Error(), want) {

@@ -314,7 +314,7 @@ func TestNoHoldIsBelowTheTrueCountAsHistoriesGrowAndAreEdited(t *testing.T) {
 			turn := turns[r.IntN(len(turns))]
 			switch oneOf("grow", "grow", "grow", "edit", "add", "image", "trim", "undo", "prompt", "tools", "assistant") {
 			case "grow":
-				req.Messages = append(turns, model(text(words())), user(text(words())))
+				req.Messages = append(req.Messages, model(text(words())), user(text(words())))
 			case "edit":
 				turn.Parts[0] = text(words())
 			case "add":

@@ -170,7 +170,8 @@ func TestABadOptionIsRefusedByItsField(t *testing.T) {
 	w := newWorld(t)
 	ada := w.person("ada", dailyTokens(5000), "claude")
 	for fields, field := range map[string]string{
-		withSchema(`{"type":`): "response_schema_json", withSchema(`[]`): "response_schema_json", `"temperature":-0.1`: "temperature", `"temperature":"NaN"`: "temperature",
+		withSchema(`{"type":`): "response_schema_json", withSchema(`[]`): "response_schema_json",
+		withSchema(`{"front":"string"}`): "response_schema_json", withSchema(`{"type":"json_schema"}`): "response_schema_json", `"temperature":-0.1`: "temperature", `"temperature":"NaN"`: "temperature",
 		`"temperature":1.5`: "temperature", `"topP":1.1`: "top_p", `"stop":["a",""]`: "stop[1]", `"stop":["a","b","c","d","e"]`: "stop", `"toolChoice":"any"`: "tool_choice",
 	} {
 		equal(t, refused(t, ada.ask(controlled(t, fields)).err, "MALFORMED").field, field)
@@ -181,7 +182,7 @@ func TestABadOptionIsRefusedByItsField(t *testing.T) {
 	req.ToolChoice, req.Temperature = "none", new(math.Inf(1))
 	equal(t, refused(t, ada.ask(req).err, "MALFORMED").field, "temperature")
 	for size, reason := range map[int]string{300_000: "TOO_LARGE", 5000: "QUESTION_OVER_BUDGET"} {
-		r := refused(t, ada.ask(controlled(t, withSchema(`{"description":"`+english(size)+`"}`))).err, reason)
+		r := refused(t, ada.ask(controlled(t, withSchema(`{"type":"string","description":"`+english(size)+`"}`))).err, reason)
 		equal(t, r.field == "response_schema_json" || r.facts["cause"] == "schema", true)
 	}
 	refused(t, ada.ask(controlled(t, withSchema(strings.Repeat(`{"items":`, 100)+"{}"+strings.Repeat("}", 100)))).err, "TOO_LARGE")

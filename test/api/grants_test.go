@@ -125,11 +125,13 @@ func TestOffersAreInTheOperatorsOrderWithBudgetAndUse(t *testing.T) {
 	w.restart(more)
 
 	today, month := &pb.Use{CostMicros: 6000, Tokens: 1234}, &pb.Use{CostMicros: 6000, Tokens: 1334}
+	forms, choices := "response_schema_json response_json tool_choice parallel_tool_calls strict_tools ", strings.Fields("auto none required name")
 	equal(t, ada.offered(), &pb.ListOfferedResponse{
 		Assistants: []*pb.Offer{{
 			Id: "claude", Name: "Claude", Protocol: "anthropic", Host: "anthropic.test", Model: "claude-test", Images: true, AgreedAt: then,
 			Effort: pb.Effort_EFFORT_MEDIUM, Efforts: []pb.Effort{pb.Effort_EFFORT_LOW, pb.Effort_EFFORT_MEDIUM, pb.Effort_EFFORT_HIGH},
 			Provider: "Anthropic", PrivacyUrl: "https://anthropic.test/privacy",
+			Kind: "chat", ToolChoices: choices, Options: strings.Fields(forms + "stop"),
 			SizeLimits: &pb.SizeLimits{
 				MaxRequestBytes: 32 << 20, MaxCharacters: 4_000_000, MaxParts: 20_000, MaxTools: 128, MaxJsonDepth: 64,
 				ImageTypes: []string{"image/png", "image/jpeg", "image/gif", "image/webp"}, MaxImages: 100, MaxImageBytes: 7 << 20,
@@ -137,6 +139,7 @@ func TestOffersAreInTheOperatorsOrderWithBudgetAndUse(t *testing.T) {
 			},
 		}, {
 			Id: "local", Name: "local", Protocol: "openai", Host: "ollama", Model: "llama-test", AgreedAt: then, Provider: "ollama",
+			Kind: "chat", ToolChoices: choices, Options: strings.Fields(forms + "temperature top_p stop seed"), MaxTemperature: new(2.0),
 			SizeLimits: &pb.SizeLimits{MaxRequestBytes: 32 << 20, MaxCharacters: 4_000_000, MaxParts: 20_000, MaxTools: 128, MaxJsonDepth: 64},
 		}},
 		Budget: budget, UsedToday: today, UsedThisMonth: month, Held: &pb.Use{}, Currency: "EUR", OwnKeys: true, Account: ada.account,

@@ -33,7 +33,7 @@ func TestEveryCallAgainstEveryRole(t *testing.T) {
 	persons := slices.DeleteFunc(namesOf(signedInCalls()), func(name string) bool { return slices.Contains(operators, name) })
 	support := strings.Fields("ListPeople GetPerson ListCredits ListQuestions ListFigures ListSpend GetOverview AddCredit")
 	billing := strings.Fields("AssignPlan AssignGroup AddCredit RevokeCredit RecordUse")
-	backend := strings.Fields("Ask ListOffered ListOwnFigures ListModes")
+	backend := strings.Fields("Ask Embed Transcribe ListOffered ListOwnFigures ListModes")
 	renamed := env{"STIPEND_AUTH_PERSON_SCOPE": "chat", "STIPEND_AUTH_SUPPORT_SCOPE": "desk", "STIPEND_AUTH_BILLING_SCOPE": "shop", "STIPEND_AUTH_BACKEND_SCOPE": "job"}
 	for _, c := range []struct {
 		settings        env

@@ -7,6 +7,8 @@ import (
 	"testing"
 	"time"
 
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	pb "github.com/stipend/stipend/gen/stipend/v1"
@@ -105,7 +107,7 @@ func TestATurnThatWaitsCanBeStoppedOrGivenUpAtNoCost(t *testing.T) {
 	go send(ctx)
 	w.awaitWaiters(1)
 	giveUp()
-	<-sent
+	equal(t, status.Code(<-sent), codes.Canceled)
 	w.awaitWaiters(0)
 
 	go send(k.ctx)
@@ -118,11 +120,13 @@ func TestATurnThatWaitsCanBeStoppedOrGivenUpAtNoCost(t *testing.T) {
 	equal(t, strings.HasSuffix(k.send("Hi").rest(), "[done]"), true)
 }
 
-func TestAWaitInAnotherFormIsNamed(t *testing.T) {
+func TestAFieldInAnotherFormIsNamed(t *testing.T) {
 	w := newWorld(t)
+	equal(t, strings.Contains(w.as("ada").post(pb.Assistant_Embed_FullMethodName, `{"inputs":"a"}`).body, "Write inputs as a list"), true)
+	equal(t, strings.Contains(w.as("ada").post(pb.Assistant_Ask_FullMethodName, `{"responseSchemaJson":{}}`).body, "Write responseSchemaJson as a string"), true)
 	for _, wait := range []string{`30`, `"30"`, `"1m"`, `"500ms"`} {
 		body := w.as("ada").post(pb.Assistant_Ask_FullMethodName, `{"wait":`+wait+`}`).body
-		equal(t, strings.Contains(body, `wait: Write the wait as seconds`), true)
+		equal(t, strings.Contains(body, `Write wait as seconds`), true)
 	}
 }
 

@@ -49,7 +49,7 @@ func (r *report) excess(k limitKind, questions []*question, limit func(*question
 		}
 		sumOfAll[period] += k.of(q.served)
 		// Of a broken assistant's questions, the figures do not tell which a kill has cut.
-		if r.wholeHolds || !q.behavior.breaks() && !r.cut[q] && !(q.inDoubt() && slices.Contains(broken, q.assistant)) {
+		if r.wholeHolds || !q.behavior.breaks() && !r.cut[q] && (!q.inDoubt() || !slices.Contains(broken, q.assistant)) {
 			sumOfReported[period] += k.of(q.served)
 		}
 		all, reported = max(all, sumOfAll[period]-limit(q)), max(reported, sumOfReported[period]-limit(q))

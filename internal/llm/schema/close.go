@@ -25,6 +25,15 @@ var (
 	errOptional = errors.New("has a property that is not required")
 )
 
+// Constrains reports whether a JSON object says at its root what values it allows, as an example of a value does not.
+func Constrains(text string) bool {
+	root, _ := rawjson.Parse([]byte(text))
+	if kind := root.Get("type"); kind.IsString() {
+		return slices.ContainsFunc([]string{"object", "array", "string", "number", "integer", "boolean", "null"}, kind.Is)
+	}
+	return slices.ContainsFunc([]string{"type", "properties", "items", "$ref", "anyOf", "oneOf", "allOf", "enum", "const"}, func(key string) bool { return root.Get(key).Exists() })
+}
+
 // IsFatal reports whether a vendor would not take the schema even as a wish.
 func IsFatal(err error) bool { return errors.Is(err, errNoObject) }
 
