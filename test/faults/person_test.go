@@ -86,10 +86,10 @@ type tally struct{ requests, estimated, input, output, cost int64 }
 func whole(n int64) tally { return tally{n, 0, n * input, n * output, n * (3*input + 15*output)} }
 
 // cut is the least tally of an answer that was cut after its opening: the input as reported, the 1 token
-// reported with it, and one for every four letters and an eighth more. The time until the cut adds output.
+// reported with it, and one for every four letters. A margin and the time until the cut add output.
 var cut = tally{1, 1, input, cutOutput, 3*input + 15*cutOutput}
 
-const cutOutput = 1 + int64(len(opening)+3)/4*9/8
+const cutOutput = 1 + int64(len(opening)+3)/4
 
 func (t tally) plus(u tally) tally {
 	return tally{t.requests + u.requests, t.estimated + u.estimated, t.input + u.input, t.output + u.output, t.cost + u.cost}
