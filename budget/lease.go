@@ -18,7 +18,9 @@ import (
 const (
 	lapseBatchSize = 500
 	beatsPerLease  = 40
-	minBeat        = 100 * time.Millisecond
+	// hangUp is how long a provider may work on until it notices a dead replica.
+	hangUp  = 200 * time.Millisecond
+	minBeat = 100 * time.Millisecond
 )
 
 func (l *Ledger) track(h *Hold) {
@@ -95,7 +97,7 @@ func (l *Ledger) lapse(ctx context.Context) error {
 					ids = append(ids, h.ID)
 				}
 			}
-			holds, err := q.LapseHolds(ctx, ids, l.beatEvery().Seconds())
+			holds, err := q.LapseHolds(ctx, ids, (l.beatEvery() + hangUp).Seconds())
 			for _, h := range holds {
 				requests := min(h.Tokens, 1)
 				lapsed.add(h.ID, settlement{outcome: string(refusal.Interrupted), Counts: figures.Counts{

@@ -59,7 +59,7 @@ func (c *Client) Attempt(ctx context.Context, q *Question, start time.Time, sink
 		return a.unanswered(err)
 	}
 	if a.body = resp.Body; resp.StatusCode == http.StatusOK {
-		a.unframed = !strings.Contains(resp.Header.Get("Content-Type"), "stream")
+		a.unframed = c.job == Embedding || !strings.Contains(resp.Header.Get("Content-Type"), "stream")
 		err = a.read(sink)
 	} else {
 		a.readError(resp)

@@ -16,6 +16,8 @@ const (
 	defaultSpeed = 100
 	// Once text has come, a model seldom falls silent to think. A longer silence than maxPause is a stall.
 	maxPause = 10 * time.Second
+	// Of the time before the first text, so much at most went into that text.
+	maxFirstPiece = 200 * time.Millisecond
 	// An error that ends a stream after less than minWork came before any work.
 	minWork = time.Second
 	// Estimates of text run low about as often as high, so these parts of them are added.
@@ -78,7 +80,8 @@ func (a *attempt) advance(now time.Time) {
 	switch w.advanced = now; {
 	case w.answering:
 	case a.acc.text != nil && a.acc.text.Len() > 0:
-		w.answering, w.thought = true, max(w.tokensIn(now.Sub(w.began))-w.shown, 0)
+		_, seen, _ := a.acc.count(cutOff)
+		w.answering, w.thought = true, max(w.tokensIn(now.Sub(w.began))-min(seen, w.shown+w.tokensIn(maxFirstPiece)), 0)
 	default:
 		_, w.shown, _ = a.acc.count(cutOff)
 	}

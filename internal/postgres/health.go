@@ -65,7 +65,7 @@ func (h *health) WhileUp(ctx context.Context, fn func(context.Context) error) er
 		// A refused password is fatal at start-up. Here it is not the work's fault, and the work may be retried.
 		err = fmt.Errorf("%w: %s", errConnection, err.Error())
 	}
-	if h.epoch.Load() != s && Unavailable(err) {
+	if h.epoch.Load() != s && Unavailable(err) || errors.Is(err, context.Canceled) && errors.Is(context.Cause(ctx), ErrAway) {
 		return ErrAway
 	}
 	return err

@@ -171,6 +171,9 @@ func TestARepliesFaultsAreFailuresAndWhatItReportsIsCounted(t *testing.T) {
 		equal(t, [2]int64(total[1:3]), want)
 	}
 	ada := w.person("ada", noLimits(), "vectors", "whisper", "scribe")
+	w.answers(func(c *fakeprovider.Call) { c.Fail("api_error", "As a stream") })
+	refused(t, errOf(ada.embed("", "one")), "PROVIDER_FAILED")
+	equal(t, ada.total(), [5]int64{1})
 	w.answers(func(c *fakeprovider.Call) {
 		c.Reply(200, `{"data":[{"index":1,"embedding":[2]},{"index":0,"embedding":[1]}]}`)
 	})

@@ -169,7 +169,7 @@ func TestSilentReasoningCountsAtTheAssistantsSpeedAndNeverAboveTheHold(t *testin
 		c.Reset()
 	})
 	tokens, seconds = cut(ada)
-	between(t, "before 800 tokens of text", tokens, 950, int64(100*seconds)+902)
+	between(t, "before 800 tokens of text", tokens, 930, int64(100*seconds)+902)
 
 	w.answers(func(c *fakeprovider.Call) {
 		time.Sleep(250 * time.Millisecond)

@@ -118,7 +118,7 @@ func TestADeadReplicasEstimateGrowsUntilItsDeathOrIsItsWholeHold(t *testing.T) {
 	estimate, adasErr := ada.tally()
 	whole, bensErr := ben.tally()
 	w.must(errors.Join(adasErr, bensErr, same("tokens and cost", [2]int64{whole.input + whole.output, whole.cost}, [2]int64{offered.GetHeld().GetTokens(), offered.GetHeld().GetCostMicros()})))
-	if most := cutOutput + int64(100*lived.Seconds()) + 25; estimate.output < 60 || estimate.output > most {
+	if most := cutOutput + int64(100*lived.Seconds()) + 45; estimate.output < 60 || estimate.output > most {
 		t.Errorf("%d output tokens were counted for %v at 100 a second", estimate.output, lived)
 	}
 }
