@@ -6,9 +6,11 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
+	pb "github.com/stipend/stipend/gen/stipend/v1"
 	"github.com/stipend/stipend/test/rig"
 )
 
@@ -41,6 +43,7 @@ func TestAThirdPartysMCPServerWorks(t *testing.T) {
 	told := w.lastSent().Get("messages.2.content.#.content").Array()
 	equal(t, told[0].String(), "Echo: 猫")
 	equal(t, strings.Contains(told[1].String(), "42"), true)
-	equal(t, len(a.events[8].GetToolEnded().GetReceipts()), 2)
+	steps := slices.DeleteFunc(a.events, func(e *pb.AskResponse) bool { return e.GetToolCallDelta() != nil })
+	equal(t, len(steps[8].GetToolEnded().GetReceipts()), 2)
 	equal(t, w.lastSent().Get("tools.1.input_schema.properties.a.type").String(), "number")
 }

@@ -104,6 +104,7 @@ func TestTheManualsPricesCountWhatIsBilled(t *testing.T) {
 		"claude-sonnet-5-5":          {96_000, 610_000, 230_000},
 		"gpt-5.5":                    {260_000, 3_045_000, 1_245_000},
 		"my-gpt-5.5-deployment":      {260_000, 3_045_000, 1_245_000},
+		"gemini-2.5-flash":           {16_300, 92_500, 38_500},
 		"gemini-3.5-flash":           {78_000, 459_000, 189_000},
 		"anthropic/claude-haiku-5.5": {5100, 152_500, 62_500},
 		"deepseek-flash":             {13_560, 91_200, 32_400},
@@ -114,7 +115,7 @@ func TestTheManualsPricesCountWhatIsBilled(t *testing.T) {
 	blocks, tried := manualsBlocks(t), map[string]bool{}
 	for where, block := range blocks {
 		s, id := readBlock(t, block)
-		if id == "" || strings.Contains(block, "//localhost") {
+		if id == "" || strings.Contains(block, "//localhost") || !s.Assistants[0].Chats() {
 			continue
 		}
 		endpoint := s.Assistants[0].Endpoint
