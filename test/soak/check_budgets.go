@@ -4,7 +4,6 @@ package main
 
 import (
 	"math"
-	"slices"
 
 	pb "github.com/stipend/stipend/gen/stipend/v1"
 )
@@ -77,52 +76,20 @@ func (r *report) creditFor(b *budget, q *question) int64 {
 // checkRefusals checks that each refusal names a budget that applied, that budgets of
 // every class were used up in both units, and that each class and the cap refused on both days.
 func (r *report) checkRefusals() {
-	byDay, usedUp := [2]counts{{}, {}}, counts{}
-	units := map[bool]string{true: " in money", false: " in tokens"}
-	afterTrial := 0
+	met := newCoverage()
 	for _, q := range r.questions {
-		if q.reached() && slices.ContainsFunc(q.person.bindings, func(b binding) bool { return b.endedBefore(q) }) {
-			afterTrial++
-		}
-		if !q.foundUsedUp() && q.ending() != "BUDGET_HELD" {
-			continue
-		}
-		day := byDay[1]
-		if q.asked.Before(r.midnight) {
-			day = byDay[0]
-		}
-		switch i := q.refusedBy(); {
-		case q.refusedByCap():
-			day[capKind.name]++
-		case i < 0:
+		if !met.add(q, q.reached(), r.midnight) {
 			r.breach("question %d of %s was refused by no budget of theirs: %v", q.id, q.person.subject, q.answer.Err)
-		default:
-			b := q.person.bindings[i]
-			if day[b.class.name]++; q.foundUsedUp() {
-				usedUp[b.class.name+units[b.kind.money]]++
-			}
-		}
-	}
-	names := []string{capKind.name}
-	for _, class := range budgetClasses {
-		names = append(names, class.name)
-		for _, unit := range units {
-			if usedUp[class.name+unit] == 0 {
-				r.breach("no %s%s was used up; ask more questions", class.name, unit)
-			}
 		}
 	}
 	for i, day := range r.days {
-		r.addLine("Refused on "+day.start.Format(daily), "%v", byDay[i])
-		for _, name := range names {
-			if byDay[i][name] == 0 {
-				r.breach("no %s refused anyone on %s; ask more questions", name, day.start.Format(daily))
-			}
+		r.addLine("Refused on "+day.start.Format(daily), "%v", met.refused[i])
+		for _, name := range met.silentOn(i) {
+			r.breach("no %s refused anyone on %s; ask more questions", name, day.start.Format(daily))
 		}
 	}
-	if r.addLine("Served after a plan's end", "%d", afterTrial); afterTrial == 0 {
-		r.breach("no one was served after their plan had ended")
-	}
+	r.addLine("Served after a plan's end", "%d", met.afterTrial)
+	r.breaches = append(r.breaches, met.missing()...)
 }
 
 // checkPools checks that what shared budgets are measured against is their members' figures.

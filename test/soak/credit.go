@@ -70,7 +70,7 @@ func (l *load) topUp(ctx context.Context, p *person, known int) error {
 		return nil
 	}
 	c := &credit{request: &pb.AddCreditRequest{Subject: p.subject, Id: fmt.Sprint("payment-", known), CostMicros: largeCredit}}
-	switch known % 4 {
+	switch l.credits.Add(1) % 4 {
 	case 1:
 		c.request.ExpiresAt = timestamppb.New(l.deployment.clock.Now().Add(creditLife).Truncate(time.Microsecond))
 	case 2:
@@ -119,6 +119,7 @@ func (l *load) tendCredit(ctx context.Context, p *person) error {
 			}
 			c.note(reply.GetCredit(), reply.GetCreditMicros())
 			c.ended, c.mostSpent = true, reply.GetCredit().GetSpentMicros()+reply.GetInFlightMicros()
+			l.revoked.CompareAndSwap(false, c.mostSpent < largeCredit)
 		case !c.ended && l.expired(c):
 			reply, err := insist(ctx, l, i, pb.AssistantOperatorClient.AddCredit, c.request)
 			if err != nil {
@@ -126,6 +127,7 @@ func (l *load) tendCredit(ctx context.Context, p *person) error {
 			}
 			c.note(reply.GetCredit(), reply.GetCreditMicros())
 			c.ended, c.mostSpent = true, reply.GetCredit().GetSpentMicros()+maxAtOnce*mostCostOfQuestion
+			l.outlived.CompareAndSwap(false, reply.GetCredit().GetExpiredMicros() > 0)
 		}
 	}
 	return nil

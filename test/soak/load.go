@@ -48,6 +48,12 @@ type load struct {
 	asked atomic.Int64
 	// atLeast is how many must be asked, where that turns out to be more than the options say.
 	atLeast int
+
+	// These are used in the form with plans. Credits counts the top-ups, and the
+	// flags say that some credit was lost by a revocation and by its expiry.
+	met               *coverage
+	credits           atomic.Int64
+	revoked, outlived atomic.Bool
 }
 
 func (l *load) enrol(ctx context.Context) error {
@@ -115,7 +121,9 @@ func (l *load) burst(ctx context.Context, p *person, n int) error {
 		asking.Go(func() {
 			q := l.ledger.add(p)
 			questions[i] = q
-			l.ask(ctx, q)
+			if l.ask(ctx, q); l.plans {
+				l.met.add(q, q.answer.Finished != nil, l.deployment.midnight)
+			}
 			if e := q.ending(); e == "Unavailable" || e == "STORE_UNAVAILABLE" || e == "BUDGET_HELD" && q.refusedByShared() {
 				wait.Store(true)
 			} else {

@@ -97,7 +97,7 @@ func soakNoisily(ctx context.Context, o options) (_ *outcome, err error) {
 	pause(running, o.phase)
 	n.quiet = stop()
 
-	stopNoise, err := noise.start(running, o.seed, n.noise)
+	stopNoise, err := noise.start(running, o, n.noise)
 	if err != nil {
 		return nil, errors.Join(err, stopWatching())
 	}
@@ -108,7 +108,7 @@ func soakNoisily(ctx context.Context, o options) (_ *outcome, err error) {
 		n.cores[i] = (after - before[i]) / o.phase.Seconds()
 	}
 	// A slow machine takes longer to reach every limit.
-	reaching, cancel := context.WithTimeout(running, 30*time.Second)
+	reaching, cancel := context.WithTimeout(running, 2*time.Minute)
 	defer cancel()
 	_ = rig.Until(reaching, n.noise.missing)
 	n.loud = stop()

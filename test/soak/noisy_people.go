@@ -83,12 +83,13 @@ func (p *noisyPerson) enrol(ctx context.Context, subject string) (err error) {
 //
 // The floods come from a process of their own, with the lowest priority. Real senders have
 // their own machines, and cost the others only what the replicas and the database do for them.
-func (all noise) start(ctx context.Context, seed uint64, counts *noiseCounts) (stop func() error, err error) {
+// An untimed run may share the machine with other tests, which would starve a sender of that priority.
+func (all noise) start(ctx context.Context, o options, counts *noiseCounts) (stop func() error, err error) {
 	self, err := os.Executable()
 	if err != nil {
 		return nil, err
 	}
-	sender := exec.CommandContext(ctx, "nice", "-n", "19", self, "-send-floods")
+	sender := exec.CommandContext(ctx, "nice", "-n", map[bool]string{true: "19", false: "5"}[o.timed], self, "-send-floods")
 	sender.Stderr = os.Stderr
 	input, inputErr := sender.StdinPipe()
 	output, outputErr := sender.StdoutPipe()
@@ -100,7 +101,7 @@ func (all noise) start(ctx context.Context, seed uint64, counts *noiseCounts) (s
 	var running sync.WaitGroup
 	orders, errs := make([]floodOrder, len(all)), make([]error, len(all))
 	for i, p := range all {
-		orders[i] = floodOrder{p.nuisance, seed, p.id, p.token, p.conversation, p.replica.GRPCAddr, p.replica.HTTPAddr}
+		orders[i] = floodOrder{p.nuisance, o.seed, p.id, p.token, p.conversation, p.replica.GRPCAddr, p.replica.HTTPAddr}
 		if p.standing == smallBudget {
 			running.Go(func() { errs[i] = p.keepRaising(ctx) })
 		}

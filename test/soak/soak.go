@@ -66,7 +66,7 @@ func soak(ctx context.Context, o options) (_ *outcome, err error) {
 		return nil, err
 	}
 	ledger.clock = d.clock
-	l := &load{options: o, deployment: d, ledger: ledger}
+	l := &load{options: o, deployment: d, ledger: ledger, met: newCoverage()}
 	if err := l.enrol(ctx); err != nil {
 		return nil, err
 	}
@@ -81,6 +81,7 @@ func soak(ctx context.Context, o options) (_ *outcome, err error) {
 	}
 	if err == nil {
 		err = l.awaitAsked(ctx, max(o.questions, l.atLeast))
+		awaitCoverage(ctx, l.metAll)
 	}
 	if err = errors.Join(err, stop(), stopRecording()); err != nil {
 		return nil, err
