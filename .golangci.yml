@@ -30,11 +30,11 @@ linters:
             - { pkg: connectrpc.com, desc: fronts know transports }
             - { pkg: github.com/stipend/stipend/server, desc: imports run from server downwards }
         only-instance-wires:
-          files: ["**/internal/settings/**", "**/internal/conversations/**", "**/internal/agent/**", "**/internal/console/**"]
+          files: ["**/internal/settings/**", "**/internal/conversations/**", "**/internal/agent/**", "**/internal/console/**", "**/internal/compat/**"]
           deny:
             - { pkg: github.com/stipend/stipend/server, desc: only instance builds a server }
         only-fronts-know-the-gate:
-          files: ["**/internal/conversations/**", "**/internal/agent/**", "**/assistants/**"]
+          files: ["**/internal/conversations/**", "**/internal/agent/**", "**/internal/reasoning/**", "**/assistants/**"]
           deny:
             - { pkg: github.com/stipend/stipend/internal/gate, desc: imports run from server downwards }
         route-knows-only-llm:

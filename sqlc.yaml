@@ -15,6 +15,7 @@ sql:
       - internal/plans
       - internal/postgres
       - internal/questions
+      - internal/reasoning
       - internal/refused
     gen:
       go:

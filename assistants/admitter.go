@@ -82,7 +82,7 @@ func (d *admitter) Admit(ctx context.Context, caller people.Name, r Request) (*Q
 	q := h.question
 	q.MaxOutput, q.Pseudonym, q.LikelyInput, q.HeldInput = hold.Ceiling, d.Pseudonym(hold.Account), hold.LikelyInput, hold.Input
 	if hold.Lowered && r.Effort == 0 {
-		q.Effort = a.effortWithin(hold.Ceiling)
+		q.Effort = min(q.Effort, a.effortWithin(hold.Ceiling))
 	}
 	return &Question{
 		ID: hold.ID, Account: hold.Account, Assistant: a, Effort: q.Effort, Ceiling: hold.Ceiling, Waited: wait.Paused(), Ignored: llm.Ignored(&q),
@@ -101,6 +101,10 @@ func (d *admitter) admit(ctx context.Context, c *catalogue, caller people.Name, 
 		return nil, nil, nil, err
 	}
 	a := c.find(r.Assistant)
+	if a == nil && r.OrModel {
+		id, _ := c.resolve(r, c.ids)
+		a = c.find(id)
+	}
 	if ids := c.ofKind[r.Job]; r.Assistant == "" && len(ids) > 0 {
 		if a = c.find(d.defaults.get(caller.Subject)); a == nil || a.Endpoint.Job != r.Job {
 			a = c.find(ids[0])
@@ -135,7 +139,11 @@ func (d *admitter) admit(ctx context.Context, c *catalogue, caller people.Name, 
 		} else if has, err = d.standings.accessOf(ctx, caller, r.Account); err != nil {
 			return nil, nil, nil, err
 		}
-		if a, err = c.allow(r.Assistant, r.Job, has); err != nil {
+		id, err := c.resolve(r, has.Granted)
+		if err == nil {
+			a, err = c.allow(id, r.Job, has)
+		}
+		if err != nil {
 			return nil, nil, nil, err
 		}
 		if r.Assistant == "" && r.Job == llm.Chat {

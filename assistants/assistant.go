@@ -63,7 +63,7 @@ func (a *Assistant) prepare(r Request) (llm.Question, error) {
 	if !a.Chats() {
 		return a.prepareOther(r)
 	}
-	effort, err := a.effortFor(r.Effort)
+	effort, err := a.effortFor(r.Effort, r.NearEffort)
 	if err != nil {
 		return llm.Question{}, err
 	}
@@ -116,8 +116,13 @@ func (a *Assistant) Setting(ending string) string {
 	return "ASSISTANT_" + strings.NewReplacer("-", "_", ".", "_").Replace(strings.ToUpper(a.ID)) + "_" + ending
 }
 
-func (a *Assistant) effortFor(pick llm.Effort) (llm.Effort, error) {
+func (a *Assistant) effortFor(pick llm.Effort, near bool) (llm.Effort, error) {
 	switch {
+	case near && (len(a.Efforts) == 0 || pick == 0 && a.Effort == 0):
+		return a.Effort, nil
+	case near:
+		above, _ := slices.BinarySearch(a.Efforts, pick+1)
+		return a.Efforts[max(above-1, 0)], nil
 	case pick == 0:
 		return a.Effort, nil
 	case slices.Contains(a.Efforts, pick):

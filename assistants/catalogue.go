@@ -100,6 +100,26 @@ func (c *catalogue) describe() string {
 	return "The instance sets: " + strings.Join(c.ids, ", ") + "."
 }
 
+// resolve returns the id that a request means, to someone with these assistants.
+func (c *catalogue) resolve(r Request, granted []string) (string, error) {
+	if !r.OrModel || slices.Contains(granted, r.Assistant) && c.find(r.Assistant) != nil {
+		return r.Assistant, nil
+	}
+	var ids []string
+	for _, a := range c.list {
+		if a.Endpoint.Model == r.Assistant && slices.Contains(granted, a.ID) {
+			ids = append(ids, a.ID)
+		}
+	}
+	switch len(ids) {
+	case 0:
+		return r.Assistant, nil
+	case 1:
+		return ids[0], nil
+	}
+	return "", refusal.New(refusal.Malformed, "Several of your assistants have this model. Name one of them: %s.", strings.Join(ids, ", ")).At("assistant")
+}
+
 // pick returns the assistant with that id, which must be among the granted ones.
 // An empty id is the first of those that has the job. The refusal is the same for an assistant
 // that doesn't exist, so no one can probe for ids.

@@ -17,10 +17,12 @@ type Request struct {
 	Job llm.Job
 	// Assistant is an id, or empty for the first one of that kind that is offered to the person.
 	Assistant string
-	System    string
-	Messages  []llm.Message
-	Tools     []llm.Tool
-	Controls  llm.Controls
+	// OrModel lets that be the name of a model too, which only one of the person's assistants has.
+	OrModel  bool
+	System   string
+	Messages []llm.Message
+	Tools    []llm.Tool
+	Controls llm.Controls
 	// These are as in llm.Question, for the other kinds.
 	Inputs     []string
 	Dimensions int
@@ -33,6 +35,8 @@ type Request struct {
 	// MaxOutput and Effort are the person's picks, where set.
 	MaxOutput *int64
 	Effort    llm.Effort
+	// NearEffort has the assistant's nearest effort taken in place of a refusal. No effort then means the least.
+	NearEffort bool
 	// MinOutput is the lowest ceiling worth paying for, or 0.
 	MinOutput int64
 	// Wait is how long to wait for holds to end, or nil for the default.

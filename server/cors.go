@@ -3,6 +3,8 @@ package server
 import (
 	"net/http"
 	"slices"
+
+	"github.com/stipend/stipend/internal/compat"
 )
 
 // answerOrigin lets browsers on the allowed origins call. It reports whether the
@@ -13,7 +15,7 @@ func (s *Server) answerOrigin(w http.ResponseWriter, r *http.Request) bool {
 	header.Add("Vary", "Origin")
 	if allowed {
 		header.Set("Access-Control-Allow-Origin", origin)
-		header.Set("Access-Control-Expose-Headers", "Grpc-Status, Grpc-Message, Grpc-Status-Details-Bin, Retry-After, Stipend-Reason")
+		header.Set("Access-Control-Expose-Headers", "Grpc-Status, Grpc-Message, Grpc-Status-Details-Bin, Retry-After, Stipend-Reason, "+compat.ReplyHeaders)
 	}
 	switch {
 	case r.Method != http.MethodOptions:

@@ -51,43 +51,41 @@ func reserve(call *gate.Call, json bool, more, total int64) error {
 
 // decode turns bytes that the call's share has counted into a message.
 func decode(call *gate.Call, data []byte, json bool, message proto.Message) error {
-	defer call.Share.FreeCopies()
-	// Beside the bytes there is the message, and from JSON each string on its way there.
-	copies := len(data)
 	if json {
-		copies *= 2
-	}
-	defer call.Share.Borrow(copies)()
-	if len(data) > uninspected {
-		values, err := countValues(data, json, message)
-		if err == nil {
-			err = call.Share.Reserve(values * bytesPerValue)
+		err := unfoldJSON(call, data, func(data []byte) error { return decodeJSON(data, message) })
+		if err == nil && proto.Size(message) > call.Rule.MaxRequest {
+			return call.TooLarge()
 		}
-		if err != nil {
+		return err
+	}
+	defer call.Share.FreeCopies()
+	defer call.Share.Borrow(len(data))() // for the message, beside the bytes
+	if len(data) > uninspected {
+		var in inspection
+		if fault := in.walk(data, message.ProtoReflect().Descriptor()); fault != nil {
+			return withField(fault)
+		}
+		if err := call.Share.Reserve(in.values * bytesPerValue); err != nil {
 			return err
 		}
 	}
-	if !json {
-		return decodeProto(data, message)
-	}
-	err := decodeJSON(data, message)
-	if err == nil && proto.Size(message) > call.Rule.MaxRequest {
-		return call.TooLarge()
-	}
-	return err
+	return decodeProto(data, message)
 }
 
-// countValues counts a message's values without unfolding it, and refuses too many.
-func countValues(data []byte, json bool, message proto.Message) (int, error) {
-	var in inspection
-	if !json {
-		if fault := in.walk(data, message.ProtoReflect().Descriptor()); fault != nil {
-			return 0, withField(fault)
+// unfoldJSON counts what a body can unfold into, refuses too many values, and then has it parsed.
+func unfoldJSON(call *gate.Call, data []byte, parse func([]byte) error) error {
+	defer call.Share.FreeCopies()
+	defer call.Share.Borrow(2 * len(data))() // for the message, and each string on its way there
+	if len(data) > uninspected {
+		values := jsonValues(data)
+		if values > maxValues {
+			return tooManyValues().At("request")
 		}
-	} else if in.values = jsonValues(data); in.values > maxValues {
-		return 0, tooManyValues().At("request")
+		if err := call.Share.Reserve(values * bytesPerValue); err != nil {
+			return err
+		}
 	}
-	return in.values, nil
+	return parse(data)
 }
 
 func oneRequestOnly() error {

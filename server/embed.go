@@ -1,7 +1,6 @@
 package server
 
 import (
-	"cmp"
 	"context"
 	"time"
 
@@ -12,21 +11,12 @@ import (
 	"github.com/stipend/stipend/internal/agent"
 	"github.com/stipend/stipend/internal/gate"
 	"github.com/stipend/stipend/internal/llm"
-	"github.com/stipend/stipend/internal/stream"
 	"github.com/stipend/stipend/internal/wire"
 )
 
-// usualDimensions is what a vector is reckoned at until it has come.
-const usualDimensions = 1536
-
 func (s *Server) embed(ctx context.Context, call *gate.Call, req *pb.EmbedRequest) (*pb.EmbedResponse, error) {
-	// A small request can have a large reply, so that counts before it is asked for.
-	expected := min(len(req.GetInputs()), llm.MaxInputs) * 4 * min(cmp.Or(max(int(req.GetDimensions()), 0), usualDimensions), usualDimensions)
-	if err := call.Share.Reserve(expected); err != nil {
-		return nil, err
-	}
 	r := assistants.Request{Job: llm.Embedding, Inputs: req.GetInputs(), Dimensions: int(req.GetDimensions())}
-	a, err := s.askWhole(ctx, call, req, r, expected)
+	a, err := s.askWhole(ctx, call, req, r)
 	if err != nil {
 		return nil, err
 	}
@@ -40,7 +30,7 @@ func (s *Server) embed(ctx context.Context, call *gate.Call, req *pb.EmbedReques
 
 func (s *Server) transcribe(ctx context.Context, call *gate.Call, req *pb.TranscribeRequest) (*pb.TranscribeResponse, error) {
 	r := assistants.Request{Job: llm.Transcription, Recording: wire.FileFrom(req.GetAudio()), Language: req.GetLanguage()}
-	a, err := s.askWhole(ctx, call, req, r, 0)
+	a, err := s.askWhole(ctx, call, req, r)
 	if err != nil {
 		return nil, err
 	}
@@ -59,21 +49,10 @@ type spending interface {
 	GetWait() *durationpb.Duration
 }
 
-// askWhole takes a question down the one path, and returns its whole answer. Of that, reserved bytes count already.
-func (s *Server) askWhole(ctx context.Context, call *gate.Call, req spending, r assistants.Request, reserved int) (*assistants.Answer, error) {
+func (s *Server) askWhole(ctx context.Context, call *gate.Call, req spending, r assistants.Request) (*assistants.Answer, error) {
 	r.Assistant, r.Label, r.RequestID, r.Wait = req.GetAssistant(), req.GetLabel(), req.GetRequestId(), waitFrom(req.GetWait())
-	question, err := s.config.Assistants.Admit(ctx, call.Person, r)
-	if err != nil {
-		return nil, err
-	}
-	// The reply counts again when it is queued.
-	defer call.Share.Free(reserved)
-	defer call.Share.SetAnswer(0)
-	return question.Run(stream.SinkFunc(func(e stream.Event) {
-		if e.Bytes > reserved {
-			call.Share.SetAnswer(e.Bytes - reserved)
-		}
-	}))
+	defer call.Share.SetAnswer(0) // the reply counts again when it is queued
+	return s.config.Agent.AskWhole(ctx, agent.Task{Caller: call.Person, Request: r, Share: call.Share})
 }
 
 func waitFrom(wait *durationpb.Duration) *time.Duration {

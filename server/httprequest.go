@@ -48,25 +48,29 @@ func maxBody(rule gate.Rule) int { return rule.MaxRequest/3*4 + min(rule.MaxRequ
 // receive reads the body here and not in connect-go, which would hold it three
 // times over, and could not count it from its length.
 func (x *httpExchange) receive(call *gate.Call, request proto.Message) error {
-	data, packed, err := x.readBody()
-	if err == nil && packed && len(data) > 0 {
-		data, err = gunzip(call, data, x.format.json)
+	data, err := x.read()
+	if err == nil && x.rewrite != nil {
+		data, err = x.rewrite(data)
 	}
-	switch {
-	case err == nil:
-	case refusal.ReasonOf(err) != "":
+	if err != nil {
 		return err
-	case errors.Is(err, os.ErrDeadlineExceeded):
-		return gate.ErrUploadStalled
-	default:
-		return badFraming()
-	}
-	if x.rewrite != nil {
-		if data, err = x.rewrite(data); err != nil {
-			return err
-		}
 	}
 	return decode(call, data, x.format.json, request)
+}
+
+// read returns the body's one message, unpacked and counted in the call's share.
+func (x *httpExchange) read() ([]byte, error) {
+	data, packed, err := x.readBody()
+	if err == nil && packed && len(data) > 0 {
+		data, err = gunzip(x.call, data, x.format.json)
+	}
+	switch {
+	case err == nil, refusal.ReasonOf(err) != "":
+		return data, err
+	case errors.Is(err, os.ErrDeadlineExceeded):
+		return nil, gate.ErrUploadStalled
+	}
+	return nil, badFraming()
 }
 
 // readBody returns the body's one message, and whether that is in gzip.

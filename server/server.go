@@ -1,5 +1,6 @@
 // Package server is Stipend's API and its fronts: gRPC, Connect and gRPC-Web,
-// server-sent events, and the console's calls from within the process.
+// server-sent events, and the console's calls from within the process. It also
+// mounts package compat.
 //
 // A method's handler turns a request into calls on the packages below, and knows
 // no transport. A front only frames: it takes each call through package gate
@@ -35,6 +36,7 @@ import (
 	"github.com/stipend/stipend/internal/plans"
 	"github.com/stipend/stipend/internal/postgres"
 	"github.com/stipend/stipend/internal/questions"
+	"github.com/stipend/stipend/internal/reasoning"
 	"github.com/stipend/stipend/internal/refused"
 )
 
@@ -49,6 +51,7 @@ type Config struct {
 	Credit        *credit.Book
 	Questions     *questions.Log
 	Refused       *refused.Book
+	Reasoning     *reasoning.Store
 	DB            *postgres.DB
 	Verifier      *auth.Verifier
 	Metrics       *metrics.Metrics
@@ -129,6 +132,7 @@ func New(config Config) *Server {
 			byPath[m.path] = m
 		}
 	}
+	s.addCompatible()
 	s.addConsole(byPath)
 	s.addProbes()
 	healthpb.RegisterHealthServer(builtIn{s, gate.Health}, &healthAPI{server: s})
@@ -199,6 +203,9 @@ func (s *Server) Shutdown(ctx context.Context) {
 func (s *Server) Forget(ctx context.Context) (rows, conversations int64, err error) {
 	if rows, err = s.config.Figures.Forget(ctx); err == nil {
 		conversations, err = s.config.Conversations.Forget(ctx)
+	}
+	if err == nil {
+		err = s.config.Reasoning.Forget(ctx)
 	}
 	return rows, conversations, err
 }

@@ -117,7 +117,7 @@ func (r *Run) AskModel(sink stream.Sink) {
 	answer, err := r.Question.Run(stream.SinkFunc(func(e stream.Event) {
 		if e.IsDelta() {
 			sink.Put(e)
-		} else {
+		} else if e.Kind == stream.Progress {
 			r.setSize(before + e.Bytes)
 		}
 	}))

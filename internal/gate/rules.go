@@ -129,6 +129,14 @@ var rules = map[string]Rule{
 	"RevokeUse":     change("id"),
 	"ExportPerson":  {Access: Operator, MaxRequest: maxOfOperator, Stream: true, Audit: []string{"account"}},
 
+	// The routes for OpenAI's and Anthropic's clients.
+	"ChatCompletions": question,
+	"Responses":       question,
+	"Messages":        question,
+	"Embeddings":      question,
+	"Transcriptions":  question,
+	"Models":          person.or(Backend),
+
 	Console:    {Access: Operator, NoDatabase: true},
 	Health:     anyone,
 	Reflection: anyone,

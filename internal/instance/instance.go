@@ -27,6 +27,7 @@ import (
 	"github.com/stipend/stipend/internal/postgres"
 	"github.com/stipend/stipend/internal/postgres/private"
 	"github.com/stipend/stipend/internal/questions"
+	"github.com/stipend/stipend/internal/reasoning"
 	"github.com/stipend/stipend/internal/refused"
 	"github.com/stipend/stipend/internal/settings"
 	"github.com/stipend/stipend/server"
@@ -107,6 +108,7 @@ func Start(ctx context.Context, s settings.Settings, world World) (_ *Instance, 
 		return nil, err
 	}
 	in.background(in.forgetDaily)
+	in.background(func(ctx context.Context) { in.forgetReasoning(ctx, config.Reasoning) })
 	if s.Webhook != nil {
 		in.sendAlerts(config)
 	}
@@ -269,7 +271,7 @@ func (in *Instance) assemble(db *postgres.DB) (c server.Config, err error) {
 	c.Agent = agent.New(c.Assistants, s.Modes, providers.Transport, log)
 	in.onStop(c.Agent.Close)
 	c.Plans = plans.New(plans.Config{DB: db, Now: now, CheckAssistants: c.Assistants.CheckIDs, CheckModes: c.Agent.CheckModes})
-	c.Credit = credit.NewBook(db, now)
+	c.Credit, c.Reasoning = credit.NewBook(db, now), reasoning.NewStore(db, now)
 	c.Conversations = conversations.New(conversations.Config{
 		DB: db, Assistants: c.Assistants, Agent: c.Agent, Refused: c.Refused.Note,
 		MaxCount: s.MaxConversations, MaxBytes: s.MaxConversationBytes, MaxStored: s.MaxStoredBytes,

@@ -10,6 +10,7 @@ import (
 
 	"github.com/stipend/stipend/figures"
 	"github.com/stipend/stipend/internal/postgres"
+	"github.com/stipend/stipend/internal/reasoning"
 	"github.com/stipend/stipend/internal/wait"
 	"github.com/stipend/stipend/server"
 )
@@ -83,6 +84,18 @@ func (in *Instance) forgetDaily(ctx context.Context) {
 		done = today
 		if rows+conversations > 0 {
 			in.world.Log.Info("forgot old figures", "rows", rows, "conversations", conversations)
+		}
+	}
+}
+
+// forgetReasoning deletes sealed reasoning soon after it has expired.
+func (in *Instance) forgetReasoning(ctx context.Context, store *reasoning.Store) {
+	for wait.For(ctx, in.world.UpkeepEvery) {
+		if !in.server.Ready() {
+			continue
+		}
+		if err := store.Forget(ctx); err != nil && ctx.Err() == nil {
+			in.world.Log.Warn("could not forget expired reasoning; will try again", "error", err)
 		}
 	}
 }

@@ -141,6 +141,13 @@ func (acc *Accumulator) Retain(s string) string {
 // JSON, or "" to leave it out.
 func (acc *Accumulator) Block(build func() string) { acc.add(piece{block: build}) }
 
+// Signed tells the sink of a block that is whole, unless it is "".
+func (acc *Accumulator) Signed(block string) {
+	if block != "" {
+		acc.deltas = append(acc.deltas, pendingDelta{kind: stream.Signed, text: block})
+	}
+}
+
 // Call begins a tool call.
 func (acc *Accumulator) Call() *Call {
 	call := &Call{}

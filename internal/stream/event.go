@@ -19,6 +19,8 @@ const (
 	ToolCall
 	// Progress follows each read from the provider that changed the answer.
 	Progress
+	// Signed ends a piece of reasoning, on protocols that sign it at once. Its text is the provider's block.
+	Signed
 )
 
 // Event is one thing that happened while a model answered.

@@ -2,6 +2,7 @@ package stream
 
 import (
 	"errors"
+	"math"
 	"sync"
 	"time"
 )
@@ -33,6 +34,8 @@ type Outbox[M any] struct {
 	format    *Format[M]
 	send      func(M) error
 	heartbeat time.Duration
+	// afterSends may be nil.
+	afterSends func() error
 
 	mu    sync.Mutex
 	queue Merger[M]
@@ -55,6 +58,15 @@ type Outbox[M any] struct {
 // NewOutbox returns an outbox for a stream that takes credit bytes before a send can block.
 func NewOutbox[M any](format *Format[M], send func(M) error, credit int, heartbeat time.Duration) *Outbox[M] {
 	return &Outbox[M]{format: format, send: send, credit: credit, heartbeat: heartbeat, drained: make(chan struct{})}
+}
+
+// Buffer is for a front whose sends only gather. Flush is then called after each
+// run of them, but for the last. It also starts the heartbeats, with nothing sent yet.
+func (o *Outbox[M]) Buffer(flush func() error) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.afterSends = flush
+	o.setTimer(o.heartbeat)
 }
 
 // Add queues a whole message. It is sent within the merge window, or at Close.
@@ -145,7 +157,7 @@ func (o *Outbox[M]) onTimer() {
 func (o *Outbox[M]) flush() {
 	o.sending = true
 	for again := true; again; again = o.failed == nil && o.urgent && o.queue.Len() > 0 {
-		messages := o.queue.Drain(o.format.Delta)
+		messages, last := o.queue.Drain(o.format.Delta), o.closed
 		o.urgent = false
 		o.mu.Unlock()
 		var err error
@@ -153,6 +165,9 @@ func (o *Outbox[M]) flush() {
 			if err = o.send(message); err != nil {
 				break
 			}
+		}
+		if err == nil && !last && o.afterSends != nil {
+			err = o.afterSends()
 		}
 		o.mu.Lock()
 		if err != nil {
@@ -171,6 +186,14 @@ func (o *Outbox[M]) flush() {
 }
 
 func (o *Outbox[M]) fail(err error) { o.failed, o.queue = err, Merger[M]{} }
+
+// MayBlock lets the caller's own goroutine send from now on. It is for a front whose
+// provider has been read to the end, and whose sends time out by themselves.
+func (o *Outbox[M]) MayBlock() {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.credit = math.MaxInt
+}
 
 // Close waits until all is sent, but no longer than stall. The front must then
 // end the stream, which also ends a send that is stuck.

@@ -78,23 +78,6 @@ func TestEachBlockOfTheManualLoads(t *testing.T) {
 	}
 }
 
-// reporting answers with that usage in any protocol.
-func reporting(protocol string, u fakeprovider.Usage) fakeprovider.Script {
-	return func(c *fakeprovider.Call) {
-		switch protocol {
-		case "responses":
-			c.Event(`{"type":"response.output_text.delta","delta":"Hello"}`)
-			c.Event(fmt.Sprintf(`{"type":"response.completed","response":{"status":"completed",`+
-				`"usage":{"input_tokens":%d,"output_tokens":%d,"input_tokens_details":{"cached_tokens":%d}}}}`, u.Input, u.Output, u.Cached))
-		case "gemini":
-			c.Event(fmt.Sprintf(`{"candidates":[{"content":{"parts":[{"text":"Hello"}]},"finishReason":"STOP"}],`+
-				`"usageMetadata":{"promptTokenCount":%d,"candidatesTokenCount":%d,"cachedContentTokenCount":%d}}`, u.Input, u.Output, u.Cached))
-		default:
-			c.Answer(u, "Hello")
-		}
-	}
-}
-
 func TestTheManualsPricesCountWhatIsBilled(t *testing.T) {
 	usages := []fakeprovider.Usage{
 		{Input: 100_000, Cached: 60_000, Output: 1000}, {Input: 300_000, Output: 1000}, {Input: 300_000, Cached: 200_000, Output: 1000},
@@ -132,7 +115,7 @@ func TestTheManualsPricesCountWhatIsBilled(t *testing.T) {
 			ada := w.person("ada", noLimits(), id)
 			var counted []int64
 			for _, usage := range usages {
-				w.answers(reporting(endpoint.Protocol, usage))
+				w.answers(func(c *fakeprovider.Call) { c.Answer(usage, "Hello") })
 				counted = append(counted, ada.answered(question(id, "Hi")).finished.GetCostMicros())
 			}
 			equal(t, counted, billed[endpoint.Model])

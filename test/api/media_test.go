@@ -30,16 +30,7 @@ func copies(n int32, part *pb.Part) []*pb.Part { return slices.Repeat([]*pb.Part
 // otherWorld has conversations, and a person who may use the one assistant "other".
 func otherWorld(t *testing.T, protocol string, more env) (*world, *caller) {
 	w := newWorld(t, assistantEnv(protocol, more), env{"STIPEND_CONVERSATIONS": "on"})
-	w.answers(func(c *fakeprovider.Call) {
-		switch protocol {
-		case "gemini":
-			c.Event(`{"candidates":[{"content":{"parts":[{"text":"Hi"}]},"finishReason":"STOP"}],"usageMetadata":{"promptTokenCount":9,"candidatesTokenCount":1}}`)
-		case "responses":
-			c.Event(`{"type":"response.completed","response":{"status":"completed","usage":{"input_tokens":9,"output_tokens":1}}}`)
-		default:
-			c.Answer(fakeprovider.Usage{Input: 9, Output: 1}, "Hi")
-		}
-	})
+	w.answers(func(c *fakeprovider.Call) { c.Answer(fakeprovider.Usage{Input: 9, Output: 1}, "Hi") })
 	return w, w.person("ada", noLimits(), "other")
 }
 

@@ -52,7 +52,7 @@ var exportedAs = map[string]string{
 	"people": "person.subject", "grants": "person.assistants.0.grantedAt", "agreements": "agreements.0.host", "past_agreements": "pastAgreements.0.withdrawnAt",
 	"holds": "holds.0.questionId", "figures": "figures.0.requests", "monthly_use": "person.usedThisMonth.tokens", "credits": "credits.0.reason",
 	"credit_charges": "creditCharges.0.credit", "refusals": "refusals.0.reason", "alerts": "alerts.0.body.type", "conversations": "conversations.0.conversation.id",
-	"questions": "questions.0.id",
+	"questions": "questions.0.id", "sealed_reasoning": "details.sealedReasoning.turns",
 	// A lapsed hold is a copy of its row in the log.
 	"lapsed_holds": "questions.0.id",
 }

@@ -1,5 +1,5 @@
-// Package fakeprovider is a provider without a model: it speaks the anthropic and
-// openai protocols over HTTP, and answers as a Go function tells it to. The demo,
+// Package fakeprovider is a provider without a model: it speaks the four
+// protocols over HTTP, and answers as a Go function tells it to. The demo,
 // the tests, the soak and the benchmark use it.
 //
 // It shares no code with the clients in internal/llm, so that a mistake there is
@@ -26,13 +26,24 @@ type Call struct {
 	// Counting says that the request is for a counting endpoint; answer it with Count.
 	Counting bool
 
-	w         http.ResponseWriter
-	anthropic bool
-	begun     bool
-	// block is the kind of Anthropic block that is open, and index its number.
-	block string
-	index int
-	calls int
+	protocol
+	w     http.ResponseWriter
+	begun bool
+}
+
+// A protocol streams an answer.
+type protocol interface {
+	// Begin starts the answer. Only the anthropic protocol reports the input here.
+	Begin(Usage)
+	// Text sends a piece of text.
+	Text(piece string)
+	// Reasoning sends a piece of reasoning. A signature that is not empty ends it, on
+	// the protocols that have one. Gemini's goes with the next tool call.
+	Reasoning(piece, signature string)
+	// ToolCall sends a call with its arguments, which only for Gemini must be valid JSON.
+	ToolCall(id, name, arguments string)
+	// End reports the usage and ends the stream properly.
+	End(Stop, Usage)
 }
 
 // Usage is what a call reports. Cached is a part of Input.
@@ -53,10 +64,21 @@ func (s Script) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	path := r.URL.Path
-	s(&Call{
-		Request: r, Body: body, w: w, index: -1, anthropic: strings.Contains(path, "/messages"),
+	c := &Call{
+		Request: r, Body: body, w: w,
 		Counting: strings.HasSuffix(path, "/count_tokens") || strings.HasSuffix(path, "/input_tokens") || strings.HasSuffix(path, ":countTokens"),
-	})
+	}
+	switch {
+	case strings.Contains(path, "/messages"):
+		c.protocol = &anthropic{call: c, index: -1}
+	case strings.Contains(path, "/responses"):
+		c.protocol = &responses{call: c, index: -1}
+	case strings.Contains(path, "/models/"):
+		c.protocol = &gemini{call: c}
+	default:
+		c.protocol = &chat{call: c}
+	}
+	s(c)
 }
 
 // Get returns the value at a gjson path in the request's body.
@@ -64,10 +86,10 @@ func (c *Call) Get(path string) gjson.Result { return gjson.GetBytes(c.Body, pat
 
 // Ceiling returns the request's output ceiling.
 func (c *Call) Ceiling() int64 {
-	return max(c.Get("max_tokens").Int(), c.Get("max_completion_tokens").Int())
+	return max(c.Get("max_tokens").Int(), c.Get("max_completion_tokens").Int(), c.Get("max_output_tokens").Int(), c.Get("generationConfig.maxOutputTokens").Int())
 }
 
-// Prompt returns the text of the last turn.
+// Prompt returns the text of the last turn, on the anthropic and openai protocols.
 func (c *Call) Prompt() string {
 	turns := c.Get("messages").Array()
 	if len(turns) == 0 {
@@ -125,78 +147,11 @@ func (c *Call) Raw(text string) {
 
 // Event sends one event with JSON data, for any protocol.
 func (c *Call) Event(data string) {
-	if c.anthropic {
+	if _, named := c.protocol.(*anthropic); named {
 		c.Raw("event: " + gjson.Get(data, "type").String() + "\ndata: " + data + "\n\n")
 	} else {
 		c.Raw("data: " + data + "\n\n")
 	}
-}
-
-// Begin starts the answer. Only the anthropic protocol reports the input here.
-func (c *Call) Begin(u Usage) {
-	if !c.anthropic {
-		c.chunk(`{"role":"assistant","content":""}`, "null")
-		return
-	}
-	c.Event(fmt.Sprintf(`{"type":"message_start","message":{"id":"msg_1","type":"message","role":"assistant","model":%s,"content":[],`+
-		`"usage":{"input_tokens":%d,"cache_read_input_tokens":%d,"output_tokens":1}}}`, quote(c.Get("model").String()), u.Input-u.Cached, u.Cached))
-}
-
-// Text sends a piece of text.
-func (c *Call) Text(piece string) {
-	if !c.anthropic {
-		c.chunk(`{"content":`+quote(piece)+`}`, "null")
-		return
-	}
-	c.enter("text", `{"type":"text","text":""}`)
-	c.delta(`{"type":"text_delta","text":` + quote(piece) + `}`)
-}
-
-// Reasoning sends a piece of reasoning. On the anthropic protocol, a signature
-// that is not empty ends its block.
-func (c *Call) Reasoning(piece, signature string) {
-	if !c.anthropic {
-		c.chunk(`{"reasoning_content":`+quote(piece)+`}`, "null")
-		return
-	}
-	c.enter("thinking", `{"type":"thinking","thinking":"","signature":""}`)
-	c.delta(`{"type":"thinking_delta","thinking":` + quote(piece) + `}`)
-	if signature != "" {
-		c.delta(`{"type":"signature_delta","signature":` + quote(signature) + `}`)
-		c.enter("", "")
-	}
-}
-
-// ToolCall sends a call with its arguments, which need not be valid JSON.
-func (c *Call) ToolCall(id, name, arguments string) {
-	if c.anthropic {
-		c.enter("tool_use "+id, fmt.Sprintf(`{"type":"tool_use","id":%s,"name":%s,"input":{}}`, quote(id), quote(name)))
-		c.delta(`{"type":"input_json_delta","partial_json":` + quote(arguments) + `}`)
-	} else {
-		c.chunk(fmt.Sprintf(`{"tool_calls":[{"index":%d,"id":%s,"type":"function","function":{"name":%s,"arguments":%s}}]}`,
-			c.calls, quote(id), quote(name), quote(arguments)), "null")
-	}
-	c.calls++
-}
-
-// End reports the usage and ends the stream properly.
-func (c *Call) End(stop Stop, u Usage) {
-	reason, finish := "end_turn", `"stop"`
-	if stop == MaxTokens {
-		reason, finish = "max_tokens", `"length"`
-	} else if c.calls > 0 {
-		reason, finish = "tool_use", `"tool_calls"`
-	}
-	if c.anthropic {
-		c.enter("", "")
-		c.Event(fmt.Sprintf(`{"type":"message_delta","delta":{"stop_reason":%q},"usage":{"output_tokens":%d}}`, reason, u.Output))
-		c.Event(`{"type":"message_stop"}`)
-		return
-	}
-	c.chunk("{}", finish)
-	c.Event(fmt.Sprintf(chunkStart+`[],"usage":{"prompt_tokens":%d,"completion_tokens":%d,"total_tokens":%d,"prompt_tokens_details":{"cached_tokens":%d}}}`,
-		u.Input, u.Output, u.Input+u.Output, u.Cached))
-	c.Event("[DONE]")
 }
 
 // Fail sends an error inside the stream.
@@ -206,30 +161,6 @@ func (c *Call) Fail(kind, message string) {
 
 // Reset drops the connection. It does not return.
 func (c *Call) Reset() { panic(http.ErrAbortHandler) }
-
-const chunkStart = `{"id":"chatcmpl-1","object":"chat.completion.chunk","created":1790000000,"model":"scripted","choices":`
-
-func (c *Call) chunk(delta, finish string) {
-	c.Event(chunkStart + `[{"index":0,"delta":` + delta + `,"finish_reason":` + finish + `}]}`)
-}
-
-// enter ends the open Anthropic block unless it is of this kind, and starts one.
-func (c *Call) enter(kind, start string) {
-	if c.block == kind {
-		return
-	}
-	if c.block != "" {
-		c.Event(fmt.Sprintf(`{"type":"content_block_stop","index":%d}`, c.index))
-	}
-	if c.block = kind; kind != "" {
-		c.index++
-		c.Event(fmt.Sprintf(`{"type":"content_block_start","index":%d,"content_block":%s}`, c.index, start))
-	}
-}
-
-func (c *Call) delta(delta string) {
-	c.Event(fmt.Sprintf(`{"type":"content_block_delta","index":%d,"delta":%s}`, c.index, delta))
-}
 
 func quote(text string) string {
 	quoted, _ := json.Marshal(text) // a string always marshals

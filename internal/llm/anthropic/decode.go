@@ -20,7 +20,10 @@ type toolUse struct {
 	given bool
 }
 
-type thought struct{ text, signature rawjson.Text }
+type thought struct {
+	text, signature rawjson.Text
+	ended           bool
+}
 
 func (*codec) Decoder(acc *llm.Accumulator) func(rawjson.Value) {
 	d := &decoder{acc: acc, calls: map[int64]*toolUse{}, thoughts: map[int64]*thought{}}
@@ -45,6 +48,8 @@ func (d *decoder) event(event rawjson.Value) {
 		d.delta(index, delta)
 	case "content_block_start":
 		d.start(index, event.Get("content_block"))
+	case "content_block_stop":
+		d.end(index)
 	case "message_start":
 		d.begin(event.Get("message"))
 	case "message":
@@ -73,6 +78,7 @@ func (d *decoder) begin(message rawjson.Value) {
 func (d *decoder) whole(message rawjson.Value) {
 	for block := range message.Get("content").Items() {
 		d.start(0, block)
+		d.end(0)
 	}
 	d.stop(message.Get("stop_reason"))
 	d.begin(message)
@@ -92,6 +98,7 @@ func (d *decoder) start(index int64, block rawjson.Value) {
 	case "redacted_thinking":
 		kept := acc.Retain(block.Strings("type", "data").String())
 		acc.Block(func() string { return kept })
+		acc.Signed(kept)
 	case "tool_use":
 		use := &toolUse{call: acc.Call()}
 		d.calls[index] = use
@@ -130,6 +137,13 @@ func (d *decoder) think(index int64, text, signature rawjson.Value) {
 	}
 	d.acc.Reasoning(&th.text, text)
 	d.acc.Retain(th.signature.Add(signature))
+}
+
+func (d *decoder) end(index int64) {
+	if th := d.thoughts[index]; th != nil && !th.ended {
+		th.ended = true
+		d.acc.Signed(thinkingBlock(th.text.String(), th.signature.String()))
+	}
 }
 
 func (d *decoder) stop(reason rawjson.Value) {

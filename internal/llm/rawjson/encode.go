@@ -154,6 +154,11 @@ func (b *Body) string(s string) {
 	b.text = append(b.text, '"')
 }
 
+// AppendString appends valid UTF-8 as a JSON string.
+func AppendString(out []byte, s string) []byte {
+	return append(appendEscaped(append(out, '"'), s), '"')
+}
+
 // appendEscaped appends the inside of a JSON string. It may be cut at any byte.
 func appendEscaped(out []byte, s string) []byte {
 	plain := 0

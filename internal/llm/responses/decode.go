@@ -149,6 +149,7 @@ func (d *decoder) done(v, index rawjson.Value) {
 			}
 		}
 	}
+	acc.Signed(it.block)
 }
 
 func (d *decoder) message(v rawjson.Value) {

@@ -93,7 +93,11 @@ const exportDetails = `-- name: ExportDetails :one
 SELECT json_build_object(
     'blockedAt', (SELECT b.blocked_at FROM block_of(p.subject) b),
     'assigned', json_build_object('plan', p.assigned_plan, 'until', p.assigned_until, 'group', p.assigned_group),
-    'lastToken', json_build_object('plans', p.claimed_plans, 'groups', p.claimed_groups, 'issuedAt', p.claimed_at, 'expiresAt', p.claimed_until)
+    'lastToken', json_build_object('plans', p.claimed_plans, 'groups', p.claimed_groups, 'issuedAt', p.claimed_at, 'expiresAt', p.claimed_until),
+    'sealedReasoning', (
+        SELECT json_build_object('turns', count(*), 'bytes', coalesce(sum(octet_length(r.sealed)), 0), 'lastExpiresAt', max(r.expires_at))
+        FROM sealed_reasoning r WHERE r.account = p.account
+    )
 )::text
 FROM people p WHERE p.account = $1
 `
