@@ -21,7 +21,7 @@ drift: generate ## Fail if the generated code or go.mod is not as committed
 	go mod tidy -diff
 	@test -z "$$(git status --porcelain gen internal/postgres/queries | tee /dev/stderr)"
 
-lint: bin/apidiff bin/buf bin/golangci-lint tools/node_modules examples/node/node_modules ## Type-check and lint the source, and check that the API and the Go names are compatible with every release
+lint: bin/apidiff bin/buf bin/golangci-lint tools/node_modules examples/node/node_modules test/clients/node_modules test/clients/.venv ## Type-check and lint the source, and check that the API and the Go names are compatible with every release
 	go vet ./...
 	bin/golangci-lint run
 	bin/buf lint
@@ -29,6 +29,8 @@ lint: bin/apidiff bin/buf bin/golangci-lint tools/node_modules examples/node/nod
 	tools/apidiff.sh assistants budget figures server
 	bin/buf format --diff --exit-code
 	tools/node_modules/.bin/tsc -p jsconfig.json
+	tools/node_modules/.bin/oxlint --deny-warnings
+	test/clients/.venv/bin/ruff check --no-cache test/clients
 
 test: ## Run the tests with the race detector
 	go test -race -timeout 30m ./...
@@ -57,6 +59,10 @@ release: bin/buf ## Record this commit, its API and a database as release NAME, 
 %/node_modules: %/package-lock.json
 	npm ci --prefix $* --ignore-scripts --no-audit --no-fund
 	@touch $@
+
+%/.venv: %/requirements.txt
+	python3 -m venv --clear $@
+	$@/bin/pip install --quiet -r $<
 
 # The tools are pinned in tools/go.mod, so that the service's go.mod stays small.
 bin/%: tools/go.mod

@@ -91,6 +91,9 @@ func (x *exchange) failureOf(from *gate.Failure) *failure {
 		kinds[0] = kinds[1]
 	}
 	f.detail = obj{"type": cmp.Or(kinds[0], "invalid_request_error"), "code": from.Outcome(), "message": message, "param": textOrNull(param), "stipend": facts}
+	if r.Field == threadField { // Anthropic's SDKs then send the whole conversation by themselves
+		f.detail["details"] = obj{"error_code": "thread_not_found"}
+	}
 	return f
 }
 

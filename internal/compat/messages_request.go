@@ -7,6 +7,8 @@ import (
 	"github.com/stipend/stipend/internal/refusal"
 )
 
+const threadField = "thread"
+
 var messagesFields = map[string]string{"effort": "output_config.effort", "response_schema_json": "output_config.format", "stop": "stop_sequences"}
 
 // readMessages reads a request for Messages. The later API version only takes fields away, so one reader serves both.
@@ -21,7 +23,13 @@ func readMessages(body []byte) *asked {
 			hosted.refuse(refusal.NotSupported, noHosted, key)
 		}
 	}
-	o.ignore("top_k", "context_management")
+	// A request that starts a thread is whole. One that continues it has only its last turn.
+	if thread := o.get(threadField); thread.Exists() && !thread.Get("type").Is("create") {
+		thread.unserved("Stipend stores no threads. Send the whole conversation in messages.")
+	}
+	o.get("resumption").object().get("token").unserved("Stipend resumes no answers.")
+	o.get("compaction").unserved("Stipend compacts no conversations. Ask for a summary.")
+	o.ignore("top_k", "context_management", "fallbacks")
 	a.readSampling(o)
 	a.MaxOutput, a.Controls.Stop = o.get("max_tokens").positive(), o.get("stop_sequences").texts()
 	a.readAnthropicTools(o)

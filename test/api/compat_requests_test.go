@@ -140,6 +140,7 @@ func TestWhatCouldCostOutsideTheHoldIsRefusedByName(t *testing.T) {
 		`{"type":"input_file","file_url":"https://a.test/a.pdf"}`:   "input[0].content[0].file_url",
 	}, {
 		`"service_tier":"priority"`: "service_tier", `"speed":"fast"`: "speed", `"inference_geo":"us"`: "inference_geo",
+		`"thread":{"type":"continue"}`: "thread", `"compaction":{"type":"summarize"}`: "compaction", `"resumption":{"token":"t"}`: "resumption.token",
 		`"mcp_servers":[{}]`: "mcp_servers", `"container":"c"`: "container", `"tools":[{"type":"web_search_20250305","name":"web_search"}]`: "tools[0].type",
 		`{"type":"image","source":{"type":"url","url":"https://a.test/a.png"}}`: "messages[0].content[0].source.type",
 		`{"type":"document","source":{"type":"file","file_id":"file_1"}}`:       "messages[0].content[0].source.type",

@@ -1,7 +1,7 @@
 //go:build unix
 
 // Package examples_test runs what readers are given to copy against the built
-// binary: the example clients, the manual's browser code and nginx's settings.
+// binary: the example clients, the vendors' clients, the manual's code and nginx's settings.
 package examples_test
 
 import (
@@ -36,7 +36,6 @@ func TestMain(m *testing.M) {
 	os.Exit(code)
 }
 
-// A service is a replica with the one assistant "claude".
 type service struct {
 	*rig.Replica
 	conn *grpc.ClientConn
@@ -44,15 +43,24 @@ type service struct {
 	ctx context.Context
 }
 
+// serve starts a replica with the one assistant "claude".
 func serve(t *testing.T, script fakeprovider.Script) service {
+	return serveWith(t, script, func(provider string) map[string]string {
+		return map[string]string{
+			"ASSISTANTS": "claude", "ASSISTANT_CLAUDE_PROTOCOL": "anthropic",
+			"ASSISTANT_CLAUDE_MODEL": "claude-test", "ASSISTANT_CLAUDE_BASE_URL": provider, "ASSISTANT_CLAUDE_PROVIDER": "The Provider",
+		}
+	})
+}
+
+func serveWith(t *testing.T, script fakeprovider.Script, settings func(provider string) map[string]string) service {
 	ctx, cancel := context.WithTimeout(t.Context(), 3*time.Minute)
 	t.Cleanup(cancel)
 	provider := httptest.NewServer(script)
 	t.Cleanup(provider.Close)
-	replica, err := rig.Serve(ctx, binary, map[string]string{
-		"DATABASE_URL": pgtest.URL(t), "ASSISTANTS": "claude", "ASSISTANT_CLAUDE_PROTOCOL": "anthropic",
-		"ASSISTANT_CLAUDE_MODEL": "claude-test", "ASSISTANT_CLAUDE_BASE_URL": provider.URL, "ASSISTANT_CLAUDE_PROVIDER": "The Provider",
-	})
+	env := settings(provider.URL)
+	env["DATABASE_URL"] = pgtest.URL(t)
+	replica, err := rig.Serve(ctx, binary, env)
 	must(t, err)
 	t.Cleanup(replica.Kill)
 	conn, err := rig.Dial(replica.GRPCAddr)
