@@ -24,6 +24,6 @@ func (a *app) demoCommand() *cobra.Command {
 			return demo.Run(cmd.Context(), env, stay, a.stdout, a.stderr)
 		},
 	}
-	cmd.Flags().BoolVar(&stay, "stay", false, "keep serving, with sample figures, and print a link to the console and grpcurl lines")
+	cmd.Flags().BoolVar(&stay, "stay", false, "keep serving, with sample figures, and print a link to the console and requests to paste")
 	return cmd
 }

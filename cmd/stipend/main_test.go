@@ -124,9 +124,14 @@ func TestTheDemoAsksAConfiguredAssistantAndLeavesTheConfiguredDatabaseAlone(t *t
 	has(t, sh.ok("demo"), "You said: What is a stipend?", "demo-user echo 2 0 2,000 400 0.012", "Credit left: 4.999", "demo-member scripted_demo 2 0")
 }
 
-func TestTheDemosGrpcurlLinesWorkAsPasted(t *testing.T) {
+func TestTheDemosSnippetsWorkAsPasted(t *testing.T) {
 	t.Parallel()
 	rig.Need(t, "grpcurl")
+	rig.Need(t, "curl")
+	const python = "../../test/clients/.venv/bin"
+	if _, err := os.Stat(python); err != nil {
+		rig.Skip(t, "run `make test/clients/.venv` first")
+	}
 	ctx, stop := context.WithCancel(t.Context())
 	defer stop()
 	printed, stdout := io.Pipe()
@@ -138,10 +143,14 @@ func TestTheDemosGrpcurlLinesWorkAsPasted(t *testing.T) {
 	var pasted strings.Builder
 	for lines := bufio.NewScanner(printed); lines.Scan(); {
 		switch {
-		case strings.HasPrefix(lines.Text(), "grpcurl "):
-			out, err := exec.Command("sh", "-c", lines.Text()).CombinedOutput()
+		case strings.HasPrefix(lines.Text(), "# "):
+			var snippet string
+			for lines.Scan() && lines.Text() != "" {
+				snippet += lines.Text() + "\n"
+			}
+			out, err := exec.Command("sh", "-c", "export no_proxy=127.0.0.1 PATH="+python+":$PATH; "+snippet).CombinedOutput()
 			if err != nil {
-				t.Errorf("%s: %v\n%s", lines.Text(), err, out)
+				t.Errorf("%s: %v\n%s", snippet, err, out)
 			}
 			pasted.Write(out)
 		case strings.Contains(lines.Text(), "/console/"):
@@ -150,7 +159,7 @@ func TestTheDemosGrpcurlLinesWorkAsPasted(t *testing.T) {
 			stop()
 		}
 	}
-	has(t, pasted.String(), "grpc.health.v1.Health", "STOP_END", `"dailyTokens": "50000"`, `"requests": "4"`)
+	has(t, pasted.String(), "grpc.health.v1.Health", "STOP_END", `"dailyTokens": "50000"`, `"chat.completion"`, `"requests": "6"`)
 	if code := <-code; code != 0 {
 		t.Errorf("the demo ended with %d", code)
 	}

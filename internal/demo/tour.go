@@ -167,8 +167,16 @@ grpcurl -plaintext %s list
 # Ask, as %s
 %s
 
+# Ask in OpenAI's form
+curl -sS %s/chat/completions -H 'Authorization: Bearer %s' -d '{"model":"%s","messages":[{"role":"user","content":"Hello!"}]}'
+
+# Or with its SDK, after: pip install openai
+python3 -c 'from openai import OpenAI
+client = OpenAI(base_url="%[4]s", api_key="%[5]s")
+print(client.responses.create(model="%[6]s", input="Hello!").output_text)'
+
 # See what is offered, and what is left
-%s
+%[7]s
 
 # Read the figures by day, as the operator
 %s
@@ -179,6 +187,7 @@ Or open the console, where a month of sample data is added:
 Serving until Ctrl-C.
 `, t.in.GRPCAddr, tourSubject,
 		call(t.personToken, `{"messages":[{"role":"ROLE_USER","parts":[{"text":"Hello!"}]}]}`, "Assistant/Ask"),
+		"http://"+t.in.HTTPAddr+"/v1", t.personToken, t.assistant,
 		call(t.personToken, `{}`, "Assistant/ListOffered"),
 		call(t.operatorToken, `{"by_day":true,"account":"`+t.account+`"}`, "AssistantOperator/ListFigures"),
 		console.SignInLink("http://"+t.in.HTTPAddr, t.operatorToken))

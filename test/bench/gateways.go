@@ -30,8 +30,9 @@ type gateway struct {
 	name string
 	// pid is its process, and database the postmaster that works for it, or 0.
 	pid, database int
-	// httpAddr is set for Stipend, whose questions go over gRPC.
+	// httpAddr and askers are set for Stipend, whose questions go over gRPC.
 	httpAddr string
+	askers   *askers
 	// connect opens one client's connection.
 	connect func() (client, error)
 	// stop ends it, and checks its figures.
@@ -54,7 +55,7 @@ func whole(w work, text *strings.Builder, ended bool) error {
 
 func httpGateway(name, addr string, process child, header http.Header) *gateway {
 	g := &gateway{name: name, stop: func() error { return nil }, connect: func() (client, error) {
-		return httpClient{&http.Transport{DisableCompression: true}, "http://" + addr + "/v1/chat/completions", header}, nil
+		return newHTTPClient(addr, header, &askers{tokens: []string{"key"}}), nil
 	}}
 	if process.Cmd != nil {
 		g.pid, g.stop = process.Process.Pid, func() error { process.stop(); return nil }
@@ -97,6 +98,24 @@ type httpClient struct {
 	transport *http.Transport
 	url       string
 	header    http.Header
+	*askers
+}
+
+func newHTTPClient(addr string, header http.Header, people *askers) httpClient {
+	return httpClient{&http.Transport{DisableCompression: true}, "http://" + addr + "/v1/chat/completions", header, people}
+}
+
+// askers are the people who ask one gateway, and what they have got of it.
+type askers struct {
+	tokens         []string
+	answers, words atomic.Int64
+}
+
+func (a *askers) anyToken() string { return a.tokens[rand.N(len(a.tokens))] }
+
+func (a *askers) got(w work) {
+	a.answers.Add(1)
+	a.words.Add(int64(w.chunks))
 }
 
 func (c httpClient) Close() error {
@@ -112,7 +131,7 @@ func (c httpClient) ask(ctx context.Context, w work, first func()) error {
 	}
 	req.Header = c.header.Clone()
 	req.Header.Set("Content-Type", "application/json")
-	req.Header.Set("Authorization", "Bearer key")
+	req.Header.Set("Authorization", "Bearer "+c.anyToken())
 	resp, err := c.transport.RoundTrip(req)
 	if err != nil {
 		return err
@@ -130,6 +149,7 @@ func (c httpClient) ask(ctx context.Context, w work, first func()) error {
 			ended = string(data) == "[DONE]"
 		}
 	}
+	c.got(w)
 	return whole(w, &text, ended)
 }
 
@@ -150,17 +170,17 @@ func (b *bench) startStipend(ctx context.Context, binary string, db *database, o
 		replica.Kill()
 		return nil, err
 	}
-	var answers, words atomic.Int64
+	people := &askers{tokens: db.tokens}
 	return &gateway{
-		name: "Stipend", httpAddr: replica.HTTPAddr, pid: replica.Process.Pid, database: db.postmaster,
+		name: "Stipend", httpAddr: replica.HTTPAddr, pid: replica.Process.Pid, database: db.postmaster, askers: people,
 		connect: func() (client, error) {
 			conn, err := rig.Dial(replica.GRPCAddr)
-			return grpcClient{conn, pb.NewAssistantClient(conn), pb.NewAssistantOperatorClient(conn), pb.NewConversationsClient(conn), db.tokens, &answers, &words}, err
+			return grpcClient{conn, pb.NewAssistantClient(conn), pb.NewAssistantOperatorClient(conn), pb.NewConversationsClient(conn), people}, err
 		},
 		stop: func() error {
 			replica.Kill()
 			after, err := db.counted(ctx)
-			want := totals{before.requests + answers.Load(), before.tokens + inputTokens*answers.Load() + words.Load(), db.openHolds}
+			want := totals{before.requests + people.answers.Load(), before.tokens + inputTokens*people.answers.Load() + people.words.Load(), db.openHolds}
 			if err == nil && after != want {
 				err = fmt.Errorf("the books say %+v, and should say %+v\n%s", after, want, replica.Log())
 			}
@@ -171,11 +191,10 @@ func (b *bench) startStipend(ctx context.Context, binary string, db *database, o
 
 type grpcClient struct {
 	io.Closer
-	api            pb.AssistantClient
-	operator       pb.AssistantOperatorClient
-	conversations  pb.ConversationsClient
-	tokens         []string
-	answers, words *atomic.Int64
+	api           pb.AssistantClient
+	operator      pb.AssistantOperatorClient
+	conversations pb.ConversationsClient
+	*askers
 }
 
 var photo = bytes.Repeat([]byte{0xff, 0xd8, 0x17, 0x42, 0x99}, 1e6)
@@ -193,7 +212,7 @@ func (c grpcClient) ask(ctx context.Context, w work, first func()) error {
 	for left := w.images; left > 0; left -= len(photo) {
 		parts = append(parts, &pb.Part{Kind: &pb.Part_Image{Image: &pb.InlineImage{MediaType: "image/jpeg", Data: photo[:min(left, len(photo))]}}})
 	}
-	stream, err := c.api.Ask(rig.Bearing(ctx, c.tokens[rand.N(len(c.tokens))]),
+	stream, err := c.api.Ask(rig.Bearing(ctx, c.anyToken()),
 		&pb.AskRequest{Assistant: "mock", Messages: []*pb.Message{{Role: pb.Role_ROLE_USER, Parts: parts}}})
 	var text strings.Builder
 	ended := false
@@ -210,7 +229,6 @@ func (c grpcClient) ask(ctx context.Context, w work, first func()) error {
 	if !errors.Is(err, io.EOF) {
 		return err
 	}
-	c.answers.Add(1)
-	c.words.Add(int64(w.chunks))
+	c.got(w)
 	return whole(w, &text, ended)
 }

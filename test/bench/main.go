@@ -63,7 +63,7 @@ type part struct {
 }
 
 var parts = []part{
-	{"short", (*bench).short}, {"burst", (*bench).burst}, {"paced", (*bench).paced}, {"first", (*bench).firstText},
+	{"short", (*bench).short}, {"burst", (*bench).burst}, {"paced", (*bench).paced}, {"chat", (*bench).chatCompletions}, {"first", (*bench).firstText},
 	{"open", (*bench).openStreams}, {"people", (*bench).manyPeople}, {"large", (*bench).largeQuestions},
 	{"turns", (*bench).besideTurns}, {"cap", (*bench).underACap}, {"plan", (*bench).planChange}, {"log", (*bench).longLog},
 }

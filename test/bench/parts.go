@@ -5,6 +5,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"net/http"
 	"sync"
 	"time"
 
@@ -37,6 +38,25 @@ func (b *bench) cpu(ctx context.Context, name string, w work, most targets) erro
 			each = append(each, c.each())
 		}
 		b.report.compare(name, "ms", gateways, each, most)
+		return nil
+	})
+}
+
+// chatCompletions compares that route with Ask, on one replica.
+func (b *bench) chatCompletions(ctx context.Context) error {
+	return withGateways(ctx, []starter{b.stipendOn(b.db)}, func(gateways []*gateway) error {
+		ask, chat := gateways[0], *gateways[0]
+		chat.connect = func() (client, error) { return newHTTPClient(ask.httpAddr, http.Header{}, ask.askers), nil }
+		for _, c := range []struct {
+			name string
+			work work
+		}{{"1 chunk", work{chunks: 1}}, {"200 chunks, no pause", work{chunks: 200}}, {"200 chunks, 20 ms apart", work{chunks: 200, pause: 20 * time.Millisecond}}} {
+			costs, err := b.costs(ctx, []*gateway{&chat, ask}, c.work)
+			if err != nil {
+				return err
+			}
+			b.report.add("Chat Completions, "+c.name+": CPU per answer", "ms", costs[0].each(), "Ask", costs[1].each(), 1.15)
+		}
 		return nil
 	})
 }

@@ -81,14 +81,19 @@ func TestNginxStreamsGRPCAndEventsOnOnePortAndKeepsMetricsInside(t *testing.T) {
 		t.Cleanup(func() { _ = resp.Body.Close() })
 		return resp.StatusCode, bufio.NewReader(resp.Body)
 	}
-	_, events := call(http.MethodPost, pb.Assistant_Ask_FullMethodName, `{"messages": [{"role": "ROLE_USER", "parts": [{"text": "`+words+`"}]}]}`)
-	for line := ""; line != "event: text_delta\n"; {
-		line, err = events.ReadString('\n')
-		must(t, err)
-	}
-	seen <- struct{}{}
-	if rest, err := io.ReadAll(events); !strings.Contains(string(rest), "event: finished\n") {
-		t.Errorf("the events ended with %q (%v)", rest, err)
+	for _, c := range []struct{ path, body, last string }{
+		{pb.Assistant_Ask_FullMethodName, `{"messages": [{"role": "ROLE_USER", "parts": [{"text": "` + words + `"}]}]}`, "event: finished\n"},
+		{"/v1/chat/completions", `{"stream": true, "messages": [{"role": "user", "content": "` + words + `"}]}`, "data: [DONE]\n"},
+	} {
+		_, events := call(http.MethodPost, c.path, c.body)
+		for line := ""; !strings.Contains(line, "Hello"); {
+			line, err = events.ReadString('\n')
+			must(t, err)
+		}
+		seen <- struct{}{}
+		if rest, err := io.ReadAll(events); !strings.Contains(string(rest), c.last) {
+			t.Errorf("the events ended with %q (%v)", rest, err)
+		}
 	}
 	if code, _ := call(http.MethodGet, "/console", ""); code != http.StatusOK {
 		t.Errorf("/console leads to %d", code)

@@ -14,6 +14,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/tidwall/gjson"
 	"google.golang.org/genproto/googleapis/rpc/errdetails"
 	statuspb "google.golang.org/genproto/googleapis/rpc/status"
 	"google.golang.org/protobuf/proto"
@@ -34,6 +35,7 @@ var (
 	jsonFront          = &front{"JSON", "application/json", true, false}
 	eventsFront        = &front{"server-sent events", "application/json", true, false}
 	connectFront       = &front{"Connect", "application/proto", false, false}
+	compatibleFront    = &front{"the compatible routes", "application/json", true, false}
 	connectStreamFront = &front{"Connect", "application/connect+proto", false, true}
 )
 
@@ -86,7 +88,7 @@ func (f *flooder) send(ctx context.Context, c noisyCall, http2 bool) (ending str
 	if http2 {
 		transport = f.transports.http2
 	}
-	if c.method == nil {
+	if c.name() == onlyConnection {
 		conn, err := dial(ctx, "tcp", addr)
 		if err != nil {
 			return endedCut
@@ -101,7 +103,8 @@ func (f *flooder) send(ctx context.Context, c noisyCall, http2 bool) (ending str
 	if c.slow || c.unended {
 		body = &heldBody{ctx, body, c}
 	}
-	req, err := http.NewRequestWithContext(ctx, http.MethodPost, fmt.Sprintf("http://%s/%s/%s", addr, c.method.Parent().FullName(), c.name()), body)
+	verb, path, contentType := c.target()
+	req, err := http.NewRequestWithContext(ctx, verb, "http://"+addr+path, body)
 	if err != nil {
 		return err.Error()
 	}
@@ -109,7 +112,7 @@ func (f *flooder) send(ctx context.Context, c noisyCall, http2 bool) (ending str
 	if !c.unended && (!c.oversized || !http2) {
 		req.ContentLength = int64(size)
 	}
-	req.Header.Set("Content-Type", c.front.contentType)
+	req.Header.Set("Content-Type", contentType)
 	if f.Token != "" {
 		req.Header.Set("Authorization", "Bearer "+f.Token)
 	}
@@ -123,6 +126,13 @@ func (f *flooder) send(ctx context.Context, c noisyCall, http2 bool) (ending str
 		return endedUnread
 	}
 	return endingOf(resp)
+}
+
+func (r route) target() (verb, path, contentType string) {
+	if c := r.compatible; c != nil {
+		return c.verb, c.path, cmp.Or(c.contentType, r.front.contentType)
+	}
+	return http.MethodPost, fmt.Sprintf("/%s/%s", r.method.Parent().FullName(), r.name()), r.front.contentType
 }
 
 // A heldBody holds a request back, as its call says.
@@ -167,6 +177,8 @@ func endingOf(resp *http.Response) string {
 		decode(string(match[1]), &info)
 	} else if match := webStatus.FindSubmatch(start); match != nil {
 		decode(string(match[1]), &status)
+	} else if failure := gjson.GetBytes(start, "error"); failure.Get("stipend").Exists() {
+		info.Reason, info.Metadata = failure.Get("code").Str, map[string]string{"limit": failure.Get("stipend.limit").Str}
 	}
 	for _, detail := range status.GetDetails() {
 		_ = detail.UnmarshalTo(&info) // it passes over the other kinds

@@ -30,11 +30,18 @@ import (
 type route struct {
 	method protoreflect.MethodDescriptor
 	front  *front
+	// compatible is set in place of a method.
+	compatible *compatibleRoute
 }
 
+const onlyConnection = "connection"
+
 func (r route) name() string {
-	if r.method == nil {
-		return "connection"
+	switch {
+	case r.compatible != nil:
+		return r.compatible.rule
+	case r.method == nil:
+		return onlyConnection
 	}
 	return string(r.method.Name())
 }
@@ -46,28 +53,34 @@ var allRoutes = func() (routes []route) {
 			methods := file.Services().Get(i).Methods()
 			for j := range methods.Len() {
 				for _, front := range frontsOf(methods.Get(j)) {
-					routes = append(routes, route{methods.Get(j), front})
+					routes = append(routes, route{method: methods.Get(j), front: front})
 				}
 			}
 		}
 		return true
 	})
+	for _, c := range compatibleRoutes {
+		routes = append(routes, route{front: compatibleFront, compatible: c})
+	}
 	slices.SortStableFunc(routes, func(a, b route) int { return cmp.Compare(a.name(), b.name()) })
 	return routes
 }()
 
 // grpcStreams need no token.
 var grpcStreams = []route{
-	{healthpb.File_grpc_health_v1_health_proto.Services().Get(0).Methods().ByName("Watch"), grpcFront},
-	{reflectionpb.File_grpc_reflection_v1_reflection_proto.Services().Get(0).Methods().ByName("ServerReflectionInfo"), grpcFront},
+	{method: healthpb.File_grpc_health_v1_health_proto.Services().Get(0).Methods().ByName("Watch"), front: grpcFront},
+	{method: reflectionpb.File_grpc_reflection_v1_reflection_proto.Services().Get(0).Methods().ByName("ServerReflectionInfo"), front: grpcFront},
 }
 
 func routesTo(wanted func(gate.Rule) bool) []route {
 	return slices.DeleteFunc(slices.Clone(allRoutes), func(r route) bool { return !wanted(gate.RuleOf(r.name())) })
 }
 
+// routesOf returns a method's routes. Those of Ask include the compatible ones that chat.
 func routesOf(method string) []route {
-	return slices.DeleteFunc(slices.Clone(allRoutes), func(r route) bool { return r.name() != method })
+	return slices.DeleteFunc(slices.Clone(allRoutes), func(r route) bool {
+		return r.name() != method && (method != "Ask" || r.compatible == nil || !r.compatible.chats)
+	})
 }
 
 // content is what a request carries, in those fields that its method has. Sizes are in bytes.
@@ -125,11 +138,14 @@ func (f *flooder) request(c noisyCall) proto.Message {
 // body returns a call's request as its front frames it, and its length.
 func (f *flooder) body(c noisyCall) (io.Reader, int) {
 	type key struct {
-		method       protoreflect.FullName
+		method       string
 		content      content
 		json, unread bool
 	}
-	encode, _ := f.bodies.LoadOrStore(key{c.method.FullName(), c.content, c.front.json, c.unread}, sync.OnceValue(func() []byte {
+	encode, _ := f.bodies.LoadOrStore(key{c.name(), c.content, c.front.json, c.unread}, sync.OnceValue(func() []byte {
+		if c.compatible != nil {
+			return c.compatible.body(f, c.content)
+		}
 		marshal := proto.Marshal
 		if c.front.json {
 			marshal = protojson.Marshal
@@ -163,7 +179,7 @@ func (f *flooder) encodeAhead() {
 	r := rand.New(rand.NewPCG(0, 0))
 	for _, flood := range f.floods {
 		for n := range len(allRoutes) {
-			if c := flood.call(n, r); c.method != nil {
+			if c := flood.call(n, r); c.name() != onlyConnection {
 				f.body(c)
 			}
 		}
