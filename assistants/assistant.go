@@ -63,6 +63,9 @@ func (a *Assistant) prepare(r Request) (llm.Question, error) {
 	if !a.Chats() {
 		return a.prepareOther(r)
 	}
+	if r.Thinks && r.Effort == 0 && a.Effort == 0 {
+		r.Effort, r.NearEffort = llm.Medium, true
+	}
 	effort, err := a.effortFor(r.Effort, r.NearEffort)
 	if err != nil {
 		return llm.Question{}, err

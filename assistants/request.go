@@ -37,6 +37,8 @@ type Request struct {
 	Effort    llm.Effort
 	// NearEffort has the assistant's nearest effort taken in place of a refusal. No effort then means the least.
 	NearEffort bool
+	// Thinks asks for a middle effort of an assistant that has no default one.
+	Thinks bool
 	// MinOutput is the lowest ceiling worth paying for, or 0.
 	MinOutput int64
 	// Wait is how long to wait for holds to end, or nil for the default.

@@ -51,7 +51,9 @@ func asking(read func([]byte) *asked) func(*exchange, context.Context) error {
 			return err
 		}
 		defer question.Cancel(context.Canceled)
-		x.asked.ignored = append(x.asked.ignored, question.Ignored...)
+		if x.asked.ignored, x.ceiling = append(x.asked.ignored, question.Ignored...), question.Ceiling; x.asked.Thinks && question.Effort == 0 {
+			x.asked.ignored = append(x.asked.ignored, "thinking")
+		}
 		x.identify(question.ID, question.Assistant)
 		r := &answering{exchange: x, question: question, id: hex.EncodeToString(question.ID[:]), created: x.Now().Unix()}
 		if r.format = x.asked.reply(r); x.asked.stream {

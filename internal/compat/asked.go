@@ -113,7 +113,10 @@ func (s *systemText) add(content value, read partReader) {
 
 func (s systemText) String() string { return strings.Join(s, "\n\n") }
 
-func (a *asked) addTool(at *place, tool object, schemaKey string) {
+func (a *asked) addTool(at *place, tool object, schemaKey, otherVendors string) {
+	if misplaced := tool.get(otherVendors); misplaced.Exists() && !tool.get(schemaKey).Exists() {
+		misplaced.refuse(refusal.Malformed, "On this route it is called %s.", schemaKey)
+	}
 	a.toolsAt = append(a.toolsAt, at)
 	a.Tools = append(a.Tools, llm.Tool{
 		Name: tool.get("name").needed().text(), Description: tool.get("description").text(), Strict: tool.get("strict").flag(),

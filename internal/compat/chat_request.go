@@ -26,6 +26,7 @@ func readChat(body []byte) *asked {
 		modality.unserved(onlyText, "text")
 	}
 	a.readOpenAI(o)
+	o.ignore("system", "instructions", "max_output_tokens", "reasoning", "thinking", "stop_sequences") // of the other routes
 	a.readFormat(o.get("response_format"))
 	a.readEffort(o.get("reasoning_effort"))
 	a.MaxOutput = o.get("max_completion_tokens").or(o.get("max_tokens")).positive()
@@ -41,6 +42,7 @@ func readChat(body []byte) *asked {
 		case "system", "developer":
 			system.add(content, chatPart)
 		case "user":
+			m.ignore("name")
 			a.addContent(llm.User, content.needed(), chatPart)
 		case "assistant":
 			a.addChatAnswer(m)

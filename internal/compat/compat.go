@@ -91,6 +91,8 @@ type exchange struct {
 	// asked is set once the body is read, and answer once the question has ended.
 	asked  *asked
 	answer *assistants.Answer
+	// ceiling is the most output tokens of a chat that was admitted.
+	ceiling int64
 	// failStream is set once a stream has begun.
 	failStream func(*failure)
 }
@@ -102,8 +104,8 @@ func (f *Front) newExchange(client Client, r *http.Request) *exchange {
 
 func (f *Front) noRoute(client Client, r *http.Request) {
 	f.newExchange(client, r).fail(gate.Refuse(refusal.New(refusal.NotFound,
-		"There is no such route. Stipend serves /v1/chat/completions, /v1/responses, /v1/messages, /v1/embeddings, /v1/audio/transcriptions and /v1/models. "+
-			"The base URL ends in /v1, but not in Anthropic's SDKs, which add that.")))
+		"There is no such route. Stipend serves only /v1/chat/completions, /v1/responses, /v1/messages, /v1/embeddings, /v1/audio/transcriptions and /v1/models. "+
+			"If you meant one of these: the base URL ends in /v1, but not in Anthropic's SDKs, which add that.")))
 }
 
 func (f *Front) serve(route route, client Client, r *http.Request) {

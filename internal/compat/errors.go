@@ -46,6 +46,10 @@ var ourWords = strings.NewReplacer(
 	"this request_id", "this "+keyHeader, "Call Ask with", "Call a chat route with",
 	"Call Embed with", "Call /v1/embeddings with", "Call Transcribe with", "Call /v1/audio/transcriptions with",
 	"The last turn must be the person's.", "The last message must be the user's, or a tool's result.",
+	"A question needs at least one turn.", "A question needs a message from the user.",
+	"The token is not a well-formed JWT.", "The key must be the person's token, which is a JWT, and no vendor's key.",
+	"Ask for the call in words, or use a schema.", "Ask for the call in words. For a schema, set providerOptions: { anthropic: { structuredOutputMode: \"outputFormat\" } } "+
+		"in the AI SDK, or method: \"jsonSchema\" in LangChain.",
 )
 
 // A failure is an error in a vendor's shape.
@@ -82,7 +86,7 @@ func (x *exchange) failureOf(from *gate.Failure) *failure {
 		message += ` Once the person has, POST ` + obj{"assistant": r.Facts["assistant"], "host": r.Facts["host"]}.String() +
 			` as JSON to /stipend.v1.Assistant/Agree, with their token.`
 	}
-	f.retry = f.wait < longWait && (f.status == http.StatusRequestTimeout || f.status == http.StatusTooManyRequests || f.status >= http.StatusInternalServerError)
+	f.retry = f.wait < longWait && r.Facts["setting"] == "" && (f.status == http.StatusRequestTimeout || f.status == http.StatusTooManyRequests || f.status >= http.StatusInternalServerError)
 	if message = ourWords.Replace(message); param != "" {
 		message = param + ": " + message
 	}

@@ -1,6 +1,8 @@
 package compat
 
 import (
+	"maps"
+
 	"github.com/stipend/stipend/internal/llm"
 	"github.com/stipend/stipend/internal/llm/rawjson"
 	"github.com/stipend/stipend/internal/stream"
@@ -27,8 +29,16 @@ func (m *messagesReply) whole() obj {
 	for _, b := range m.turn.blocks {
 		content = append(content, m.content(b, true))
 	}
-	message["content"], message["stop_reason"], message["stipend"] = content, stopReasons[m.answer.Stop], m.receipt()
+	message["content"], message["stipend"] = content, m.receipt()
+	maps.Copy(message, m.stop())
 	return message
+}
+
+func (m *messagesReply) stop() obj {
+	if m.answer.Stop == llm.StopEnd && m.answer.StopSequence != "" {
+		return obj{"stop_reason": "stop_sequence", "stop_sequence": m.answer.StopSequence}
+	}
+	return obj{"stop_reason": stopReasons[m.answer.Stop], "stop_sequence": nil}
 }
 
 // usage counts the input without the cache's reads and writes, as this API does.
@@ -112,8 +122,7 @@ func (m *messagesReply) close(b *block) {
 }
 
 func (m *messagesReply) end() {
-	stop := obj{"stop_reason": stopReasons[m.answer.Stop], "stop_sequence": nil}
-	m.out.event("message_delta", obj{"delta": stop, "usage": m.usage(), "stipend": m.receipt()})
+	m.out.event("message_delta", obj{"delta": m.stop(), "usage": m.usage(), "stipend": m.receipt()})
 	m.out.event("message_stop", obj{})
 }
 

@@ -30,6 +30,7 @@ func readMessages(body []byte) *asked {
 	o.get("resumption").object().get("token").unserved("Stipend resumes no answers.")
 	o.get("compaction").unserved("Stipend compacts no conversations. Ask for a summary.")
 	o.ignore("top_k", "context_management", "fallbacks")
+	o.ignore("max_completion_tokens", "max_output_tokens", "reasoning_effort", "response_format", "stop") // of the other routes
 	a.readSampling(o)
 	a.MaxOutput, a.Controls.Stop = o.get("max_tokens").positive(), o.get("stop_sequences").texts()
 	a.readAnthropicTools(o)
@@ -72,10 +73,12 @@ func readMessages(body []byte) *asked {
 func (a *asked) readAnthropicTools(o object) {
 	for item := range o.get("tools").items() {
 		tool := item.needed().object()
-		if kind := tool.get("type"); kind.isSet("custom") {
+		if kind := tool.get("type"); kind.Is("function") {
+			kind.refuse(refusal.Malformed, "This is OpenAI's form. Here a tool has name, description and input_schema.")
+		} else if kind.isSet("custom") {
 			kind.refuse(refusal.NotSupported, noHosted, kind.name())
 		}
-		a.addTool(tool.at, tool, "input_schema")
+		a.addTool(tool.at, tool, "input_schema", "parameters")
 	}
 	if !o.get("tool_choice").Exists() {
 		return
@@ -96,9 +99,9 @@ func (a *asked) readAnthropicTools(o object) {
 
 // readThinking picks the nearest effort, since Stipend's assistants have no budgets for thinking.
 func (a *asked) readThinking(thinking object) {
-	tokens := thinking.get("budget_tokens").positive()
-	switch {
-	case thinking.get("type").Is("disabled"):
+	kind, tokens := thinking.get("type"), thinking.get("budget_tokens").positive()
+	switch a.Thinks = kind.Exists() && !kind.Is("disabled"); {
+	case kind.Is("disabled"):
 		a.NearEffort = true
 	case tokens == nil:
 	case *tokens < 8192:

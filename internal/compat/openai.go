@@ -28,7 +28,7 @@ func (a *asked) readOpenAI(o object) {
 	a.Controls.OneCall = !parallel.flag() && parallel.Exists()
 	for item := range o.get("tools").items() {
 		if tool := item.needed().object(); isFunction(tool) {
-			a.addTool(tool.at, fieldsOf(tool, "function"), "parameters")
+			a.addTool(tool.at, fieldsOf(tool, "function"), "parameters", "input_schema")
 		}
 	}
 	a.readToolChoice(o.get("tool_choice"))
@@ -76,7 +76,9 @@ func (a *asked) readFormat(format value) {
 	case kind.Is("json_object"):
 		a.Controls.JSON = true
 	case kind.Is("json_schema"):
-		a.Controls.Schema = fieldsOf(o, "json_schema").get("schema").needed().objectText()
+		o = fieldsOf(o, "json_schema")
+		a.Controls.Schema = o.get("schema").needed().objectText()
+		o.ignore("description")
 	default:
 		kind.is(kind.Is("text"), "text, json_object or json_schema")
 	}

@@ -49,6 +49,9 @@ func (x *exchange) receipt() obj {
 	if len(x.asked.ignored) > 0 {
 		o["ignored_options"] = x.asked.ignored
 	}
+	if x.ceiling > 0 {
+		o["max_output_tokens"] = x.ceiling
+	}
 	if a.OutOfBudget {
 		o["out_of_budget"] = true
 	}

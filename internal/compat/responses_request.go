@@ -27,6 +27,7 @@ func readResponses(body []byte) *asked {
 	thinking.get("mode").unserved(noTiers, "standard")
 	text.ignore("verbosity")
 	o.ignore("context_management", "max_tool_calls")
+	o.ignore("system", "max_tokens", "max_completion_tokens", "reasoning_effort", "response_format", "stop", "seed") // of the other routes
 	a.MaxOutput, a.MayDrop = o.get("max_output_tokens").positive(), o.get("truncation").Is("auto")
 
 	var system systemText

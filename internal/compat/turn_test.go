@@ -98,7 +98,8 @@ func TestHoweverDeltasComeAClientGetsAllTextAndEachCallOnceAndNoBadCallAsAGoodOn
 			for _, b := range answer.blocks {
 				if answer.writer != nil && l.texts[b] != b.text.String() {
 					t.Fatalf("%q was streamed of %q", l.texts[b], b.text.String())
-				} else if b.kind == stream.Text {
+				}
+				if b.kind == stream.Text {
 					heard.WriteString(b.text.String())
 				} else {
 					calls[b.id] = b.text.String()

@@ -35,6 +35,7 @@ type Accumulator struct {
 	evidence Evidence
 
 	stop          Stop
+	stopSequence  string
 	mayEnd, ended bool
 	fault         *fault
 }
@@ -44,6 +45,9 @@ type pendingDelta struct {
 	text string
 	call *stream.Call
 }
+
+// StopAt notes the stop sequence that ended the answer.
+func (acc *Accumulator) StopAt(sequence rawjson.Value) { acc.stopSequence = sequence.String() }
 
 // emit gives the sink the deltas of one read. Called from within a decoder, a
 // sink that sends would double the stack that each open stream keeps.

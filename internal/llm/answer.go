@@ -8,6 +8,8 @@ type Answer struct {
 	// Parts are the model's turn in order, in a form that can be sent again.
 	Parts []Part
 	Stop  Stop
+	// StopSequence is the one that ended it, where the provider says.
+	StopSequence string
 	// Vectors are an embedding's, in the order of its inputs.
 	Vectors [][]float32
 	// Usage is what the stream showed. Charge is what to count: for a cut answer, also what it may not have shown.

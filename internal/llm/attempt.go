@@ -169,7 +169,7 @@ func (a *attempt) conclude(resp *http.Response, err error) *Outcome {
 	}
 	answer := &o.Answer
 	answer.Usage, answer.Evidence = acc.usage(end), c.evidence(acc.evidence, resp.Header)
-	answer.Charge = a.charge(answer.Usage, end)
+	answer.Charge, answer.StopSequence = a.charge(answer.Usage, end), acc.stopSequence
 	answer.Parts, answer.Stop = acc.finish(&c.traits, end == answered)
 	if answer.Evidence.Latency = time.Since(a.start); end == answered && acc.vectors.count > 0 {
 		answer.Vectors = acc.vectors.all

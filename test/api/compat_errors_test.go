@@ -19,12 +19,14 @@ func TestARefusalHasTheVendorsShapeAndAStatusThatNoClientRetries(t *testing.T) {
 	inEachForm(t, func(t *testing.T, f form) {
 		w := newWorld(t)
 		ada, body := w.known("ada"), f.request("claude", "")
-		equal(t, w.bearing("sk-a-vendors-key").sends(f.front, body).advice(), "401 INVALID_TOKEN false")
+		h := w.bearing("sk-a-vendors-key").sends(f.front, body)
+		equal(t, h.advice(), "401 INVALID_TOKEN false")
+		mentions(t, h.body, "the person's token")
 		equal(t, ada.sends(f.front, body).advice(), "403 NOT_GRANTED false")
 		ada.granted(dailyTokens(1200), "claude")
 
 		// The message has the call that gives the agreement.
-		h := ada.sends(f.front, body)
+		h = ada.sends(f.front, body)
 		equal(t, h.advice(), "403 NOT_AGREED false")
 		var request, path string
 		_, call, _ := strings.Cut(h.get("error.message"), "POST ")
@@ -62,6 +64,7 @@ func TestAProvidersFailureThatCostNothingSaysWhetherToTryAgain(t *testing.T) {
 			{429, "59", "503 PROVIDER_BUSY true 59"},
 			{429, "60", "503 PROVIDER_BUSY false"},
 			{401, "", "403 PROVIDER_KEY false"},
+			{404, "", "503 PROVIDER_FAILED false"},
 			{400, "", "400 PROVIDER_REFUSED false"},
 		} {
 			w.answers(func(call *fakeprovider.Call) {

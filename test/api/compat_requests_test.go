@@ -11,6 +11,7 @@ import (
 	"google.golang.org/protobuf/encoding/protojson"
 
 	pb "github.com/stipend/stipend/gen/stipend/v1"
+	"github.com/stipend/stipend/internal/demo/fakeprovider"
 )
 
 // A twin is one question as Ask and each front have it, as the fields of a JSON object.
@@ -23,7 +24,7 @@ func twins() map[string]twin {
 			if fields == "" {
 				return ""
 			}
-			return fmt.Sprintf("%q:%s,%s", f.history, hi, strings.ReplaceAll(fields, "$tools", f.tools))
+			return fmt.Sprintf("%q:%s,%s", f.history, hi, strings.ReplaceAll(fields, "$tools", f.tools[strings.Index(f.tools, `"tools"`):]))
 		}
 		return twin{askHi + ask, with(chatFront, chat), with(responsesFront, responses), with(messagesFront, messages)}
 	}
@@ -122,6 +123,28 @@ func TestOptionsThatOnlySomeFrontsOrProvidersHave(t *testing.T) {
 	}
 	ada.hears(responsesFront, `{"model":"other","input":"Only words"}`)
 	equal(t, w.lastSent().Prompt(), "Only words")
+}
+
+func TestWhatIsLeftOutOrLoweredIsNamed(t *testing.T) {
+	w := newWorld(t, env{"ASSISTANT_CLAUDE_MAX_EFFORT": "high"})
+	ada, messages := w.person("ada", noLimits(), "claude", "local"), form{front: messagesFront}
+	h := ada.hears(messagesFront, messages.request("local", `"thinking":{"type":"adaptive"},"max_tokens":32000,"stop":"END"`))
+	equal(t, h.receipt.Get("[ignored_options,max_output_tokens]").Raw, `[["stop","thinking"],8192]`)
+	h = ada.hears(messagesFront, messages.request("claude", `"thinking":{"type":"adaptive"}`))
+	equal(t, h.header.Get("Stipend-Ignored-Options")+w.lastSent().Get("output_config.effort").Str, "medium")
+	h = ada.hears(chatFront, `{"system":"Be French.","messages":[{"role":"user","name":"bob","content":"Hi"}]}`)
+	equal(t, h.header.Get("Stipend-Ignored-Options"), "system, name")
+	equal(t, ada.sends(messagesFront, messages.request("claude", `"tools":[{"name":"card","parameters":{}}]`)).fault(), "400 MALFORMED tools[0].parameters")
+	equal(t, ada.sends(messagesFront, messages.request("claude", chatFront.tools)).fault(), "400 MALFORMED tools[0].type")
+
+	w.answers(func(c *fakeprovider.Call) {
+		c.Begin(fakeprovider.Usage{Input: 9})
+		c.Event(`{"type":"message_delta","delta":{"stop_reason":"stop_sequence","stop_sequence":"END"},"usage":{"output_tokens":1}}`)
+		c.Event(`{"type":"message_stop"}`)
+	})
+	for _, streamed := range []bool{false, true} {
+		mentions(t, ada.hears(messagesFront, form{messagesFront, streamed}.request("claude", `"stop_sequences":["END"]`)).body, `"stop_reason":"stop_sequence"`, `"stop_sequence":"END"`)
+	}
 }
 
 func TestWhatCouldCostOutsideTheHoldIsRefusedByName(t *testing.T) {

@@ -38,6 +38,9 @@ export const clients = {
 };
 
 export const others = {
+  forced: (url, token) => clients.anthropic(url, token, "latest", false).schema("A card"),
+  unforced: (url, apiKey) =>
+    using(createAnthropic({ baseURL: `${url}/v1`, apiKey })("latest"), false, { anthropic: { structuredOutputMode: "outputFormat" } }).schema("Scene schema/a/b/c"),
   embed: async (url, token) => (await embedMany({ model: openai(url, token).embedding("vectors"), values: ["a", "b"] })).embeddings[1][0].toString(),
   transcribe: async (url, token) => (await transcribe({ model: openai(url, token).transcription("whisper"), audio: recording() })).text,
   stored: (url, token) => using(openai(url, token)("claude"), false).tools("Again"),

@@ -33,6 +33,8 @@ var scenes = map[string]struct {
 	"embed":      {said: "1"},
 	"transcribe": {said: "Hello"},
 	"models":     {said: "claude"},
+	"forced":     {raised: `^400 .*structuredOutputMode`},
+	"unforced":   {said: "cat"},
 	"stored":     {raised: `^400 .*store: false`},
 }
 
@@ -72,7 +74,7 @@ func playScene(c *fakeprovider.Call, kind, assistant string) {
 }
 
 func TestRealClientsWorkUnchangedOnEveryProtocol(t *testing.T) {
-	for name, c := range map[string]struct{ fronts, others int }{"openai": {2, 3}, "anthropic": {1, 1}, "ai": {3, 3}, "langchain": {3, 1}, "python": {3, 3}} {
+	for name, c := range map[string]struct{ fronts, others int }{"openai": {2, 3}, "anthropic": {1, 1}, "ai": {3, 5}, "langchain": {3, 1}, "python": {3, 3}} {
 		t.Run(name, func(t *testing.T) {
 			command, needs := []string{"../clients/.venv/bin/python", "../clients/run.py"}, ".venv"
 			if name != "python" {
@@ -103,9 +105,9 @@ func playScenes(t *testing.T, command []string) (lines []gjson.Result, sent map[
 	sent = map[string]int{}
 	assistants := map[string]string{
 		"claude": "PROTOCOL=anthropic EFFORT=low", "llama": "PROTOCOL=openai", "gpt": "PROTOCOL=responses EFFORT=low", "gemini": "PROTOCOL=gemini",
-		"vectors": "PROTOCOL=openai KIND=embedding", "whisper": "PROTOCOL=openai KIND=transcription",
+		"vectors": "PROTOCOL=openai KIND=embedding", "whisper": "PROTOCOL=openai KIND=transcription", "latest": "PROTOCOL=anthropic MODEL=claude-sonnet-5-5",
 	}
-	ids := []string{"claude", "llama", "gpt", "gemini", "vectors", "whisper"}
+	ids := []string{"claude", "llama", "gpt", "gemini", "vectors", "whisper", "latest"}
 	s := serveWith(t, func(c *fakeprovider.Call) {
 		switch mark := sceneMark.FindStringSubmatch(string(c.Body)); {
 		case c.Embeds():
@@ -123,7 +125,7 @@ func playScenes(t *testing.T, command []string) (lines []gjson.Result, sent map[
 	}, func(provider string) map[string]string {
 		env := map[string]string{"ASSISTANTS": strings.Join(ids, " "), "STIPEND_PERSON_CALLS_PER_SECOND": "1000"}
 		for id, settings := range assistants {
-			for setting := range strings.FieldsSeq(settings + " MODEL=model-of-" + id + " BASE_URL=" + provider) {
+			for setting := range strings.FieldsSeq("MODEL=model-of-" + id + " BASE_URL=" + provider + " " + settings) {
 				name, value, _ := strings.Cut(setting, "=")
 				env["ASSISTANT_"+strings.ToUpper(id)+"_"+name] = value
 			}

@@ -56,6 +56,7 @@ func (d *decoder) event(event rawjson.Value) {
 		d.whole(event)
 	case "message_delta":
 		d.stop(delta.Get("stop_reason"))
+		d.acc.StopAt(delta.Get("stop_sequence"))
 		d.usage(event.Get("usage").Or(delta.Get("usage")))
 	case "message_stop":
 		d.usage(event.Get("usage"))
