@@ -59,7 +59,6 @@ func decode(call *gate.Call, data []byte, json bool, message proto.Message) erro
 		return err
 	}
 	defer call.Share.FreeCopies()
-	defer call.Share.Borrow(len(data))() // for the message, beside the bytes
 	if len(data) > uninspected {
 		var in inspection
 		if fault := in.walk(data, message.ProtoReflect().Descriptor()); fault != nil {
@@ -69,13 +68,13 @@ func decode(call *gate.Call, data []byte, json bool, message proto.Message) erro
 			return err
 		}
 	}
+	defer call.Share.Borrow(len(data))() // for the message, beside the bytes
 	return decodeProto(data, message)
 }
 
 // unfoldJSON counts what a body can unfold into, refuses too many values, and then has it parsed.
 func unfoldJSON(call *gate.Call, data []byte, parse func([]byte) error) error {
 	defer call.Share.FreeCopies()
-	defer call.Share.Borrow(2 * len(data))() // for the message, and each string on its way there
 	if len(data) > uninspected {
 		values := jsonValues(data)
 		if values > maxValues {
@@ -85,6 +84,7 @@ func unfoldJSON(call *gate.Call, data []byte, parse func([]byte) error) error {
 			return err
 		}
 	}
+	defer call.Share.Borrow(2 * len(data))() // for the message, and each string on its way there
 	return parse(data)
 }
 

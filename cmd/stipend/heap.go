@@ -10,7 +10,7 @@ const (
 	// gcPercent is low because open streams are nearly all of a large heap, and make little garbage.
 	gcPercent = 75
 	// Past largeHeap, the heap is mostly large requests: quick to scan, and soon garbage.
-	largeHeap, largeHeapPercent = 192 << 20, 35
+	largeHeap, largeHeapPercent = 192 << 20, 50
 	// minGarbage keeps a small heap from being collected every hundred questions.
 	minGarbage = 12 << 20
 	// maxGCPercent matters only for the smallest heaps, where the runtime's own minimum scales with it.

@@ -14,35 +14,65 @@ const (
 	smallAccount = 256 << 10
 	// Less than unmetered passes also when the owner's bytes a second are used up.
 	unmetered = 64 << 10
-	// A person is sure of one part in sureBytes of their bytes a second, and of half their burst.
+	// A person is sure of one part in sureBytes of their bytes a second, and of a quarter of their burst.
 	// Past that they are a heavy sender, and all of those together get one person's rate.
 	sureBytes = 8
+	// All bursts together are read at burstSpeed times one person's rate.
+	burstSpeed = 4
 	// workRate is how many bytes a second of work counts as: about what ordinary gzip unpacks in that time.
 	workRate = 100 << 20
 )
 
 // Reserve counts bytes that are about to be read into memory, from a client, the
 // database or a tool server, or refuses them. They count until Free or Release.
+// In a burst it first waits its turn.
 func (s *Share) Reserve(n int) error {
+	turn, err := s.reserve(int64(n))
+	if turn > 0 {
+		select {
+		case <-time.After(turn):
+		case <-s.pool.closing:
+		}
+	}
+	return err
+}
+
+func (s *Share) reserve(size int64) (turn time.Duration, err error) {
 	p, now := s.pool, time.Now()
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	a, size := s.account, int64(n)
+	a := s.account
 	if a != &p.nobody {
 		if wait := s.byteWait(now); wait > 0 && s.bytes+size >= unmetered {
-			return tooFast(wait)
+			return 0, tooFast(wait)
 		}
 		// A person's only request may pass their limit, or it could never be served.
 		if others := a.bytes - a.copies - (s.bytes - s.copies); others > smallAccount && s.bytes+size > smallCall &&
 			a.bytes-a.copies+size > a.factor*p.limits.BytesEach {
-			return tooManyStreams("buffered_bytes")
+			return 0, tooManyStreams("buffered_bytes")
 		}
 	}
 	if err := s.take(size); err != nil {
-		return err
+		return 0, err
 	}
+	turn = s.joinBursts(size, now)
 	s.meter(size, now)
-	return nil
+	return turn, nil
+}
+
+// joinBursts returns how long a large call waits whose owner is more than a second ahead of their rate.
+// At full speed a few bursts would take every core, and everyone's questions would queue behind them.
+func (s *Share) joinBursts(size int64, now time.Time) (turn time.Duration) {
+	p, a := s.pool, s.account
+	if s.bytes < unmetered || a.owner.Operator || a.byteRate.Wait(pace.Rate{Burst: time.Second}, now) == 0 {
+		return 0
+	}
+	all := pace.Rate{PerSecond: float64(burstSpeed * p.limits.ByteRate), Burst: 10 * time.Millisecond}
+	if s.bytes >= 2*s.paced { // so what comes in small pieces does not queue for each
+		turn, s.paced = p.burstRate.Wait(all, now), s.bytes
+	}
+	p.burstRate.Take(all, size, now)
+	return turn
 }
 
 // Spend counts time on the CPU against the owner's bytes a second, for work whose cost
@@ -93,14 +123,17 @@ func (s *Share) FreeCopies() {
 
 // Borrow counts memory that work on the CPU alone takes for a moment, until it calls
 // done. It is never refused: large ones wait their turn for an eighth of the replica,
-// which also keeps them from taking all its cores.
+// which also keeps them from taking all its cores. Those of a photo's size have a line of their own.
 func (s *Share) Borrow(n int) (done func()) {
 	if n <= smallAccount {
 		return func() {}
 	}
 	p, size := s.pool, int64(n)
-	weight := min(size, p.limits.Bytes/8)
-	_ = p.borrowed.Acquire(context.Background(), weight) // only a context can fail it
+	weight, line := min(size, p.limits.Bytes/8), p.borrowed
+	if size <= p.limits.Bytes/64 {
+		line = p.borrowedLittle
+	}
+	_ = line.Acquire(context.Background(), weight) // only a context can fail it
 	count := func(n int64) {
 		p.mu.Lock()
 		defer p.mu.Unlock()
@@ -109,7 +142,7 @@ func (s *Share) Borrow(n int) (done func()) {
 	count(size)
 	return func() {
 		count(-size)
-		p.borrowed.Release(weight)
+		line.Release(weight)
 	}
 }
 
@@ -195,7 +228,7 @@ func (s *Share) byteRate() pace.Rate {
 
 func (s *Share) sureRate() pace.Rate {
 	own := s.byteRate()
-	return pace.Rate{PerSecond: own.PerSecond / sureBytes, Burst: own.Burst / 2 * sureBytes}
+	return pace.Rate{PerSecond: own.PerSecond / sureBytes, Burst: own.Burst / 4 * sureBytes}
 }
 
 // byteWait returns how long it is until the owner may move more bytes, or 0.

@@ -78,7 +78,7 @@ func TestWhateverIsTakenComesBack(t *testing.T) {
 
 func TestThoseWhoTakeAllTheyCanLeaveEnoughForSmallQuestions(t *testing.T) {
 	for _, limit := range []int64{64 << 20, 512 << 20} {
-		p := NewPool(Limits{Bytes: limit})
+		p := NewPool(Limits{Bytes: limit, ByteRate: 1 << 40})
 		for noisy := range 20 {
 			for size := 64 << 20; size >= 16<<10; {
 				s, err := claimed(p, fmt.Sprint(noisy))
@@ -99,7 +99,7 @@ func TestThoseWhoTakeAllTheyCanLeaveEnoughForSmallQuestions(t *testing.T) {
 }
 
 func TestSixWhoTakeAllTheyCanLeaveEnoughForAPhoto(t *testing.T) {
-	p := NewPool(Limits{Bytes: 256 << 20, CallsEach: 256})
+	p := NewPool(Limits{Bytes: 256 << 20, CallsEach: 256, ByteRate: 1 << 40})
 	for i := range 6 {
 		for range 256 {
 			s, _ := claimed(p, fmt.Sprint("greedy-", i))
@@ -135,6 +135,32 @@ func TestARateAllowsItsBurstThenItsPaceAndForgetsThoseWhoAreQuiet(t *testing.T) 
 		}
 		if len(p.accounts) > 2000 {
 			t.Errorf("%d accounts are kept", len(p.accounts))
+		}
+	})
+}
+
+func TestBurstsTakeTurnsAndAnyoneElsesLargeRequestWaitsForNone(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p, start := NewPool(Limits{}), time.Now()
+		reserve := func(subject string) time.Duration {
+			s, _ := claimed(p, subject)
+			defer s.Release()
+			if err := s.Reserve(16 << 20); err != nil {
+				t.Error(err)
+			}
+			return time.Since(start).Round(time.Second / 2)
+		}
+		turns := make(chan time.Duration)
+		for _, subject := range []string{"a", "a", "a", "b", "b", "b"} {
+			go func() { turns <- reserve(subject) }()
+			synctest.Wait()
+		}
+		got := []time.Duration{reserve("newcomer")}
+		for range 6 {
+			got = append(got, <-turns)
+		}
+		if want := "[0s 0s 0s 0s 500ms 1s 1.5s]"; fmt.Sprint(got) != want {
+			t.Errorf("they began after %v, want %s", got, want)
 		}
 	})
 }

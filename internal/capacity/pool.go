@@ -40,7 +40,7 @@ type Limits struct {
 const (
 	defaultOpen        = 20_000
 	defaultBytes       = 512 << 20
-	defaultAnonymous   = 4096
+	defaultAnonymous   = 1024 // each has stacks, which every garbage collection scans while questions wait
 	defaultConnections = 30_000
 	defaultQuestions   = 4
 	defaultCallsEach   = 64
@@ -79,8 +79,8 @@ type Owner struct {
 
 // Pool is one replica's capacity.
 type Pool struct {
-	limits   Limits
-	borrowed *semaphore.Weighted
+	limits                   Limits
+	borrowed, borrowedLittle *semaphore.Weighted
 
 	mu sync.Mutex
 	// streams and calls count the shares that have an owner.
@@ -90,8 +90,8 @@ type Pool struct {
 	// lent is what is borrowed. It has a bound of its own, and refuses no one.
 	lent     int64
 	accounts map[Owner]*account
-	// heavyRate has the bytes that people move beyond what they are sure of.
-	heavyRate pace.Bucket
+	// heavyRate has the bytes that people move beyond what they are sure of, and burstRate those of their bursts.
+	heavyRate, burstRate pace.Bucket
 	// sweepAt is the number of accounts at which idle ones are dropped.
 	sweepAt int
 	// anonymous has the shares without an owner, oldest first, and nobody is their account.
@@ -119,7 +119,7 @@ type account struct {
 func NewPool(limits Limits) *Pool {
 	limits = limits.withDefaults()
 	return &Pool{
-		limits: limits, borrowed: semaphore.NewWeighted(limits.Bytes / 8),
+		limits: limits, borrowed: semaphore.NewWeighted(limits.Bytes / 8), borrowedLittle: semaphore.NewWeighted(limits.Bytes / 32),
 		accounts: map[Owner]*account{}, closing: make(chan struct{}), idle: make(chan struct{}),
 	}
 }

@@ -30,6 +30,8 @@ type Share struct {
 	keepers int
 	// bytes includes copies, the answer and unsent replies; excess is its part of the pool's.
 	bytes, copies, answer, unsent, excess int64
+	// paced is its size when it last took a turn among the bursts.
+	paced int64
 }
 
 // Open returns an anonymous share for a call that has just come, which must be

@@ -129,7 +129,7 @@ func floodsOf(name string) []flood {
 const noToken = "no token"
 
 // tokenless is sent to each replica. Within their lifetime, the streams and the
-// connections each pass the default of 4,096 that a replica keeps without a token.
+// connections each pass the default of 1,024 that a replica keeps without a token.
 var tokenless = []flood{
 	{tick, 20, func(n int, _ *rand.Rand) noisyCall {
 		return noisyCall{route: grpcStreams[n%len(grpcStreams)], unread: true, unended: true, lasts: 25 * time.Second}
