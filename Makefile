@@ -1,5 +1,5 @@
 .DEFAULT_GOAL := help
-.PHONY: help build dist generate drift lint test check soak bench release
+.PHONY: help build dist generate prices drift lint test check soak bench release
 
 VERSION ?= $(shell git describe --tags --always --dirty)
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64 windows/arm64
@@ -16,6 +16,12 @@ dist: ## Build an archive for each of PLATFORMS into dist/, with checksums
 generate: bin/buf bin/protoc-gen-go bin/protoc-gen-go-grpc bin/sqlc ## Generate Go from the proto and SQL files
 	bin/buf generate
 	bin/sqlc generate
+
+prices: ## Generate the table of prices from the newest @pydantic/genai-prices
+	npm install --prefix tools --save-dev --save-exact --ignore-scripts --no-audit --no-fund @pydantic/genai-prices@latest
+	version=$$(npm view @pydantic/genai-prices version) && \
+	node tools/prices.mjs "$$version" "$$(npm view @pydantic/genai-prices time | grep -F "'$$version'" | cut -d\' -f4)" >internal/prices/table.new
+	mv internal/prices/table.new internal/prices/table.json
 
 drift: generate ## Fail if the generated code or go.mod is not as committed
 	go mod tidy -diff
@@ -37,7 +43,7 @@ test: ## Run the tests with the race detector
 
 check: drift lint test ## All that CI checks
 
-soak: ## Ask 70,000 questions plainly, under a cap, in chaos, and on plans through midnight; then beside people who flood
+soak: ## Ask 70,000 questions plainly, under a cap, in chaos, and on plans through midnight; then beside people who flood, and through outages
 	go run ./test/soak
 	go run ./test/soak -cap
 	go run ./test/soak -chaos
@@ -45,6 +51,7 @@ soak: ## Ask 70,000 questions plainly, under a cap, in chaos, and on plans throu
 	go run ./test/soak -plans
 	go run ./test/soak -plans -month-ends
 	go run ./test/soak -noisy
+	go run ./test/soak -outage
 
 bench: ## Measure what Stipend adds to a question; with PORTKEY, beside that gateway; with ONLY, just those parts
 	go run ./test/bench $(if $(PORTKEY),-portkey $(PORTKEY)) $(if $(ONLY),-only $(ONLY))

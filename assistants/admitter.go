@@ -8,6 +8,7 @@ import (
 	"encoding/hex"
 	"errors"
 	"log/slog"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -29,6 +30,7 @@ type admitter struct {
 	ledger     *budget.Ledger
 	metrics    *metrics.Metrics
 	log        *slog.Logger
+	now        func() time.Time
 
 	defaults    defaultHints
 	counts      *pace.Table
@@ -44,7 +46,7 @@ type admitter struct {
 }
 
 func newAdmitter(config Config, assistants lookup, standings *standings) *admitter {
-	d := &admitter{assistants: assistants, standings: standings, ledger: config.Ledger, metrics: config.Metrics, log: config.Log}
+	d := &admitter{assistants: assistants, standings: standings, ledger: config.Ledger, metrics: config.Metrics, log: config.Log, now: config.Now}
 	d.counts = pace.NewTable(pace.Rate{PerSecond: float64(cmp.Or(config.CountsPerMinute, defaultCountsPerMinute)) / 60, Burst: countBurst})
 	d.tokenizing, d.defaultWait = pace.NewTable(tokenizingRate), config.Wait
 	d.waitsEnd, d.endWaits = context.WithCancel(context.Background())
@@ -64,30 +66,37 @@ func (d *admitter) Cut() { d.cut() }
 // Admit checks a request, and holds budget for it. Nothing but a request to count
 // its input has reached the provider. The caller must Run or Cancel the question.
 //
-// Refusals come in this order: block, grant, agreement, the request's content, the
-// plan's modes, pause, questions at once, budget. That of a repeat follows the block.
+// Refusals come in this order: block, grant, agreement, the request's content, the plan's
+// modes, pause, cool-down, questions at once, budget. That of a repeat follows the block.
+// In place of an assistant's own pause or cool-down, one of its fallbacks may admit it.
 func (d *admitter) Admit(ctx context.Context, caller people.Name, r Request) (*Question, error) {
-	asked, c := time.Now(), d.assistants.catalogue()
-	wait := d.ledger.NewWait(*cmp.Or(r.Wait, &d.defaultWait), d.waitsEnd.Done(), r.Left)
-	a, h, hold, err := d.admit(ctx, c, caller, r, wait)
+	asked, c, wait := time.Now(), d.assistants.catalogue(), d.newWait(r)
+	a, q, err := d.admit(ctx, c, caller, r, wait)
 	wait.End(ctx)
-	if err == nil && ctx.Err() != nil {
-		hold.Release()
-		err = ctx.Err()
+	if a != nil && len(a.fallbacks) > 0 {
+		t := &detour{ctx: ctx, caller: caller, request: r, asked: a, left: a.fallbacks}
+		if err == nil {
+			q.detour = t
+		} else if isAway(err) {
+			if q = t.next(d, nil); q != nil {
+				err = nil
+			}
+			err = t.explain(err)
+		}
 	}
 	if err != nil {
 		d.count(cmp.Or(a, c.find(r.Assistant)), err)
 		return nil, err
 	}
-	q := h.question
-	q.MaxOutput, q.Pseudonym, q.LikelyInput, q.HeldInput = hold.Ceiling, d.Pseudonym(hold.Account), hold.LikelyInput, hold.Input
-	if hold.Lowered && r.Effort == 0 {
-		q.Effort = min(q.Effort, a.effortWithin(hold.Ceiling))
+	if q.asked = asked; ctx.Err() != nil {
+		q.Cancel(ctx.Err())
+		return nil, ctx.Err()
 	}
-	return &Question{
-		ID: hold.ID, Account: hold.Account, Assistant: a, Effort: q.Effort, Ceiling: hold.Ceiling, Waited: wait.Paused(), Ignored: llm.Ignored(&q),
-		admitter: d, prepared: q, hold: hold, asked: asked, prefixes: h.claim.Prefixes, bound: h.claim.Input,
-	}, nil
+	return q, nil
+}
+
+func (d *admitter) newWait(r Request) *budget.Wait {
+	return d.ledger.NewWait(*cmp.Or(r.Wait, &d.defaultWait), d.waitsEnd.Done(), r.Left)
 }
 
 // maxPicks is one guess, one pick from the person's grants, and more only while those keep changing.
@@ -96,9 +105,9 @@ const maxPicks = 10
 // admit guesses the assistant and simply tries it, since nearly every question is
 // allowed and well formed. The ledger verifies the guess under the person's lock.
 // The assistant is returned also beside a refusal, if the request got that far.
-func (d *admitter) admit(ctx context.Context, c *catalogue, caller people.Name, r Request, wait *budget.Wait) (*Assistant, *holding, *budget.Hold, error) {
+func (d *admitter) admit(ctx context.Context, c *catalogue, caller people.Name, r Request, wait *budget.Wait) (*Assistant, *Question, error) {
 	if err := r.check(); err != nil {
-		return nil, nil, nil, err
+		return nil, nil, err
 	}
 	a := c.find(r.Assistant)
 	if a == nil && r.OrModel {
@@ -121,36 +130,39 @@ func (d *admitter) admit(ctx context.Context, c *catalogue, caller people.Name, 
 				q, fault = a.prepare(r)
 			}
 			if err, unfit = fault, nil; err != nil && pick > 0 {
-				return nil, nil, nil, err
+				return nil, nil, err
 			} else if err != nil {
 				unfit = a
 			}
 		}
 		if err == nil {
-			var hold *budget.Hold
-			h := d.newHolding(c, caller, a, r, q, wait)
-			if hold, err = h.hold(ctx); !errors.Is(err, budget.ErrNotAllowed) {
-				return a, h, hold, err
+			h := d.newHolding(caller, a, r, q, wait)
+			if r.Assistant == "" {
+				h.claim.Preferred = c.ofKind[r.Job][:slices.Index(c.ofKind[r.Job], a.ID)]
+			}
+			var admitted *Question
+			if admitted, err = h.admit(ctx); !errors.Is(err, budget.ErrNotAllowed) {
+				return a, admitted, err
 			}
 		}
 		var has budget.Access
 		if told, ok := errors.AsType[*budget.NotAllowedError](err); ok {
 			has = told.Access
 		} else if has, err = d.standings.accessOf(ctx, caller, r.Account); err != nil {
-			return nil, nil, nil, err
+			return nil, nil, err
 		}
 		id, err := c.resolve(r, has.Granted)
 		if err == nil {
 			a, err = c.allow(id, r.Job, has)
 		}
 		if err != nil {
-			return nil, nil, nil, err
+			return nil, nil, err
 		}
 		if r.Assistant == "" && r.Job == llm.Chat {
 			d.defaults.set(caller.Subject, a.ID)
 		}
 	}
-	return nil, nil, nil, refusal.New(refusal.ReplicaBusy, "Your assistants kept changing while you asked. Ask again.").After(time.Second)
+	return nil, nil, refusal.New(refusal.ReplicaBusy, "Your assistants kept changing while you asked. Ask again.").After(time.Second)
 }
 
 // Pseudonym is all that a provider learns of who is asking.

@@ -3,11 +3,13 @@ package assistants
 import (
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/stipend/stipend/budget"
 	"github.com/stipend/stipend/internal/llm"
 	"github.com/stipend/stipend/internal/metrics"
 	"github.com/stipend/stipend/internal/refusal"
+	"github.com/stipend/stipend/internal/route"
 )
 
 // Assistant is a model as the operator configured it.
@@ -25,9 +27,15 @@ type Assistant struct {
 	MaxOutput, ContextWindow int64
 	// Prices is nil for an assistant that costs nothing.
 	Prices *budget.Prices
+	// PricesAt is nil unless they change with the time. Questions are then held at Prices, which are the day's highest.
+	PricesAt func(time.Time) *budget.Prices
+	// Fallback has the ids of the assistants that answer where this one cannot.
+	Fallback []string
 
-	client  *llm.Client
-	metrics *metrics.Assistant
+	client    *llm.Client
+	keys      *route.Keys
+	fallbacks []*Assistant
+	metrics   *metrics.Assistant
 	// leastInput is the input bound of a one-word question, and leastCeiling the lowest ceiling.
 	leastInput, leastCeiling int64
 	// setUp stands for the settings that its overruns are of.

@@ -1,8 +1,10 @@
 package assistants
 
 import (
+	"cmp"
 	"fmt"
 	"net/http"
+	"reflect"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -11,6 +13,7 @@ import (
 	"github.com/stipend/stipend/internal/llm"
 	"github.com/stipend/stipend/internal/llm/protocols"
 	"github.com/stipend/stipend/internal/refusal"
+	"github.com/stipend/stipend/internal/route"
 )
 
 // A catalogue is the configured assistants, in the order in which they are
@@ -25,7 +28,19 @@ type catalogue struct {
 // A lookup gives the catalogue that is in force.
 type lookup interface{ catalogue() *catalogue }
 
-type currentCatalogue struct{ current atomic.Pointer[catalogue] }
+type currentCatalogue struct {
+	current atomic.Pointer[catalogue]
+	config  Config
+}
+
+// Reload puts other assistants in force. Questions in flight keep theirs. One goroutine at a time may call it.
+func (c *currentCatalogue) Reload(configured []Assistant) error {
+	next, err := newCatalogue(configured, cmp.Or(c.catalogue(), &catalogue{}), c.config)
+	if err == nil {
+		c.current.Store(next)
+	}
+	return err
+}
 
 func (c *currentCatalogue) catalogue() *catalogue { return c.current.Load() }
 
@@ -37,18 +52,48 @@ func (c *currentCatalogue) CheckIDs(ids []string, field string) error {
 	return c.catalogue().check(ids, field)
 }
 
-func newCatalogue(config Config) (*catalogue, error) {
+func newCatalogue(configured []Assistant, before *catalogue, config Config) (*catalogue, error) {
 	c := &catalogue{ofKind: map[llm.Job][]string{}}
-	for _, configured := range config.Assistants {
-		a, err := connect(configured, config.HTTP)
+	for _, each := range configured {
+		a, err := connect(each, config.HTTP)
 		if err != nil {
 			return nil, err
 		}
+		a.keys = route.NewKeys(len(a.Endpoint.Keys()), config.Now)
+		a.goOnFrom(before.find(a.ID))
 		a.metrics = config.Metrics.Assistant(a.ID)
 		c.list, c.ids = append(c.list, a), append(c.ids, a.ID)
 		c.ofKind[a.Endpoint.Job] = append(c.ofKind[a.Endpoint.Job], a.ID)
 	}
+	for _, a := range c.list {
+		order, err := FallbacksOf(configured, a.ID)
+		if err != nil {
+			return nil, fmt.Errorf("assistant %s: %w", a.ID, err)
+		}
+		for _, i := range order {
+			a.fallbacks = append(a.fallbacks, c.list[i])
+		}
+	}
 	return c, nil
+}
+
+// goOnFrom keeps what the assistant's former self has learned of the same provider: each
+// key's cool-down, and with the same keys its tokens and habits too. That may be nil.
+func (a *Assistant) goOnFrom(former *Assistant) {
+	if former == nil {
+		return
+	}
+	e, before := a.Endpoint, former.Endpoint
+	if reflect.DeepEqual(e, before) {
+		a.client = former.client
+	}
+	var places []int
+	for _, key := range e.Keys() {
+		places = append(places, slices.Index(before.Keys(), key))
+	}
+	if e.Key, e.MoreKeys = before.Key, before.MoreKeys; reflect.DeepEqual(e, before) {
+		a.keys = former.keys.Carry(places)
+	}
 }
 
 // connect returns a configured assistant that is ready to be asked.
@@ -82,10 +127,10 @@ func (c *catalogue) position(id string) int {
 	return len(c.ids)
 }
 
-// check refuses an id that is not configured.
-func (c *catalogue) check(ids []string, field string) error {
+// check refuses an id that is not configured, unless it is among those that are kept from before.
+func (c *catalogue) check(ids []string, field string, kept ...string) error {
 	for i, id := range ids {
-		if c.find(id) == nil {
+		if c.find(id) == nil && !slices.Contains(kept, id) {
 			return refusal.New(refusal.AssistantNotSet, "No assistant %.64q is set. %s", id, c.describe()).At("%s[%d]", field, i)
 		}
 	}

@@ -21,14 +21,14 @@ type consent struct {
 	now       func() time.Time
 }
 
-// Agree stores the caller's agreement to a granted assistant's host, and returns
-// when it was first given. If shown is not empty, it must be that host.
+// Agree stores the caller's agreement to the host of a granted assistant or of a fallback of one, and
+// returns when it was first given. If shown is not empty, it must be that host.
 func (c *consent) Agree(ctx context.Context, caller people.Name, id, shown string) (time.Time, error) {
-	standing, grant, err := c.standings.findGrant(ctx, caller, func(g Grant) bool { return g.ID == id })
+	standing, grant, err := c.standings.findGrant(ctx, caller, func(g Grant) bool { return g.covers(id) != nil })
 	if err != nil {
 		return time.Time{}, err
 	}
-	account, a := standing.Account, grant.Assistant
+	account, a := standing.Account, grant.covers(id)
 	if shown != "" && !strings.EqualFold(shown, a.Host()) {
 		return time.Time{}, refusal.New(refusal.NotAgreed,
 			"%s now sends questions to %s, which is not the host that was shown. Show it, and agree again.", a.Name, a.Host()).With("host", a.Host())
@@ -37,7 +37,7 @@ func (c *consent) Agree(ctx context.Context, caller people.Name, id, shown strin
 	err = c.db.Batch(ctx, func(q *queries.Queries) (err error) {
 		// Under the lock, no agreement can slip in behind a revoke.
 		if _, err = q.LockAccounts(ctx, []uuid.UUID{account}); err == nil {
-			agreed, err = q.Agree(ctx, queries.AgreeParams{Account: account, Assistant: a.ID, Host: a.Host(), AgreedAt: c.now()})
+			agreed, err = q.Agree(ctx, queries.AgreeParams{Account: account, Assistant: grant.ID, Host: a.Host(), AgreedAt: c.now()})
 		}
 		return err
 	})

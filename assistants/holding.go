@@ -4,13 +4,14 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"slices"
 	"strconv"
+	"sync/atomic"
 
 	"github.com/stipend/stipend/budget"
 	"github.com/stipend/stipend/internal/llm"
 	"github.com/stipend/stipend/internal/people"
 	"github.com/stipend/stipend/internal/refusal"
+	"github.com/stipend/stipend/internal/route"
 )
 
 // A holding is a prepared question on its way to a hold.
@@ -19,19 +20,50 @@ type holding struct {
 	assistant *Assistant
 	question  llm.Question
 	claim     budget.Claim
+	// picked says that the question's effort is the asker's.
+	picked bool
 }
 
-func (d *admitter) newHolding(c *catalogue, caller people.Name, a *Assistant, r Request, q llm.Question, wait *budget.Wait) *holding {
+func (d *admitter) newHolding(caller people.Name, a *Assistant, r Request, q llm.Question, wait *budget.Wait) *holding {
 	claim := budget.Claim{
 		Subject: caller.Subject, Assistant: a.ID, Host: a.Host(), Prices: a.Prices, Ceiling: q.MaxOutput, MinOutput: q.MinOutput,
 		LeastInput: a.leastInput, LeastCeiling: a.leastCeiling, NoChat: !a.Chats(), Mode: r.Mode, OwnSystem: r.OwnSystem, Token: caller.Claims,
 		Model: a.Endpoint.Model, Label: r.Label, AskedBy: caller.By, RequestID: r.RequestID,
 		SetUp: a.setUp, NoCacheWrites: !a.writesCache(), Speed: a.client.Speed(), Wait: wait,
 	}
-	if r.Assistant == "" {
-		claim.Preferred = c.ofKind[r.Job][:slices.Index(c.ofKind[r.Job], a.ID)]
+	var cooling *route.Cooling
+	q.Key, cooling = a.keys.Peek(caller.Subject)
+	claim.Cooling = a.coolingRefusal(cooling)
+	return &holding{admitter: d, assistant: a, question: q, claim: claim, picked: r.Effort != 0}
+}
+
+// admit returns the question with its hold, and its turn at a key.
+func (h *holding) admit(ctx context.Context) (*Question, error) {
+	hold, err := h.hold(ctx)
+	if err != nil {
+		return nil, err
 	}
-	return &holding{admitter: d, assistant: a, question: q, claim: claim}
+	// Only now is a probe taken, so that none waits with a question, or goes to one that is refused.
+	a, q := h.assistant, h.question
+	turn, cooling := a.keys.Take(h.claim.Subject)
+	if cooling != nil {
+		if again := hold.HandOver(); again != nil && h.claim.Handover != nil {
+			*h.claim.Handover = *again
+		}
+		return nil, a.coolingRefusal(cooling)
+	}
+	q.MaxOutput, q.Pseudonym, q.LikelyInput, q.HeldInput = hold.Ceiling, h.Pseudonym(hold.Account), hold.LikelyInput, hold.Input
+	if hold.Lowered && !h.picked {
+		q.Effort = min(q.Effort, a.effortWithin(hold.Ceiling))
+	}
+	admitted := &Question{
+		ID: hold.ID, Account: hold.Account, Assistant: a, Asked: a, Effort: q.Effort, Ceiling: hold.Ceiling, Waited: h.claim.Wait.Paused(), Ignored: llm.Ignored(&q),
+		admitter: h.admitter, prepared: q, hold: hold, turn: turn, prefixes: h.claim.Prefixes, bound: h.claim.Input, current: new(atomic.Pointer[Question]),
+	}
+	if len(a.fallbacks) > 0 || h.claim.Granted != "" {
+		admitted.logged = new(h.claim.Placeholder())
+	}
+	return admitted, nil
 }
 
 // hold admits the question, without its oldest turns if that is allowed and needed.

@@ -22,6 +22,8 @@ type Policy struct {
 	// The caps are on everyone's spending together. Nil is no cap.
 	DailyCapMicros, MonthlyCapMicros *int64
 	Paused                           bool
+	// PausedAssistants take no questions. Their fallbacks do.
+	PausedAssistants []string
 }
 
 // policies reads and sets the policy.
@@ -33,7 +35,7 @@ type policies struct {
 func policyOf(row queries.Instance) Policy {
 	return Policy{
 		DefaultAssistants: row.DefaultAssistants, DailyCapMicros: row.DailyCapMicros, MonthlyCapMicros: row.MonthlyCapMicros, Paused: row.Paused,
-		DefaultPlan: *cmp.Or(row.DefaultPlan, new("")),
+		PausedAssistants: row.PausedAssistants, DefaultPlan: *cmp.Or(row.DefaultPlan, new("")),
 		DefaultBudget: &budget.Limits{
 			DailyCostMicros: row.DefaultDailyCostMicros, MonthlyCostMicros: row.DefaultMonthlyCostMicros,
 			DailyTokens: row.DefaultDailyTokens, MonthlyTokens: row.DefaultMonthlyTokens,
@@ -63,7 +65,7 @@ func (p *policies) SetPolicy(ctx context.Context, wanted Policy, paths []string)
 	}
 	limits := cmp.Or(wanted.DefaultBudget, &budget.Limits{})
 	err = cmp.Or(
-		m.Check(append(fieldmask.LimitPaths("default_budget"), "default_assistants", "default_plan", "daily_cap_micros", "monthly_cap_micros", "paused")),
+		m.Check(append(fieldmask.LimitPaths("default_budget"), "default_assistants", "default_plan", "daily_cap_micros", "monthly_cap_micros", "paused", "paused_assistants")),
 		p.assistants.catalogue().check(wanted.DefaultAssistants, "policy.default_assistants"),
 		limits.Check("policy.default_budget"),
 		budget.CheckLimit(wanted.DailyCapMicros, "policy.daily_cap_micros"),
@@ -88,6 +90,12 @@ func (p *policies) SetPolicy(ctx context.Context, wanted Policy, paths []string)
 		fieldmask.Set(m, "daily_cap_micros", &now.DailyCapMicros, wanted.DailyCapMicros)
 		fieldmask.Set(m, "monthly_cap_micros", &now.MonthlyCapMicros, wanted.MonthlyCapMicros)
 		fieldmask.Set(m, "paused", &now.Paused, wanted.Paused)
+		if m.Has("paused_assistants") {
+			if err := p.assistants.catalogue().check(wanted.PausedAssistants, "policy.paused_assistants", now.PausedAssistants...); err != nil {
+				return err
+			}
+			now.PausedAssistants = distinct(wanted.PausedAssistants)
+		}
 		m.SetLimits("default_budget", now.DefaultBudget, limits)
 		fieldmask.Set(m, "default_plan", &now.DefaultPlan, wanted.DefaultPlan)
 		if err := plans.Keep(ctx, q, now.DefaultPlan, "policy.default_plan"); err != nil {
@@ -95,7 +103,7 @@ func (p *policies) SetPolicy(ctx context.Context, wanted Policy, paths []string)
 		}
 		b := now.DefaultBudget
 		return q.SetPolicy(ctx, queries.SetPolicyParams{
-			Paused: now.Paused, DailyCapMicros: now.DailyCapMicros, MonthlyCapMicros: now.MonthlyCapMicros, DefaultAssistants: now.DefaultAssistants,
+			Paused: now.Paused, PausedAssistants: now.PausedAssistants, DailyCapMicros: now.DailyCapMicros, MonthlyCapMicros: now.MonthlyCapMicros, DefaultAssistants: now.DefaultAssistants,
 			DefaultDailyCostMicros: b.DailyCostMicros, DefaultMonthlyCostMicros: b.MonthlyCostMicros,
 			DefaultPlan: now.DefaultPlan, DefaultDailyTokens: b.DailyTokens, DefaultMonthlyTokens: b.MonthlyTokens,
 		})

@@ -6,7 +6,7 @@ SELECT * FROM instance FOR NO KEY UPDATE;
 
 -- name: SetPolicy :exec
 UPDATE instance
-SET paused = @paused, default_plan = nullif(@default_plan::text, ''),
+SET paused = @paused, paused_assistants = coalesce(@paused_assistants::text[], '{}'), default_plan = nullif(@default_plan::text, ''),
     daily_cap_micros = sqlc.narg(daily_cap_micros), monthly_cap_micros = sqlc.narg(monthly_cap_micros),
     default_assistants = coalesce(@default_assistants::text[], '{}'),
     default_daily_cost_micros = sqlc.narg(default_daily_cost_micros), default_monthly_cost_micros = sqlc.narg(default_monthly_cost_micros),

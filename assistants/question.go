@@ -1,8 +1,9 @@
 package assistants
 
 import (
+	"cmp"
 	"errors"
-	"strconv"
+	"sync/atomic"
 	"time"
 
 	"github.com/google/uuid"
@@ -18,9 +19,10 @@ import (
 // Question is one model call that was admitted, and holds budget. One goroutine at a time may use it.
 type Question struct {
 	// ID names the question to its client, in logs and in the ledger.
-	ID        uuid.UUID
-	Account   uuid.UUID
-	Assistant *Assistant
+	ID      uuid.UUID
+	Account uuid.UUID
+	// Assistant is the one that it goes to: Asked, or one of its fallbacks.
+	Assistant, Asked *Assistant
 	// Effort and Ceiling, the most output tokens, are those in force.
 	Effort  llm.Effort
 	Ceiling int64
@@ -36,17 +38,31 @@ type Question struct {
 	bound    int64
 	// hold is nil once the question was run or cancelled.
 	hold *budget.Hold
+	turn *route.Turn
+	// These two are nil without fallbacks. Logged is its claim without a size.
+	detour *detour
+	logged *budget.Claim
+	// current is shared with the questions that take this one's place, and has the latest of those.
+	current *atomic.Pointer[Question]
 	// asked is when the question came, and zero once its first text has.
 	asked time.Time
+	// sent is set where its prices depend on that.
+	sent time.Time
 }
+
+// Current returns the question itself, or the one with a fallback that Run has put in its place. Any goroutine may call it.
+func (q *Question) Current() *Question { return cmp.Or(q.current.Load(), q) }
 
 // Answer is what a question gave, and what was counted for it.
 type Answer struct {
 	llm.Answer
 	budget.Receipt
 	QuestionID uuid.UUID
-	Assistant  *Assistant
-	Account    uuid.UUID
+	// Assistant answered. It is Asked, or one of its fallbacks.
+	Assistant, Asked *Assistant
+	Account          uuid.UUID
+	// Ignored is as in Question.
+	Ignored []string
 	// OutOfBudget says that the answer hit a ceiling that the budget had lowered.
 	OutOfBudget bool
 	// DroppedTurns is how many of the oldest turns were left out.
@@ -65,22 +81,35 @@ func (q *Question) Run(sink stream.Sink) (*Answer, error) {
 			hold.SettleAs(hold.Estimated(), budget.Ending{Failure: refusal.Interrupted})
 		}
 	}()
-	answer, err := route.Ask(q.admitter.running, q.Assistant.client, &q.prepared, &observer{next: sink, question: q})
+	if q.Assistant.PricesAt != nil {
+		q.sent = q.admitter.now()
+	}
+	answer, err := q.turn.Ask(q.admitter.running, q.Assistant.client, &q.prepared, &observer{next: sink, question: q})
+	if t := q.detour; t != nil && len(t.left) > 0 && q.turn.MayGoOn(answer, err) && q.admitter.running.Err() == nil {
+		return q.fallBack(answer, err, sink)
+	}
 	return q.settle(answer, err)
 }
 
-// settle counts an answer, whole or failed.
+// settle counts an answer, whole or failed. One that cost nothing may have no hold left.
 func (q *Question) settle(answer *llm.Answer, err error) (*Answer, error) {
 	a, hold := q.Assistant, q.hold
-	budgetsCeiling := hold.Lowered && q.prepared.MaxOutput == hold.Ceiling
+	budgetsCeiling := hold != nil && hold.Lowered && q.prepared.MaxOutput == hold.Ceiling
 	dropped, badJSON, end := q.prepared.Dropped, llm.BadJSON(&q.prepared, answer), q.endingOf(answer, err)
-	q.learn(hold, answer.Charge)
+	if hold != nil {
+		q.learn(hold, answer.Charge)
+	}
 	q.hold, q.prepared = nil, llm.Question{}
 	if failure, ok := errors.AsType[*llm.Failure](err); ok {
-		err = q.admitter.refusalOf(a, failure, answer.Evidence, q.ID.String())
+		err = q.detour.explain(q.admitter.refusalOf(a, failure, answer.Evidence, q.ID.String()))
 	}
-	end.Failure = refusal.ReasonOf(err)
-	receipt := hold.SettleAs(answer.Charge, end)
+	if end.Failure = refusal.ReasonOf(err); a.PricesAt != nil {
+		end.Prices = []*budget.Prices{a.PricesAt(q.sent), a.PricesAt(q.admitter.now())}
+	}
+	var receipt budget.Receipt
+	if hold != nil {
+		receipt = hold.SettleAs(answer.Charge, end)
+	}
 	answer.Usage = receipt.Counted
 	u := &answer.Usage
 	a.metrics.Settled(metrics.Settlement{
@@ -89,7 +118,7 @@ func (q *Question) settle(answer *llm.Answer, err error) (*Answer, error) {
 	})
 	q.admitter.count(a, err)
 	return &Answer{
-		Answer: *answer, Receipt: receipt, QuestionID: q.ID, Assistant: a, Account: q.Account,
+		Answer: *answer, Receipt: receipt, QuestionID: q.ID, Assistant: a, Asked: q.Asked, Account: q.Account, Ignored: q.Ignored,
 		OutOfBudget: budgetsCeiling && answer.Stop == llm.StopMaxTokens, DroppedTurns: dropped, BadJSON: badJSON,
 	}, err
 }
@@ -110,6 +139,7 @@ func (q *Question) endingOf(answer *llm.Answer, err error) budget.Ending {
 func (q *Question) Cancel(cause error) {
 	if hold := q.hold; hold != nil {
 		q.hold = nil
+		q.turn.Return()
 		hold.Release()
 		q.admitter.count(q.Assistant, cause)
 	}
@@ -122,7 +152,9 @@ type observer struct {
 }
 
 func (o *observer) Put(e stream.Event) {
-	o.next.Put(e)
+	if o.next.Put(e); e.Kind != stream.Progress {
+		o.question.turn.Answered()
+	}
 	switch q := o.question; {
 	case e.Kind == stream.Progress:
 		q.hold.Follow(e)
@@ -130,37 +162,4 @@ func (o *observer) Put(e stream.Event) {
 		q.Assistant.metrics.FirstText(time.Since(q.asked))
 		q.asked = time.Time{}
 	}
-}
-
-var failureWords = map[refusal.Reason]string{
-	refusal.ProviderKey:     "cannot answer: its provider refuses the key, or the credit has run out. Tell the operator.",
-	refusal.ProviderBusy:    "is busy. Ask again in a while.",
-	refusal.ProviderRefused: "cannot answer: its provider would not take this question.",
-	refusal.ContextOverflow: "cannot read a conversation this long. Shorten it, or start a new one.",
-}
-
-// refusalOf puts a provider's failure in our own words.
-func (d *admitter) refusalOf(a *Assistant, failure *llm.Failure, evidence llm.Evidence, questionID string) error {
-	if d.running.Err() != nil {
-		return refusal.ShutDown()
-	}
-	var setting string
-	words, ok := failureWords[failure.Reason]
-	switch {
-	case failure.Setting != "":
-		setting = a.Setting(failure.Setting)
-		words = "cannot answer: " + failure.Cause + ". Tell the operator to check " + setting + "."
-	case failure.Reason == refusal.ContextOverflow && !a.Chats():
-		words = "cannot take an input this long. Split it."
-	case !ok:
-		words = "could not answer: " + failure.Cause + "."
-	}
-	d.log.Warn("a provider failed", "assistant", a.ID, "reason", failure.Reason, "cause", failure.Cause,
-		"status", failure.Status, "type", failure.Type, "request_id", evidence.RequestID, "question", questionID, "setting", setting)
-	refused := refusal.New(failure.Reason, "%s %s", a.Name, words).After(failure.RetryAfter).With("setting", setting).
-		With("assistant", a.ID).With("provider_error", failure.Type).With("provider_request_id", evidence.RequestID).With("question_id", questionID)
-	if failure.Status != 0 {
-		refused = refused.With("provider_status", strconv.Itoa(failure.Status))
-	}
-	return refused
 }

@@ -47,12 +47,13 @@ type Service struct {
 
 // New returns a Service. It takes no question before SetPseudonymKey.
 func New(config Config) (*Service, error) {
-	first, err := newCatalogue(config)
-	if err != nil {
+	if config.Now == nil {
+		config.Now = time.Now
+	}
+	s := &Service{currentCatalogue: &currentCatalogue{config: config}}
+	if err := s.Reload(config.Assistants); err != nil {
 		return nil, err
 	}
-	s := &Service{currentCatalogue: &currentCatalogue{}}
-	s.current.Store(first)
 	s.standings = &standings{db: config.DB, figures: config.Figures, assistants: s.currentCatalogue, now: config.Now, metrics: config.Metrics}
 	s.grants = &grants{db: config.DB, assistants: s.currentCatalogue, now: config.Now}
 	s.policies = &policies{db: config.DB, assistants: s.currentCatalogue}

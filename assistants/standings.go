@@ -43,6 +43,24 @@ type Grant struct {
 	AgreedAt time.Time
 }
 
+// AgreedAt returns when the person agreed to a host, or the zero time.
+func (s Standing) AgreedAt(host string) time.Time {
+	if i := slices.IndexFunc(s.Agreements, func(a Agreement) bool { return a.Host == host }); i >= 0 {
+		return s.Agreements[i].AgreedAt
+	}
+	return time.Time{}
+}
+
+// covers returns the assistant with that id, if it is the grant's or one of its fallbacks, and else nil.
+func (g Grant) covers(id string) *Assistant {
+	for _, a := range append([]*Assistant{g.Assistant}, g.Assistant.fallbacks...) {
+		if a.ID == id {
+			return a
+		}
+	}
+	return nil
+}
+
 // Agreement is a person's consent that their questions go to a host.
 type Agreement struct {
 	Host     string
@@ -158,11 +176,8 @@ func (s *Standing) add(g Grant, c *catalogue) {
 	if slices.ContainsFunc(s.Grants, func(has Grant) bool { return has.ID == g.ID }) {
 		return
 	}
-	g.Assistant = c.find(g.ID)
-	for _, agreement := range s.Agreements {
-		if g.Assistant != nil && agreement.Host == g.Assistant.Host() {
-			g.AgreedAt = agreement.AgreedAt
-		}
+	if g.Assistant = c.find(g.ID); g.Assistant != nil {
+		g.AgreedAt = s.AgreedAt(g.Assistant.Host())
 	}
 	s.Grants = append(s.Grants, g)
 }

@@ -29,6 +29,8 @@ type Trial struct {
 	Mode bool
 	// Setting is the end of the name of the setting that it tries, or empty.
 	Setting string
+	// key is the place of the key that it tries.
+	key int
 	// Request needs no messages.
 	Request Request
 }
@@ -53,7 +55,7 @@ type TrialFailure struct {
 }
 
 // Try asks a configured assistant each kind of question that people can: a plain
-// one, each effort, an image, each kind of file, and each of the modes. They are prepared as people's
+// one, each effort, an image, each kind of file, each of the modes, and each further key. They are prepared as people's
 // are, but need no database and count in no figure. If the plain one fails
 // whatever its effort, no other is asked.
 func Try(ctx context.Context, configured Assistant, hc *http.Client, modes []Trial) (TrialReport, error) {
@@ -62,8 +64,12 @@ func Try(ctx context.Context, configured Assistant, hc *http.Client, modes []Tri
 		return TrialReport{}, err
 	}
 	report := TrialReport{Host: a.Host()}
-	for i, trial := range a.trials(modes) {
-		answer, err := a.try(ctx, trial.Request)
+	trials := a.trials(modes)
+	for i := range a.Endpoint.MoreKeys {
+		trials = append(trials, Trial{Name: fmt.Sprint("key ", i+2), Setting: "KEYS", Request: trials[0].Request, key: i + 1})
+	}
+	for i, trial := range trials {
+		answer, err := a.try(ctx, trial.Request, trial.key)
 		usage := answer.Usage
 		report.Tokens += usage.Input + usage.Output
 		report.CostMicros += a.Prices.Cost(usage)
@@ -144,7 +150,7 @@ func (a *Assistant) trials(modes []Trial) []Trial {
 	return trials
 }
 
-func (a *Assistant) try(ctx context.Context, r Request) (*llm.Answer, error) {
+func (a *Assistant) try(ctx context.Context, r Request, key int) (*llm.Answer, error) {
 	if len(r.Messages) == 0 {
 		r.Messages = trialMessages()
 	}
@@ -152,7 +158,7 @@ func (a *Assistant) try(ctx context.Context, r Request) (*llm.Answer, error) {
 	if err != nil {
 		return &llm.Answer{}, err
 	}
-	q.Pseudonym = trialPseudonym
+	q.Pseudonym, q.Key = trialPseudonym, key
 	if a.client.Bound(q) == llm.NoBound { // as a person's would be
 		if _, err := a.client.Count(ctx, q); err != nil {
 			return &llm.Answer{}, err

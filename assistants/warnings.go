@@ -46,6 +46,9 @@ func (p Policy) Warnings(configured []Assistant) (warnings []string) {
 	if p.Paused {
 		warn("all questions are paused; see stipend policy --resume")
 	}
+	if len(p.PausedAssistants) > 0 {
+		warn("these assistants are paused: %s; see stipend policy --resume-assistant", strings.Join(p.PausedAssistants, ", "))
+	}
 	return warnings
 }
 

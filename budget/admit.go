@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 
+	"github.com/google/uuid"
+
 	"github.com/stipend/stipend/internal/llm"
 	"github.com/stipend/stipend/internal/people"
 	"github.com/stipend/stipend/internal/postgres"
@@ -14,6 +16,12 @@ import (
 type Claim struct {
 	// The person must be granted Assistant, and have agreed to Host.
 	Subject, Assistant, Host string
+	// Granted, where set, is the assistant whose fallback this is. Its grant counts, and GrantedHost needs agreement too.
+	Granted, GrantedHost string
+	// Handover, where set, has the id for the hold.
+	Handover *Handover
+	// Cooling, where set, is the refusal of a claim that passes every check before those of questions at once and the budget.
+	Cooling error
 	// Preferred are the assistants to ask instead. The person must be granted none of them.
 	Preferred []string
 	// Mode, which may be empty, and a system prompt of their own must be allowed by the person's plan.
@@ -65,7 +73,10 @@ type Claim struct {
 // Placeholder returns a claim that takes a place among the person's questions at
 // once, and nothing of their budget. Its hold counts as no request if it lapses.
 func (c Claim) Placeholder() Claim {
-	return Claim{Subject: c.Subject, Assistant: c.Assistant, Host: c.Host, Preferred: c.Preferred, Mode: c.Mode, OwnSystem: c.OwnSystem}
+	return Claim{
+		Subject: c.Subject, Assistant: c.Assistant, Host: c.Host, Granted: c.Granted, GrantedHost: c.GrantedHost, Preferred: c.Preferred,
+		Mode: c.Mode, OwnSystem: c.OwnSystem, NoChat: c.NoChat, Model: c.Model, Label: c.Label, AskedBy: c.AskedBy,
+	}
 }
 
 // ErrNotAllowed says that the person is not known, or lacks the grant or the agreement.
@@ -113,6 +124,9 @@ func (l *Ledger) admit(ctx context.Context, c *Claim) (*Hold, error) {
 		}
 		e := &entry{subject: c.Subject, claim: c, ctx: ctx, key: keyOf(questionKey, c.Subject, c.RequestID)}
 		err := l.batcher.do(e)
+		if e.hold != nil && c.Handover != nil {
+			c.Handover.id = uuid.Nil
+		}
 		if r, ok := errors.AsType[*refusal.Error](e.refused); ok && abandoned != nil && r.Facts["question_id"] == abandoned.ID.String() {
 			return nil, postgres.ErrAway // it repeats only the try before, which never went out
 		}

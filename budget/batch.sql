@@ -151,7 +151,7 @@ SELECT p.subject, p.account, p.welcomed, p.claimed_plans, p.claimed_groups, p.cl
        today.day_cost, today.day_tokens,
        coalesce(m.cost_micros, 0)::bigint AS month_cost, coalesce(m.tokens, 0)::bigint AS month_tokens,
        held.questions, held.held_cost, held.held_tokens, held.held_day_cost, held.held_day_tokens, held.held_month_cost, held.held_month_tokens,
-       i.currency, i.paused, i.daily_cap_micros, i.monthly_cap_micros
+       i.currency, i.paused, i.paused_assistants, i.daily_cap_micros, i.monthly_cap_micros
 FROM people p
 LEFT JOIN LATERAL plan_of(p, @now::timestamptz) pl ON true
 LEFT JOIN LATERAL group_of(p) gr ON true

@@ -1,6 +1,7 @@
 package budget
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -41,6 +42,7 @@ func (all lockedPeople) byAccount(account *uuid.UUID) *lockedPerson {
 // refusal of a repeat is nil for a new question. It may be called on nil, for a person who is not known.
 func (s *lockedPerson) allow(c *Claim, repeat error, config *Config) error {
 	granted := func(id string) bool { return slices.Contains(s.Granted, id) }
+	agreed := func(host string) bool { return slices.Contains(s.Agreed, host) }
 	switch {
 	case s == nil:
 		return ErrNotAllowed
@@ -50,7 +52,7 @@ func (s *lockedPerson) allow(c *Claim, repeat error, config *Config) error {
 		return refusal.PersonBlocked()
 	case repeat != nil:
 		return repeat
-	case !granted(c.Assistant) || slices.ContainsFunc(c.Preferred, granted) || !slices.Contains(s.Agreed, c.Host):
+	case !granted(cmp.Or(c.Granted, c.Assistant)) || slices.ContainsFunc(c.Preferred, granted) || !agreed(c.Host) || !agreed(cmp.Or(c.GrantedHost, c.Host)):
 		if !s.Welcomed {
 			return ErrNotAllowed // the default grant may still come
 		}
@@ -62,7 +64,10 @@ func (s *lockedPerson) allow(c *Claim, repeat error, config *Config) error {
 	if s.Paused {
 		return refusal.AllPaused()
 	}
-	return nil
+	if c.Input+c.Ceiling > 0 && slices.Contains(s.PausedAssistants, c.Assistant) {
+		return refusal.New(refusal.Paused, "The operator has paused this assistant for now.").With("assistant", c.Assistant)
+	}
+	return c.Cooling
 }
 
 // decide checks questions at once and the budget, and returns the claim as the person's

@@ -56,8 +56,8 @@ func (h *Hold) whole(u llm.Usage) llm.Usage {
 }
 
 // costOf returns what to count for a usage.
-func (h *Hold) costOf(u llm.Usage) int64 {
-	cost := h.prices.cost(h.withAudio(u))
+func (h *Hold) costOf(u llm.Usage, prices *Prices) int64 {
+	cost := prices.cost(h.withAudio(u))
 	if u.Estimated && h.ledger.config.CountWholeHolds && u.Input >= h.Input && u.Output >= h.Ceiling {
 		return max(cost, h.reserved.CostMicros)
 	}
@@ -72,5 +72,5 @@ type storedEstimate struct {
 
 func (h *Hold) storedEstimate() storedEstimate {
 	u, speed := h.growingEstimate()
-	return storedEstimate{u.Input, u.Output, h.costOf(u), max(h.Ceiling-u.Output, 0), speed}
+	return storedEstimate{u.Input, u.Output, h.costOf(u, h.prices), max(h.Ceiling-u.Output, 0), speed}
 }

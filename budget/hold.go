@@ -2,6 +2,7 @@ package budget
 
 import (
 	"cmp"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -54,6 +55,9 @@ func (l *Ledger) newHold(c *Claim, ceiling int64, account uuid.UUID, day time.Ti
 		Input: c.Input, Allowance: c.allowance, LikelyInput: min(c.LikelyInput, c.Input), NoCacheWrites: c.NoCacheWrites,
 		ledger: l, subject: c.Subject, assistant: c.Assistant, prices: c.Prices, reserved: c.worstCase(c.Input, ceiling), day: day, audio: c.Audio,
 	}
+	if c.Handover != nil && c.Handover.id != uuid.Nil {
+		h.ID = c.Handover.id
+	}
 	h.Follow(stream.Event{InputTokens: llm.CutInput(h.LikelyInput, h.Input), Speed: c.Speed})
 	return h
 }
@@ -78,15 +82,18 @@ func (h *Hold) SettleAs(u llm.Usage, end Ending) Receipt {
 	if u.Estimated && h.ledger.config.CountWholeHolds {
 		u = h.whole(u)
 	}
+	prices, heard := h.prices, h.withAudio(u)
+	if len(end.Prices) > 0 {
+		prices = slices.MaxFunc(end.Prices, func(a, b *Prices) int { return cmp.Compare(a.cost(heard), b.cost(heard)) })
+	}
 	counts := settlement{
-		outcome: cmp.Or(string(end.Failure), answered), providerRequestID: end.ProviderRequestID, prices: h.prices.logged(u.Input),
+		outcome: cmp.Or(string(end.Failure), answered), providerRequestID: end.ProviderRequestID, prices: prices.logged(u.Input),
 		prefix: end.Prefix, opening: end.Opening,
 	}
 	counts.Counts = figures.Counts{
-		Requests: 1, InputTokens: u.Input, OutputTokens: u.Output, CostMicros: h.costOf(u),
+		Requests: 1, InputTokens: u.Input, OutputTokens: u.Output, CostMicros: h.costOf(u, prices),
 		CachedTokens: orZero(u.Cached), CacheWriteTokens: orZero(u.CacheWrite), ReasoningTokens: orZero(u.Reasoning),
 	}
-	heard := h.withAudio(u)
 	counts.audio = llm.Audio{Tokens: orZero(heard.Audio), Seconds: orZero(heard.Seconds)}
 	counts.rejected = end.Failure != "" && u.Input+u.Output+counts.CostMicros == 0
 	if u.Estimated {
@@ -105,6 +112,18 @@ func (h *Hold) SettleAs(u llm.Usage, end Ending) Receipt {
 // Release gives back the hold of a question that never went out.
 func (h *Hold) Release() { h.settle(release) }
 
+// Handover is the id of a hold that was released, for one further hold of the same question.
+type Handover struct{ id uuid.UUID }
+
+// HandOver is Release for a question that is to be admitted again. It returns nil unless
+// the release is known to be committed: a late one would take the next hold with it.
+func (h *Hold) HandOver() *Handover {
+	if h.settle(release) == nil {
+		return nil
+	}
+	return &Handover{h.ID}
+}
+
 func (h *Hold) settle(counts settlement) *figures.Used {
 	l := h.ledger
 	if used, _ := h.settleOnce(counts); used != nil {
@@ -113,8 +132,9 @@ func (h *Hold) settle(counts settlement) *figures.Used {
 	}
 	stored := make(chan *figures.Used, 1)
 	l.pending.Go(func() {
-		stored <- h.settleLate(counts)
+		used := h.settleLate(counts)
 		l.untrack(h)
+		stored <- used
 	})
 	select {
 	case used := <-stored:

@@ -33,6 +33,8 @@ type Ending struct {
 	// Failure is empty for a whole answer.
 	Failure           refusal.Reason
 	ProviderRequestID string
+	// Prices, where set, take the place of the hold's. It is counted at the dearest of them.
+	Prices []*Prices
 	// Prefix and Opening, where set, let later questions with these keys be held at this one's input.
 	Prefix, Opening llm.Key
 }

@@ -51,6 +51,8 @@ type Prices struct {
 	// LongInput and LongOutput, and cache prices scale with the input's.
 	LongAbove             int64
 	LongInput, LongOutput Price
+	// These two, where set, take the place of that scaling.
+	LongCacheRead, LongCacheWrite Price
 	// Audio is for input tokens of audio, at any length, and defaults to that of other input.
 	// Minute is for each minute of audio, and not per million.
 	Audio, Minute Price
@@ -70,7 +72,7 @@ func (p *Prices) ratesFor(input int64) rates {
 	r := rates{p.Input.exact, p.Output.exact, p.CacheRead.exact, p.CacheWrite.exact}
 	if p.LongAbove > 0 && input > p.LongAbove {
 		premium = p.LongInput.premium
-		r = rates{p.LongInput.exact, p.LongOutput.exact, p.scaled(r.read), p.scaled(r.write)}
+		r = rates{p.LongInput.exact, p.LongOutput.exact, p.scaled(r.read, p.LongCacheRead), p.scaled(r.write, p.LongCacheWrite)}
 	}
 	if r.read == nil {
 		r.read = r.input
@@ -81,7 +83,10 @@ func (p *Prices) ratesFor(input int64) rates {
 	return r
 }
 
-func (p *Prices) scaled(cache *big.Rat) *big.Rat {
+func (p *Prices) scaled(cache *big.Rat, given Price) *big.Rat {
+	if given.exact != nil {
+		return given.exact
+	}
 	if cache == nil || p.Input.exact.Sign() == 0 {
 		return cache
 	}

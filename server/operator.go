@@ -15,28 +15,6 @@ import (
 	"github.com/stipend/stipend/internal/wire"
 )
 
-func (s *Server) getSetUp(ctx context.Context, _ *gate.Call, _ *pb.GetSetUpRequest) (*pb.GetSetUpResponse, error) {
-	grantees, err := s.config.Assistants.Grantees(ctx)
-	return &pb.GetSetUpResponse{
-		Assistants: each(s.config.Assistants.Set(), setUpOf), Currency: s.config.Currency, OwnKeys: s.config.OwnKeys, People: grantees,
-	}, err
-}
-
-func setUpOf(a *assistants.Assistant) *pb.AssistantSetUp {
-	s := &pb.AssistantSetUp{
-		Id: a.ID, Name: a.Name, Protocol: a.Endpoint.Protocol, Host: a.Host(), Model: a.Endpoint.Model,
-		Images: a.Images, Effort: pb.Effort(a.Effort), Kind: a.Endpoint.Job.String(), FileTypes: a.FileTypes(),
-	}
-	if len(a.Efforts) > 0 {
-		s.MaxEffort = pb.Effort(a.Efforts[len(a.Efforts)-1])
-	}
-	if a.Prices != nil {
-		s.PriceInput, s.PriceOutput = a.Prices.Input.String(), a.Prices.Output.String()
-		s.PriceAudio, s.PriceMinute = a.Prices.Audio.String(), a.Prices.Minute.String()
-	}
-	return s
-}
-
 func (s *Server) addPeople(ctx context.Context, _ *gate.Call, req *pb.AddPeopleRequest) (*pb.AddPeopleResponse, error) {
 	added, err := people.Add(ctx, s.config.DB, each(req.GetPeople(), func(p *pb.NewPerson) people.Name {
 		return people.Name{Subject: p.GetSubject(), Handle: p.GetHandle()}

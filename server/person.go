@@ -30,7 +30,9 @@ func (s *Server) listOffered(ctx context.Context, call *gate.Call, _ *pb.ListOff
 	today, month := wire.UsedOf(used[own.Account])
 	offers := map[bool][]*pb.Offer{}
 	for _, g := range own.Offered() {
-		offers[g.Assistant.Chats()] = append(offers[g.Assistant.Chats()], offerOf(g))
+		offer := offerOf(g.Assistant, own)
+		offer.Fallbacks = each(g.Assistant.Fallbacks(), func(a *assistants.Assistant) *pb.Offer { return offerOf(a, own) })
+		offers[g.Assistant.Chats()] = append(offers[g.Assistant.Chats()], offer)
 	}
 	return &pb.ListOfferedResponse{
 		Account: own.Account.String(), Currency: s.config.Currency, OwnKeys: s.config.OwnKeys, StoresConversations: s.config.StoreConversations,
@@ -57,12 +59,12 @@ func balanceOf(b budget.Balance) *pb.Balance {
 	return &pb.Balance{Scope: b.Scope, Limit: b.Limit, Amount: &b.Amount, Used: b.Used, Held: b.Held, Left: b.Left, ResetsAt: timestampOf(b.Resets)}
 }
 
-func offerOf(g assistants.Grant) *pb.Offer {
-	a, takes := g.Assistant, g.Assistant.Takes()
+func offerOf(a *assistants.Assistant, own assistants.Standing) *pb.Offer {
+	takes := a.Takes()
 	return &pb.Offer{
 		Id: a.ID, Name: a.Name, Protocol: a.Endpoint.Protocol, Host: a.Host(), Model: a.Endpoint.Model, Images: a.Images,
 		Effort: pb.Effort(a.Effort), Efforts: each(a.Efforts, func(e llm.Effort) pb.Effort { return pb.Effort(e) }),
-		Provider: a.Provider, PrivacyUrl: a.PrivacyURL, AgreedAt: timestampOf(g.AgreedAt),
+		Provider: a.Provider, PrivacyUrl: a.PrivacyURL, AgreedAt: timestampOf(own.AgreedAt(a.Host())),
 		ContextWindow: unlessZero(a.ContextWindow), SizeLimits: sizeLimitsOf(a.Limits()),
 		Kind: a.Endpoint.Job.String(), FileTypes: a.FileTypes(), Options: takes.Options, ToolChoices: takes.ToolChoices, MaxTemperature: unlessZero(takes.MaxTemperature),
 	}

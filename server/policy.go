@@ -56,14 +56,14 @@ func policyFrom(p *pb.Policy) assistants.Policy {
 		return assistants.Policy{}
 	}
 	return assistants.Policy{
-		DefaultAssistants: p.GetDefaultAssistants(), DefaultBudget: limitsFrom(p.GetDefaultBudget()),
+		DefaultAssistants: p.GetDefaultAssistants(), DefaultBudget: limitsFrom(p.GetDefaultBudget()), PausedAssistants: p.GetPausedAssistants(),
 		DailyCapMicros: p.DailyCapMicros, MonthlyCapMicros: p.MonthlyCapMicros, Paused: p.GetPaused(), DefaultPlan: p.GetDefaultPlan(),
 	}
 }
 
 func policyOf(p assistants.Policy) *pb.Policy {
 	return &pb.Policy{
-		DefaultAssistants: p.DefaultAssistants, DefaultBudget: limitsOf(*p.DefaultBudget),
+		DefaultAssistants: p.DefaultAssistants, DefaultBudget: limitsOf(*p.DefaultBudget), PausedAssistants: p.PausedAssistants,
 		DailyCapMicros: p.DailyCapMicros, MonthlyCapMicros: p.MonthlyCapMicros, Paused: &p.Paused, DefaultPlan: unlessZero(p.DefaultPlan),
 	}
 }

@@ -70,6 +70,9 @@ func (a *app) check(ctx context.Context) error {
 		probes = append(probes, probe{"assistant " + assistant.ID, func(context.Context) (string, error) {
 			return checkAssistant(ctx, assistant, providers, modes(), s.Currency)
 		}})
+		if found := warningOf(s.PriceWarnings(assistant, time.Now())); found != nil {
+			probes = append(probes, probe{"prices of " + assistant.ID, func(context.Context) (string, error) { return "", found }})
+		}
 	}
 	for _, server := range s.Modes.Servers {
 		probes = append(probes, probe{"tool server " + server.Name, func(ctx context.Context) (string, error) {

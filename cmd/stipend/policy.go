@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -18,13 +19,13 @@ import (
 func (a *app) policyCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "policy",
-		Short: "Show or change the default grant and plan, the caps and the pause switch",
+		Short: "Show or change the default grant and plan, the caps and the pause switches",
 		Long: "Changes only what is given, and shows the policy. The default grant goes to each person\n" +
 			"once, at their first call, unless they were granted something before. The caps are on\n" +
 			"what everyone spends together. The default plan is that of everyone who has no other.",
 		Example: "  stipend policy --default-assistant claude --default-daily-cost 0.50\n" +
 			"  stipend policy --default-plan free\n" +
-			"  stipend policy --daily-cap 200 --monthly-cap 3000\n  stipend policy --pause",
+			"  stipend policy --daily-cap 200 --monthly-cap 3000\n  stipend policy --pause\n  stipend policy --pause-assistant claude",
 		Args: cobra.NoArgs,
 	}
 	flags, limits := cmd.Flags(), addLimitFlags(cmd, "default-")
@@ -33,7 +34,11 @@ func (a *app) policyCommand() *cobra.Command {
 	flags.String("daily-cap", "", "an `amount` such as 200, or none")
 	flags.String("monthly-cap", "", "an `amount` such as 3000, or none")
 	pause, resume := flags.Bool("pause", false, "refuse all new questions"), flags.Bool("resume", false, "end the pause")
+	pauseIDs := flags.StringSlice("pause-assistant", nil, "the `id` of an assistant that is to take no questions; its fallbacks do")
+	resumeIDs := flags.StringSlice("resume-assistant", nil, "the `id` of one that is to take them again")
 	cmd.MarkFlagsMutuallyExclusive("pause", "resume")
+	a.completeFlag(cmd, "pause-assistant", suggestAssistants)
+	a.completeFlag(cmd, "resume-assistant", suggestAssistants)
 	a.completeFlag(cmd, "default-assistant", suggestAssistants)
 	a.completeFlag(cmd, "default-plan", suggestPlans)
 
@@ -72,6 +77,12 @@ func (a *app) policyCommand() *cobra.Command {
 		if *pause || *resume {
 			wanted.Paused, paths = pause, append(paths, "paused")
 		}
+		if len(*pauseIDs)+len(*resumeIDs) > 0 {
+			if wanted.PausedAssistants, err = pausedAfter(now.GetPolicy().GetPausedAssistants(), *pauseIDs, *resumeIDs); err != nil {
+				return err
+			}
+			paths = append(paths, "paused_assistants")
+		}
 		if len(paths) > 0 {
 			set, err := o.SetPolicy(o.ctx, &pb.SetPolicyRequest{Policy: wanted, UpdateMask: &fieldmaskpb.FieldMask{Paths: paths}})
 			if cli.ReasonOf(err) == refusal.InvalidLimit {
@@ -85,6 +96,15 @@ func (a *app) policyCommand() *cobra.Command {
 		}
 		return o.print(now, policyTable(now))
 	})
+}
+
+func pausedAfter(paused, pause, resume []string) ([]string, error) {
+	for _, id := range resume {
+		if !slices.Contains(paused, id) {
+			return nil, fmt.Errorf("%q is not paused; those that are: %s", id, cmp.Or(strings.Join(paused, ", "), amount.None))
+		}
+	}
+	return append(slices.DeleteFunc(paused, func(id string) bool { return slices.Contains(resume, id) }), pause...), nil
 }
 
 // defaultPlan reads the flag's value, which is nil for none.
@@ -114,7 +134,8 @@ func policyTable(r *pb.GetPolicyResponse) [][]string {
 	for _, limit := range amount.Limits {
 		rows = append(rows, []string{"Default " + strings.ToLower(columnTitle(limit)), limit.Format(limit.Get(p.GetDefaultBudget()))})
 	}
-	return append(rows, []string{"Default plan", cmp.Or(p.GetDefaultPlan(), amount.None)})
+	return append(rows, []string{"Default plan", cmp.Or(p.GetDefaultPlan(), amount.None)},
+		[]string{"Paused assistants", cmp.Or(strings.Join(p.GetPausedAssistants(), ","), amount.None)})
 }
 
 func yesOrNo(yes bool) string {

@@ -2,6 +2,9 @@ package main
 
 import (
 	"context"
+	"os"
+	"os/signal"
+	"syscall"
 
 	"github.com/spf13/cobra"
 
@@ -15,6 +18,7 @@ func (a *app) serveCommand() *cobra.Command {
 		Use:   "serve",
 		Short: "Run the service",
 		Long: "Runs the service until SIGTERM or Ctrl-C, then lets the answers in flight end.\n" +
+			"On SIGHUP, and when a file of its settings changes, it takes up assistants, keys, prices and modes.\n" +
 			"Without DATABASE_URL it runs a private PostgreSQL. docs/settings.md lists the settings.",
 		Example: "  stipend serve --env-file stipend.env",
 		Args:    cobra.NoArgs,
@@ -23,6 +27,9 @@ func (a *app) serveCommand() *cobra.Command {
 }
 
 func (a *app) serve(ctx context.Context) error {
+	hangUps := make(chan os.Signal, 1)
+	signal.Notify(hangUps, syscall.SIGHUP)
+	defer signal.Stop(hangUps)
 	env, err := a.env()
 	if err != nil {
 		return err
@@ -37,18 +44,22 @@ func (a *app) serve(ctx context.Context) error {
 	if len(s.Assistants) == 0 {
 		log.Warn("ASSISTANTS is empty, so nothing is offered")
 	}
-	in, err := instance.Start(ctx, s, instance.World{Log: log})
+	in, err := instance.Start(ctx, s, instance.World{Log: log, Load: a.env})
 	if err != nil {
 		return err
 	}
 	defer in.Stop()
 	log.Info("serving", "grpc", in.GRPCAddr, "http", in.HTTPAddr, "tls", s.TLSCert != "", "assistants", len(s.Assistants))
-	select {
-	case <-ctx.Done():
-		log.Info("shutting down", "grace", s.ShutdownGrace.String())
-		return nil
-	case err := <-in.Failed():
-		return err
+	for {
+		select {
+		case <-hangUps:
+			in.Reload()
+		case <-ctx.Done():
+			log.Info("shutting down", "grace", s.ShutdownGrace.String())
+			return nil
+		case err := <-in.Failed():
+			return err
+		}
 	}
 }
 

@@ -7,6 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	pb "github.com/stipend/stipend/gen/stipend/v1"
 	"github.com/stipend/stipend/internal/amount"
 	"github.com/stipend/stipend/internal/llm"
 )
@@ -21,7 +22,7 @@ func (a *app) setupCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		rows := [][]string{{"ID", "NAME", "PROTOCOL", "HOST", "MODEL", "IMAGES", "EFFORT", "MAX EFFORT", "INPUT", "OUTPUT", "KIND", "FILES"}}
+		rows := [][]string{{"ID", "NAME", "PROTOCOL", "HOST", "MODEL", "IMAGES", "EFFORT", "MAX EFFORT", "INPUT", "OUTPUT", "KIND", "FILES", "FALLBACKS", "STATE"}}
 		for _, s := range setUp.GetAssistants() {
 			input, output := cmp.Or(s.GetPriceInput(), "-"), cmp.Or(s.GetPriceOutput(), "-")
 			if s.GetPriceMinute() != "" {
@@ -33,10 +34,23 @@ func (a *app) setupCommand() *cobra.Command {
 				s.GetId(), s.GetName(), s.GetProtocol(), s.GetHost(), s.GetModel(), yesOrNo(s.GetImages()),
 				cmp.Or(llm.Effort(s.GetEffort()).String(), "-"), cmp.Or(llm.Effort(s.GetMaxEffort()).String(), "-"),
 				input, output, cmp.Or(s.GetKind(), "chat"), cmp.Or(strings.Join(s.GetFileTypes(), " "), "-"),
+				cmp.Or(strings.Join(s.GetFallbacks(), ","), "-"), stateOf(s),
 			})
 		}
 		return o.print(setUp, append(rows, []string{
 			fmt.Sprintf("Prices are in %s per million tokens. People with a grant: %s.", setUp.GetCurrency(), amount.Count(setUp.GetPeople())),
 		}))
 	})
+}
+
+func stateOf(s *pb.AssistantSetUp) string {
+	switch h := s.GetHealth(); {
+	case s.GetPaused():
+		return "paused"
+	case h.GetFailing():
+		return "failing: " + h.GetCause()
+	case h.GetFailingKeys() > 0:
+		return fmt.Sprintf("%d of %d keys failing: %s", h.GetFailingKeys(), h.GetKeys(), h.GetCause())
+	}
+	return "ok"
 }

@@ -13,6 +13,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"github.com/stipend/stipend/assistants"
 	"github.com/stipend/stipend/internal/capacity"
@@ -24,8 +25,9 @@ import (
 // Agent runs tasks on one replica.
 type Agent struct {
 	assistants *assistants.Service
-	modes      []*Mode
-	servers    map[*ToolServer]*toolbox
+	transport  http.RoundTripper
+	log        *slog.Logger
+	current    atomic.Pointer[toolset]
 	// running ends all tool calls, and the listing of tools.
 	running context.Context
 	cut     context.CancelFunc
@@ -34,13 +36,9 @@ type Agent struct {
 
 // New returns an Agent, which starts to list its servers' tools.
 func New(service *assistants.Service, modes Modes, transport http.RoundTripper, log *slog.Logger) *Agent {
-	a := &Agent{assistants: service, modes: modes.Modes, servers: map[*ToolServer]*toolbox{}}
+	a := &Agent{assistants: service, transport: transport, log: log}
 	a.running, a.cut = context.WithCancel(context.Background())
-	for _, server := range modes.Servers {
-		box := newToolbox(server, transport, log)
-		a.servers[server] = box
-		a.workers.Go(func() { box.keepListing(a.running, modes.Modes) })
-	}
+	a.Reload(modes)
 	return a
 }
 
@@ -57,15 +55,16 @@ func (a *Agent) Close() {
 }
 
 // Modes returns the modes in the operator's order.
-func (a *Agent) Modes() []*Mode { return a.modes }
+func (a *Agent) Modes() []*Mode { return a.current.Load().modes }
 
 // Mode returns the mode of that name, and nil for the empty name.
 func (a *Agent) Mode(name string) (*Mode, error) {
 	if name == "" {
 		return nil, nil
 	}
-	if i := slices.IndexFunc(a.modes, func(m *Mode) bool { return m.Name == name }); i >= 0 {
-		return a.modes[i], nil
+	modes := a.Modes()
+	if i := slices.IndexFunc(modes, func(m *Mode) bool { return m.Name == name }); i >= 0 {
+		return modes[i], nil
 	}
 	return nil, a.unknownMode().At("mode")
 }
@@ -82,7 +81,7 @@ func (a *Agent) CheckModes(names []string, field string) error {
 
 func (a *Agent) unknownMode() *refusal.Error {
 	var names []string
-	for _, mode := range a.modes {
+	for _, mode := range a.Modes() {
 		names = append(names, mode.Name)
 	}
 	if len(names) == 0 {

@@ -33,7 +33,7 @@ func (r *Run) nextCall(ctx context.Context) error {
 	if r.refused == nil {
 		// This also checks the person's access: the model call that asked for the tool may have been admitted long ago.
 		var err error
-		if r.vacate, err = r.agent.assistants.Occupy(ctx, r.task.Caller, r.Account, r.Assistant, r.task.Mode.Name); err != nil {
+		if r.vacate, err = r.agent.assistants.Occupy(ctx, r.task.Caller, r.Account, r.Asked, r.task.Mode.Name); err != nil {
 			return err
 		}
 	}

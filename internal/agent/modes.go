@@ -23,6 +23,9 @@ type Mode struct {
 	MaxToolCalls int
 	// Controls are those that the mode fixes.
 	Controls llm.Controls
+
+	// boxes is set on an Agent's own copy.
+	boxes map[*ToolServer]*toolbox
 }
 
 // ModeTool is a server's tool that a mode may use.

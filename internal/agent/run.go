@@ -103,7 +103,7 @@ func (r *Run) offeredTools(ctx context.Context) (tools []llm.Tool) {
 		if tool.Ask && r.task.Permissions == nil {
 			continue
 		}
-		if listed, ok := r.agent.servers[tool.Server].tool(ctx, tool.Name); ok {
+		if listed, ok := r.task.Mode.boxes[tool.Server].tool(ctx, tool.Name); ok {
 			listed.Name = tool.Alias
 			tools = append(tools, listed)
 		}
@@ -129,7 +129,7 @@ func (r *Run) AskModel(sink stream.Sink) {
 
 // addTurn adds a model's whole answer, and notes what it leaves to do.
 func (r *Run) addTurn(answer *assistants.Answer) {
-	r.task.Request.Assistant, r.task.Request.Account = answer.Assistant.ID, answer.Account
+	r.task.Request.Assistant, r.task.Request.Account = answer.Asked.ID, answer.Account
 	r.task.Request.RequestID, r.task.Request.Left = "", nil // the first model call stands for the run
 	r.Added = append(r.Added, llm.Message{Role: llm.Assistant, Parts: answer.Parts})
 	if r.last = r.task.Mode == nil || answer.Stop != llm.StopToolCalls; !r.last {

@@ -117,7 +117,7 @@ func (t sessionTransport) RoundTrip(r *http.Request) (*http.Response, error) {
 
 // invoke runs a tool. A call that fails is not tried again: it may have had its effect.
 func (r *Run) invoke(ctx context.Context, tool ModeTool, arguments string) *Outcome {
-	began, box := time.Now(), r.agent.servers[tool.Server]
+	began, box := time.Now(), r.task.Mode.boxes[tool.Server]
 	ctx, cancel := context.WithTimeoutCause(ctx, tool.Server.Timeout, errToolTimeout)
 	defer cancel()
 	r.replies.begin(r.task.Share)

@@ -39,8 +39,9 @@ func looker(t *testing.T, handler http.Handler) func(arguments, code string) {
 	server := &ToolServer{URL: address, Header: http.Header{}, Timeout: 10 * time.Second}
 	agent := New(nil, Modes{Servers: []*ToolServer{server}}, web.Client().Transport, slog.New(slog.DiscardHandler))
 	t.Cleanup(agent.Close)
-	<-agent.servers[server].tried
-	run := &Run{agent: agent, sessions: map[*ToolServer]*session{}}
+	boxes := agent.current.Load().boxes
+	<-boxes[server].tried
+	run := &Run{agent: agent, task: Task{Mode: &Mode{boxes: boxes}}, sessions: map[*ToolServer]*session{}}
 	t.Cleanup(func() { run.Close(nil) })
 	return func(arguments, code string) {
 		t.Helper()

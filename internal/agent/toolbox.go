@@ -77,7 +77,7 @@ func (b *toolbox) keepListing(ctx context.Context, modes []*Mode) {
 			if b.tools.Swap(nil) != nil || first {
 				b.log.Warn("a tool server is away; its tools are not offered until it is back", "cause", causeOf(err))
 			}
-		} else if retry = firstRetry; b.tools.Swap(&tools) == nil {
+		} else if retry = firstRetry; b.tools.Swap(&tools) == nil || first {
 			b.log.Info("a tool server is there", "tools", len(tools))
 			for _, name := range b.server.missing(modes, tools) {
 				b.log.Warn("a mode names a tool that its server does not have", "tool", name)

@@ -1,4 +1,4 @@
-// Package alerts tells the operator's webhook of budgets that are running out.
+// Package alerts tells the operator's webhook of budgets that are running out, and of assistants that fail.
 //
 // An alert is stored by the transaction that finds its cause, under a key that
 // makes a second one a no-op. Any replica then delivers it, at least once.
@@ -65,6 +65,27 @@ func (l Limit) alert(kind string) Alert {
 	}
 	a.key = fmt.Sprint(kind, " ", l.Scope, " ", whose, " ", l.Name, " ", l.Period)
 	return a
+}
+
+// Outage is a time in which an assistant's provider does not answer.
+type Outage struct {
+	Assistant string    `json:"assistant"`
+	Host      string    `json:"host"`
+	Reason    string    `json:"reason"`
+	Cause     string    `json:"cause"`
+	Since     time.Time `json:"since"`
+	// Window is when it was told, in steps. All replicas that tell of it within one step make one alert.
+	Window time.Time `json:"-"`
+}
+
+// Failing returns the alert of its start.
+func (o Outage) Failing() Alert { return o.alert("assistant.failing") }
+
+// Recovered returns the alert of its end.
+func (o Outage) Recovered() Alert { return o.alert("assistant.recovered") }
+
+func (o Outage) alert(kind string) Alert {
+	return Alert{key: fmt.Sprint(kind, " ", o.Assistant, " ", o.Window.Unix()), kind: kind, data: o}
 }
 
 func (a Alert) body(now time.Time) (string, error) {

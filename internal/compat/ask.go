@@ -6,7 +6,6 @@ import (
 	"encoding/hex"
 	"sync"
 
-	"github.com/stipend/stipend/assistants"
 	"github.com/stipend/stipend/internal/gate"
 	"github.com/stipend/stipend/internal/stream"
 )
@@ -25,8 +24,7 @@ type format interface {
 // answering is a chat that was admitted.
 type answering struct {
 	*exchange
-	question *assistants.Question
-	turn     turn
+	turn turn
 	// id is the question's, as it stands in the reply's ids, and created is in Unix seconds.
 	id      string
 	created int64
@@ -51,11 +49,8 @@ func asking(read func([]byte) *asked) func(*exchange, context.Context) error {
 			return err
 		}
 		defer question.Cancel(context.Canceled)
-		if x.asked.ignored, x.ceiling = append(x.asked.ignored, question.Ignored...), question.Ceiling; x.asked.Thinks && question.Effort == 0 {
-			x.asked.ignored = append(x.asked.ignored, "thinking")
-		}
-		x.identify(question.ID, question.Assistant)
-		r := &answering{exchange: x, question: question, id: hex.EncodeToString(question.ID[:]), created: x.Now().Unix()}
+		x.question = question
+		r := &answering{exchange: x, id: hex.EncodeToString(question.ID[:]), created: x.Now().Unix()}
 		if r.format = x.asked.reply(r); x.asked.stream {
 			return r.streamed(ctx)
 		}
@@ -83,7 +78,7 @@ func (r *answering) atOnce(ctx context.Context) error {
 		return err
 	}
 	r.finish(ctx)
-	r.setCost()
+	r.setHeaders()
 	r.out.json().object(r.format.whole())
 	return nil
 }
@@ -151,6 +146,7 @@ func (r *answering) send(e stream.Event) error {
 func (r *answering) beginStream() {
 	if r.failStream == nil {
 		r.failStream = r.format.fail
+		r.identify(r.question.Current().ID, r.question.Current().Assistant)
 		r.out.events()
 		r.format.begin()
 	}
@@ -176,6 +172,6 @@ func (r *answering) finish(ctx context.Context) {
 
 // signature returns what a client is to send back with a block of reasoning.
 func (r *answering) signature(b *block) string {
-	a := r.question.Assistant
+	a := r.question.Current().Assistant
 	return wrap(a.Endpoint.Protocol, a.Host(), b.signed)
 }

@@ -38,7 +38,7 @@ func (c *chatReply) whole() obj {
 		message["content"], message["tool_calls"] = textOrNull(text.String()), calls
 	}
 	return obj{
-		"id": "chatcmpl-" + c.id, "object": "chat.completion", "created": c.created, "model": c.question.Assistant.ID,
+		"id": "chatcmpl-" + c.id, "object": "chat.completion", "created": c.created, "model": c.question.Current().Assistant.ID,
 		"choices": []obj{{"index": int64(0), "message": message, "logprobs": nil, "finish_reason": finishReasons[c.answer.Stop]}},
 		"usage":   c.usage(), "stipend": c.receipt(),
 	}
@@ -60,7 +60,7 @@ const (
 
 func (c *chatReply) begin() {
 	c.head = `data: {"id":"chatcmpl-` + c.id + `","object":"chat.completion.chunk","created":` + strconv.FormatInt(c.created, 10) +
-		`,"model":` + string(rawjson.AppendString(nil, c.question.Assistant.ID)) + `,`
+		`,"model":` + string(rawjson.AppendString(nil, c.question.Current().Assistant.ID)) + `,`
 	c.out.raw(c.head, beforeDelta, `"role":"assistant","content":""`, afterDelta)
 }
 

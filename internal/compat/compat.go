@@ -91,8 +91,8 @@ type exchange struct {
 	// asked is set once the body is read, and answer once the question has ended.
 	asked  *asked
 	answer *assistants.Answer
-	// ceiling is the most output tokens of a chat that was admitted.
-	ceiling int64
+	// question is set for a chat that was admitted.
+	question *assistants.Question
 	// failStream is set once a stream has begun.
 	failStream func(*failure)
 }

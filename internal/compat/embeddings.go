@@ -80,8 +80,7 @@ func (x *exchange) askWhole(ctx context.Context, json bool, read func([]byte) *a
 		return err
 	}
 	if x.answer, err = x.Agent.AskWhole(ctx, agent.Task{Caller: x.call.Person, Request: x.asked.Request, Share: x.call.Share}); x.answer != nil {
-		x.identify(x.answer.QuestionID, x.answer.Assistant)
-		x.setCost()
+		x.setHeaders()
 	}
 	return err
 }

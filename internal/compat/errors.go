@@ -117,7 +117,7 @@ func (x *exchange) fail(from *gate.Failure) {
 		header.Set("Retry-After", strconv.FormatInt(seconds(f.wait), 10))
 	}
 	if x.answer != nil {
-		x.setCost()
+		x.setHeaders()
 	}
 	if x.anthropic {
 		body["type"], body["request_id"] = "error", textOrNull(header.Get("Request-Id"))

@@ -19,7 +19,7 @@ type messagesReply struct {
 
 func (m *messagesReply) message(usage obj) obj {
 	return obj{
-		"id": "msg_" + m.id, "type": "message", "role": "assistant", "model": m.question.Assistant.ID,
+		"id": "msg_" + m.id, "type": "message", "role": "assistant", "model": m.question.Current().Assistant.ID,
 		"content": []obj{}, "stop_reason": nil, "stop_sequence": nil, "usage": usage,
 	}
 }

@@ -10,23 +10,23 @@ import (
 )
 
 // offered returns the caller's assistants. Anthropic's clients have a use only for those that chat.
-func (x *exchange) offered(ctx context.Context) (grants []assistants.Grant, err error) {
-	err = x.DB.WhileUp(ctx, func(ctx context.Context) error {
-		own, err := x.Assistants.OwnStanding(ctx, x.call.Person)
+func (x *exchange) offered(ctx context.Context) (own assistants.Standing, grants []assistants.Grant, err error) {
+	err = x.DB.WhileUp(ctx, func(ctx context.Context) (err error) {
+		own, err = x.Assistants.OwnStanding(ctx, x.call.Person)
 		grants = slices.DeleteFunc(own.Offered(), func(g assistants.Grant) bool { return x.anthropic && !g.Assistant.Chats() })
 		return err
 	})
-	return grants, err
+	return own, grants, err
 }
 
 func (x *exchange) listModels(ctx context.Context) error {
-	grants, err := x.offered(ctx)
+	own, grants, err := x.offered(ctx)
 	if err != nil {
 		return err
 	}
 	models := []obj{}
 	for _, g := range grants {
-		models = append(models, x.model(g))
+		models = append(models, x.model(g.Assistant, own))
 	}
 	list := obj{"object": "list", "data": models}
 	if x.anthropic {
@@ -39,7 +39,7 @@ func (x *exchange) listModels(ctx context.Context) error {
 }
 
 func (x *exchange) getModel(ctx context.Context) error {
-	grants, err := x.offered(ctx)
+	own, grants, err := x.offered(ctx)
 	if err != nil {
 		return err
 	}
@@ -51,17 +51,24 @@ func (x *exchange) getModel(ctx context.Context) error {
 	if len(found) != 1 {
 		return refusal.New(refusal.NotFound, "You have no one assistant of that name. /v1/models lists yours.").At("model")
 	}
-	x.out.json().object(x.model(found[0]))
+	x.out.json().object(x.model(found[0].Assistant, own))
 	return nil
 }
 
-// model describes an assistant, with what an app needs to ask for the person's agreement.
-func (x *exchange) model(g assistants.Grant) obj {
-	a := g.Assistant
-	ours := obj{
-		"name": a.Name, "kind": a.Endpoint.Job.String(), "model": a.Endpoint.Model,
-		"provider": a.Provider, "host": a.Host(), "privacy_url": a.PrivacyURL, "agreed": !g.AgreedAt.IsZero(),
+// consentTo has what an app needs to ask for the person's agreement to an assistant.
+func consentTo(a *assistants.Assistant, own assistants.Standing) obj {
+	return obj{
+		"id": a.ID, "name": a.Name, "kind": a.Endpoint.Job.String(), "model": a.Endpoint.Model,
+		"provider": a.Provider, "host": a.Host(), "privacy_url": a.PrivacyURL, "agreed": !own.AgreedAt(a.Host()).IsZero(),
 	}
+}
+
+func (x *exchange) model(a *assistants.Assistant, own assistants.Standing) obj {
+	ours, fallbacks := consentTo(a, own), []obj{}
+	for _, fallback := range a.Fallbacks() {
+		fallbacks = append(fallbacks, consentTo(fallback, own))
+	}
+	ours["fallbacks"] = fallbacks
 	// A model's date is not known.
 	if x.anthropic {
 		return obj{"id": a.ID, "type": "model", "display_name": a.Name, "created_at": time.Unix(0, 0).UTC().Format(time.RFC3339), "stipend": ours}

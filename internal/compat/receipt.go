@@ -1,6 +1,7 @@
 package compat
 
 import (
+	"slices"
 	"strconv"
 	"strings"
 
@@ -24,14 +25,27 @@ func (x *exchange) identify(question uuid.UUID, a *assistants.Assistant) {
 	} else {
 		header.Set("X-Request-Id", id)
 	}
-	if len(x.asked.ignored) > 0 {
-		header.Set("Stipend-Ignored-Options", strings.Join(x.asked.ignored, ", "))
+	if ignored := x.ignored(); len(ignored) > 0 {
+		header.Set("Stipend-Ignored-Options", strings.Join(ignored, ", "))
 	}
 }
 
-// setCost is for a reply whose headers go after its question has ended.
-func (x *exchange) setCost() {
-	if x.answer.Assistant.Prices != nil {
+// ignored names the options that the route left out, and those that the assistant goes without.
+func (x *exchange) ignored() []string {
+	if x.question == nil {
+		return x.asked.ignored
+	}
+	q := x.question.Current()
+	names := slices.Concat(x.asked.ignored, q.Ignored)
+	if x.asked.Thinks && q.Effort == 0 {
+		return append(names, "thinking")
+	}
+	return names
+}
+
+// setHeaders is for a reply whose headers go after its question has ended.
+func (x *exchange) setHeaders() {
+	if x.identify(x.answer.QuestionID, x.answer.Assistant); x.answer.Assistant.Prices != nil {
 		x.out.client.Header().Set("Stipend-Cost-Micros", strconv.FormatInt(x.answer.CostMicros, 10))
 	}
 }
@@ -46,11 +60,11 @@ func (x *exchange) receipt() obj {
 	if a.Used != nil {
 		o["used_today"], o["used_this_month"] = useOf(a.Used.Today), useOf(a.Used.Month)
 	}
-	if len(x.asked.ignored) > 0 {
-		o["ignored_options"] = x.asked.ignored
+	if ignored := x.ignored(); len(ignored) > 0 {
+		o["ignored_options"] = ignored
 	}
-	if x.ceiling > 0 {
-		o["max_output_tokens"] = x.ceiling
+	if x.question != nil {
+		o["max_output_tokens"] = x.question.Current().Ceiling
 	}
 	if a.OutOfBudget {
 		o["out_of_budget"] = true

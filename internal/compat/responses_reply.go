@@ -42,11 +42,11 @@ func (r *responsesReply) response() obj {
 		format["type"] = "json_object"
 	}
 	return obj{
-		"id": "resp_" + r.id, "object": "response", "created_at": r.created, "model": r.question.Assistant.ID,
+		"id": "resp_" + r.id, "object": "response", "created_at": r.created, "model": r.question.Current().Assistant.ID,
 		"status": "in_progress", "error": nil, "incomplete_details": nil, "output": []obj{},
 		"instructions": textOrNull(r.instructions), "tools": tools, "tool_choice": choice, "parallel_tool_calls": !c.OneCall,
-		"temperature": orNull(c.Temperature), "top_p": orNull(c.TopP), "max_output_tokens": r.question.Ceiling, "text": obj{"format": format},
-		"reasoning": obj{"effort": textOrNull(r.question.Effort.String()), "summary": nil}, "metadata": obj{}, "store": false,
+		"temperature": orNull(c.Temperature), "top_p": orNull(c.TopP), "max_output_tokens": r.question.Current().Ceiling, "text": obj{"format": format},
+		"reasoning": obj{"effort": textOrNull(r.question.Current().Effort.String()), "summary": nil}, "metadata": obj{}, "store": false,
 	}
 }
 

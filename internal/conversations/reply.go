@@ -56,7 +56,7 @@ func (s *Service) Reply(ctx context.Context, caller people.Name, req *pb.ReplyRe
 	if err != nil {
 		return err
 	}
-	r.run.Account, r.run.Assistant = o.Account, assistant
+	r.run.Account, r.run.Assistant, r.run.Asked = o.Account, assistant, assistant
 	started := false
 	defer func() {
 		if !started {

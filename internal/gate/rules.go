@@ -104,7 +104,7 @@ var rules = map[string]Rule{
 	"Change":       change(limits("budget", "account", "assistants", "update_mask.paths")...),
 	"Revoke":       change("account"),
 	"SetPolicy": change(limits("policy.default_budget",
-		"policy.default_assistants", "policy.default_plan", "policy.daily_cap_micros", "policy.monthly_cap_micros", "policy.paused", "update_mask.paths")...),
+		"policy.default_assistants", "policy.default_plan", "policy.daily_cap_micros", "policy.monthly_cap_micros", "policy.paused", "policy.paused_assistants", "update_mask.paths")...),
 	"ForgetOldFigures": {Access: Retention, MaxRequest: maxOfOperator, Audit: []string{}},
 
 	"ListPlans":   operator,

@@ -42,6 +42,8 @@ type World struct {
 	// UpkeepEvery is how often Now is read to see whether a new day has begun.
 	// It defaults to a minute.
 	UpkeepEvery time.Duration
+	// Load returns the settings as they are now. Without it there is no reload.
+	Load func() (settings.Env, error)
 }
 
 // Instance is a running replica.
@@ -53,6 +55,7 @@ type Instance struct {
 	world    World
 	server   *server.Server
 	failed   chan error
+	reloads  chan struct{}
 	// undo has what Stop does, in the order of starting.
 	undo []func()
 }
@@ -67,7 +70,7 @@ func Start(ctx context.Context, s settings.Settings, world World) (_ *Instance, 
 		world.Now = time.Now
 	}
 	world.UpkeepEvery = cmp.Or(world.UpkeepEvery, time.Minute)
-	in := &Instance{settings: s, world: world, failed: make(chan error, 1)}
+	in := &Instance{settings: s, world: world, failed: make(chan error, 1), reloads: make(chan struct{}, 1)}
 	defer func() {
 		if err != nil {
 			in.Stop()
@@ -111,6 +114,11 @@ func Start(ctx context.Context, s settings.Settings, world World) (_ *Instance, 
 	in.background(func(ctx context.Context) { in.forgetReasoning(ctx, config.Reasoning) })
 	if s.Webhook != nil {
 		in.sendAlerts(config)
+	}
+	gaugeHealth(config)
+	in.background(func(ctx context.Context) { in.watchHealth(ctx, config) })
+	if world.Load != nil {
+		in.background(func(ctx context.Context) { in.keepReloading(ctx, config) })
 	}
 
 	go func() { in.fail(in.server.Serve(grpcListener, httpListener)) }()

@@ -8,6 +8,7 @@ import (
 
 	"github.com/jackc/pgx/v5/pgconn"
 
+	"github.com/stipend/stipend/assistants"
 	"github.com/stipend/stipend/figures"
 	"github.com/stipend/stipend/internal/postgres"
 	"github.com/stipend/stipend/internal/reasoning"
@@ -34,19 +35,19 @@ func (in *Instance) prepare(ctx context.Context, c server.Config) error {
 			break
 		}
 	}
-	in.warnOfPolicy(ctx, c)
+	warnOfPolicy(ctx, c, in.settings.Assistants)
 	in.server.Prepared()
 	return nil
 }
 
 // warnOfPolicy logs where the stored policy and the settings disagree.
-func (in *Instance) warnOfPolicy(ctx context.Context, c server.Config) {
+func warnOfPolicy(ctx context.Context, c server.Config, configured []assistants.Assistant) {
 	policy, err := c.Assistants.Policy(ctx)
 	if err != nil {
 		return // a database that is away is logged by its watcher
 	}
-	for _, warning := range policy.Warnings(in.settings.Assistants) {
-		in.world.Log.Warn("check the policy", "finding", warning)
+	for _, warning := range policy.Warnings(configured) {
+		c.Log.Warn("check the policy", "finding", warning)
 	}
 }
 

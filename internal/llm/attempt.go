@@ -62,7 +62,7 @@ func (c *Client) Attempt(ctx context.Context, q *Question, start time.Time, sink
 		a.unframed = c.job == Embedding || !strings.Contains(resp.Header.Get("Content-Type"), "stream")
 		err = a.read(sink)
 	} else {
-		a.readError(resp)
+		a.readError(resp, q.Key)
 	}
 	return a.conclude(resp, err)
 }
@@ -82,8 +82,8 @@ type attempt struct {
 	detach func() bool
 	// watchdog cancels the request when it fires.
 	watchdog *time.Timer
-	// sent says that the whole request was written, so the provider may bill it.
-	sent atomic.Bool
+	// sent says that the whole request was written, so the provider may bill it, and connected that it had a connection.
+	sent, connected atomic.Bool
 	// body is the reply's, or nil, and drained says that it was read to its end.
 	body    io.ReadCloser
 	drained bool
@@ -122,7 +122,7 @@ func (a *attempt) begin(caller context.Context, prepared *Question) (*http.Reque
 			a.cancel(errDeadline)
 		}
 	})
-	req, failure := c.newRequest(a.ctx, request)
+	req, failure := c.newRequest(a.ctx, request, q.Key)
 	if failure != nil {
 		a.release()
 	}
@@ -139,7 +139,9 @@ func (a *attempt) outcome(failure *Failure) *Outcome {
 // unanswered returns the outcome of a request that got no reply.
 func (a *attempt) unanswered(err error) *Outcome {
 	if !a.sent.Load() || closedWhileIdle(err) {
-		return a.outcome(networkFailure(a.ctx, err, "the provider could not be reached"))
+		failure := networkFailure(a.ctx, err, "the provider could not be reached")
+		failure.Unreached = !a.connected.Load()
+		return a.outcome(failure)
 	}
 	o := a.outcome(networkFailure(a.ctx, err, "the connection broke before an answer came"))
 	o.Answer.Usage, o.Free = a.acc.usage(cutOff), false
@@ -148,9 +150,12 @@ func (a *attempt) unanswered(err error) *Outcome {
 }
 
 // readError reads a reply whose status is not 200.
-func (a *attempt) readError(resp *http.Response) {
+func (a *attempt) readError(resp *http.Response, key int) {
+	if f, ok := a.client.authorizers[key].(Forgetter); ok && resp.StatusCode == http.StatusUnauthorized {
+		f.Forget()
+	}
 	a.watchdog.Reset(min(errorDrainTimeout, a.client.idleTimeout))
-	a.acc.fault = classify(readReply(resp), resp.StatusCode)
+	a.acc.fault = classifyReply(readReply(resp), resp)
 }
 
 // conclude returns the outcome of a reply that was read, until err if that is not nil.
@@ -198,6 +203,7 @@ func (a *attempt) traced() context.Context {
 	return httptrace.WithClientTrace(a.ctx, &httptrace.ClientTrace{
 		// net/http itself tries another connection where one turns out to be closed.
 		GetConn:      func(string) { a.sent.Store(false) },
+		GotConn:      func(httptrace.GotConnInfo) { a.connected.Store(true) },
 		WroteRequest: func(info httptrace.WroteRequestInfo) { a.sent.Store(info.Err == nil) },
 	})
 }

@@ -14,6 +14,17 @@ type Authorizer interface {
 	Authorize(req *http.Request) error
 }
 
+// A Forgetter is an Authorizer whose credentials can be got afresh, once the provider has rejected them.
+type Forgetter interface{ Forget() }
+
+// SignInError is an Authorizer's error for credentials that were refused.
+type SignInError struct {
+	// Setting is the end of the name of the one that has them.
+	Setting string
+}
+
+func (*SignInError) Error() string { return "the cloud did not accept the credentials" }
+
 // KeyScheme says how a provider takes a static API key.
 type KeyScheme struct {
 	// Header is in canonical form. Its value is Prefix and then the key.
@@ -24,11 +35,14 @@ type KeyScheme struct {
 
 var keyHeaders = []string{"authorization", "api-key", "x-api-key", "x-goog-api-key"}
 
-// StaticKey returns the Authorizer that sends an endpoint's key in a header. Where
-// a key is required, one among the endpoint's own headers will do.
-func StaticKey(e Endpoint, scheme KeyScheme) (Authorizer, error) {
+// StaticKeys returns an Authorizer for each of an endpoint's keys, which sends it in a header.
+// Where a key is required, one among the endpoint's own headers will do.
+func StaticKeys(e Endpoint, scheme KeyScheme) (each []Authorizer, err error) {
 	if e.Key != "" {
-		return staticHeader{scheme.Header, scheme.Prefix + e.Key}, nil
+		for _, key := range e.Keys() {
+			each = append(each, staticHeader{scheme.Header, scheme.Prefix + key})
+		}
+		return each, nil
 	}
 	missing := scheme.RequiredAt != ""
 	for name := range e.Headers {
@@ -37,7 +51,7 @@ func StaticKey(e Endpoint, scheme KeyScheme) (Authorizer, error) {
 	if missing {
 		return nil, &EndpointError{"KEY", "is required at " + scheme.RequiredAt}
 	}
-	return staticHeader{}, nil
+	return []Authorizer{staticHeader{}}, nil
 }
 
 // staticHeader sets one header, unless the operator has. The zero value sets none.

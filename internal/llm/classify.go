@@ -24,6 +24,7 @@ type fault struct {
 	// signatures says that the provider refused the history's blocks or extras.
 	signatures bool
 	// These are as in Failure.
+	bySize  bool
 	setting string
 	refused Options
 	sizes   sizes
@@ -147,7 +148,7 @@ func classify(body rawjson.Value, status int) *fault {
 	e := parseErrorBody(body[:min(len(body), maxReplyBytes)])
 	status = cmp.Or(status, e.status)
 	m := meaningOf(e, status)
-	f := &fault{reason: m.reason, cause: m.cause, setting: m.setting, name: e.name, wait: e.namedWait()}
+	f := &fault{reason: m.reason, cause: m.cause, setting: m.setting, name: e.name, wait: e.namedWait(), bySize: affordsLess.MatchString(e.words)}
 	if f.reason == refusal.ProviderRefused || f.reason == refusal.ContextOverflow {
 		f.sizes = e.sizes(f.reason == refusal.ContextOverflow)
 	}
@@ -157,6 +158,14 @@ func classify(body rawjson.Value, status int) *fault {
 	if invalid(status) || status == http.StatusForbidden {
 		f.refused = e.refusedOptions()
 	}
+	return f
+}
+
+// classifyReply is classify for a reply whose status is not 200. Bedrock names its errors in a header.
+func classifyReply(body rawjson.Value, resp *http.Response) *fault {
+	name, _, _ := strings.Cut(resp.Header.Get("X-Amzn-Errortype"), ":")
+	f := classify(body, cmp.Or(AWSStatus(name), resp.StatusCode))
+	f.name = cmp.Or(f.name, name)
 	return f
 }
 
@@ -173,7 +182,7 @@ func noAnswer(body rawjson.Value) *fault {
 func (c *Client) failure(f *fault, resp *http.Response) *Failure {
 	failure := &Failure{
 		Reason: f.reason, Cause: f.cause, Setting: f.setting, Status: resp.StatusCode,
-		Type: c.secrets.filterName(f.name), Refused: f.refused, sizes: f.sizes, tool: f.tool,
+		Type: c.secrets.filterName(f.name), Refused: f.refused, BySize: f.bySize, sizes: f.sizes, tool: f.tool,
 	}
 	// Gemini names a wait even where the quota is 0.
 	if f.setting == "" {

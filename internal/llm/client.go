@@ -42,7 +42,7 @@ var ErrNoCounting = errors.New("the provider has no counting endpoint")
 type Client struct {
 	codec         Codec
 	framing       Framing
-	authorizer    Authorizer
+	authorizers   []Authorizer
 	traits        Traits
 	http          *http.Client
 	header        http.Header
@@ -57,14 +57,14 @@ type Client struct {
 	setUp string
 }
 
-// NewClient returns a client for an endpoint that has passed its checks. With a
-// nil hc it has an HTTP client of its own.
-func NewClient(e Endpoint, codec Codec, framing Framing, authorizer Authorizer, hc *http.Client) *Client {
+// NewClient returns a client for an endpoint that has passed its checks, with an authorizer
+// for each of its keys. With a nil hc it has an HTTP client of its own.
+func NewClient(e Endpoint, codec Codec, framing Framing, authorizers []Authorizer, hc *http.Client) *Client {
 	if hc == nil {
 		hc = NewHTTPClient(nil)
 	}
 	c := &Client{
-		codec: codec, framing: framing, authorizer: authorizer, traits: withHiddenPrompts(codec.Traits(), e),
+		codec: codec, framing: framing, authorizers: authorizers, traits: withHiddenPrompts(codec.Traits(), e),
 		http: hc, model: e.Model, job: e.Job, secrets: secretsOf(e),
 		setUp:         fmt.Sprintf("%q", []string{e.Protocol, e.BaseURL, e.Model, e.Dialect, e.Key}),
 		bytesPerToken: 1, idleTimeout: defaultIdleTimeout,
@@ -116,7 +116,7 @@ func (c *Client) Count(ctx context.Context, q Question) (int64, error) {
 	}
 	ctx, cancel := context.WithTimeoutCause(ctx, min(timeout, c.idleTimeout), errIdleTimeout)
 	defer cancel()
-	req, failure := c.newRequest(ctx, counting.Request)
+	req, failure := c.newRequest(ctx, counting.Request, q.Key)
 	if failure != nil {
 		return 0, failure
 	}
@@ -127,7 +127,7 @@ func (c *Client) Count(ctx context.Context, q Question) (int64, error) {
 	defer resp.Body.Close()
 	reply := readReply(resp)
 	if resp.StatusCode != http.StatusOK {
-		return 0, c.failure(classify(reply, resp.StatusCode), resp)
+		return 0, c.failure(classifyReply(reply, resp), resp)
 	}
 	count := CountOf(reply.Get(counting.Field))
 	if count.N == 0 {
@@ -137,7 +137,7 @@ func (c *Client) Count(ctx context.Context, q Question) (int64, error) {
 }
 
 // newRequest encodes and authorizes a codec's request.
-func (c *Client) newRequest(ctx context.Context, r Request) (*http.Request, *Failure) {
+func (c *Client) newRequest(ctx context.Context, r Request, key int) (*http.Request, *Failure) {
 	body, contentType := encode(r)
 	if body.Err() != nil {
 		return nil, unencodable()
@@ -154,8 +154,8 @@ func (c *Client) newRequest(ctx context.Context, r Request) (*http.Request, *Fai
 	for name, values := range r.Header {
 		req.Header.Set(name, strings.Join(append(req.Header.Values(name), values...), ","))
 	}
-	if c.authorizer.Authorize(req) != nil {
-		return nil, networkFailure(ctx, nil, "the request could not be authorized")
+	if err := c.authorizers[key].Authorize(req); err != nil {
+		return nil, unauthorized(ctx, err)
 	}
 	return req, nil
 }

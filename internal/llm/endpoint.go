@@ -21,6 +21,11 @@ type Endpoint struct {
 	// BaseURL is as it was typed. Empty means the vendor's.
 	BaseURL             string
 	Model, Key, Dialect string
+	// MoreKeys are used in turn with Key.
+	MoreKeys []string
+	// Cloud is empty unless the operator named one; see FindCloud.
+	Cloud       string
+	Credentials Credentials
 	// Headers go with every request, in place of ours of the same name.
 	Headers http.Header
 	// Cache turns on Anthropic's prompt cache.
@@ -34,6 +39,9 @@ type Endpoint struct {
 	// Silence is the idle timeout: how long the provider may send nothing. Zero means five minutes.
 	Silence time.Duration
 }
+
+// Keys returns all keys. An endpoint without any has one that is empty.
+func (e Endpoint) Keys() []string { return append([]string{e.Key}, e.MoreKeys...) }
 
 // EndpointError is a bad setting. It never repeats the setting's value.
 type EndpointError struct {
@@ -60,8 +68,10 @@ func (e Endpoint) Validate() error {
 	} else if !httpguts.ValidHeaderFieldValue(e.Model) {
 		bad("MODEL", "holds a control character")
 	}
-	if !keyText.MatchString(e.Key) {
-		bad("KEY", "holds a space, a control character or a character outside ASCII")
+	if e.MoreKeys == nil && !keyText.MatchString(e.Key) {
+		bad("KEY", "holds a space, a control character or a character outside ASCII; several keys go in _KEYS")
+	} else if !keyText.MatchString(strings.Join(e.Keys(), "")) {
+		bad("KEYS", "holds a control character or a character outside ASCII")
 	}
 	if e.BytesPerToken < 0 || math.IsNaN(e.BytesPerToken) || math.IsInf(e.BytesPerToken, 0) {
 		bad("BYTES_PER_TOKEN", "must be a number above 0")

@@ -43,7 +43,12 @@ type secrets []string
 func secretsOf(e Endpoint) secrets {
 	var s secrets
 	if e.Key != "" {
-		s = append(s, e.Key)
+		s = e.Keys()
+	}
+	for _, value := range []string{e.Credentials.AccessKeyID, e.Credentials.SecretAccessKey, e.Credentials.SessionToken, e.Credentials.ClientSecret} {
+		if value != "" {
+			s = append(s, value)
+		}
 	}
 	// Any header, and any value in the URL's query, may be a key.
 	sources := []map[string][]string{e.Headers}

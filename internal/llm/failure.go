@@ -32,6 +32,8 @@ type Failure struct {
 	Setting string
 	// Refused are the options that the provider's error names.
 	Refused Options
+	// Unreached says that no connection was made, or no token got. BySize says that a smaller question might pass.
+	Unreached, BySize bool
 
 	sizes sizes
 	// tool is the place of the tool whose definition was refused, counted from 1, or 0.
@@ -53,9 +55,21 @@ var (
 	errDeadline    = errors.New("the answer took longer than 30 minutes")
 	errCancelled   = errors.New("the call was cancelled")
 	errTooLong     = errors.New("the answer is too large")
-	errBrokenFrame = errors.New("the stream held a broken event")
 	errEarlyEnd    = errors.New("the stream ended early")
 )
+
+// ErrBrokenFrame is a Framing's error for what it cannot read.
+var ErrBrokenFrame = errors.New("the stream held a broken event")
+
+// unauthorized describes an Authorizer's error.
+func unauthorized(ctx context.Context, err error) *Failure {
+	if refused, ok := errors.AsType[*SignInError](err); ok {
+		return &Failure{Reason: refusal.ProviderKey, Cause: refused.Error(), Setting: refused.Setting, Unreached: true}
+	}
+	f := networkFailure(ctx, nil, "the request could not be authorized")
+	f.Unreached = true
+	return f
+}
 
 // networkFailure describes an error in our own words, since its text can hold a
 // URL or the provider's bytes. The cause is fallback if no other fits.
@@ -65,7 +79,7 @@ func networkFailure(ctx context.Context, err error, fallback string) *Failure {
 		fallback = errCancelled.Error()
 	}
 	f := &Failure{Reason: refusal.ProviderFailed, Cause: fallback}
-	for _, own := range []error{errIdleTimeout, errDeadline, errTooLong, errBrokenFrame, errEarlyEnd} {
+	for _, own := range []error{errIdleTimeout, errDeadline, errTooLong, ErrBrokenFrame, errEarlyEnd} {
 		if errors.Is(err, own) {
 			f.Cause = own.Error()
 		}

@@ -30,7 +30,7 @@ func SSE(body io.Reader, limit int, handle func(Frame)) (read func() error) {
 		case errors.Is(err, sse.ErrTooLarge):
 			return errTooLong
 		case errors.Is(err, sse.ErrBroken):
-			return errBrokenFrame
+			return ErrBrokenFrame
 		default:
 			return err
 		}

@@ -23,6 +23,8 @@ type Question struct {
 	Effort    Effort
 	// Pseudonym is all that the provider learns of who is asking.
 	Pseudonym string
+	// Key is the place of the endpoint's key that it is sent with.
+	Key int
 	// Window is the model's context window, or 0 where it is not known.
 	Window int64
 	// MaxPrice is the most that a router's lane may charge, or nil.

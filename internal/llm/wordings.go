@@ -115,6 +115,7 @@ var meanings = []meaning{
 			says(`model_not_available`, "Together: earendil-works/pi#6748"),
 			says(`\bmodel \S+( \S+)? (is|was|has been) (retired|deprecated|decommissioned|no longer (available|supported))`, "Oracle: oracle/ai-optimizer#263; rocketride-org/rocketride-server#2162"),
 			says(`(invalid|unknown|unsupported|no such)[ _]model\b|\bmodel( \S+)? (not found|(does )?not exist)`, hermes),
+			says(`model identifier is invalid|on-demand throughput isn`, "Bedrock's 400, also for an id that lacks its inference profile"),
 			says(`not_found_error\nmodel:`, "Anthropic's 404: anthropics/skills#1603"),
 			says(`no endpoints (found for|(found|available) matching)`, "OpenRouter's 404: vyancharuk/nodejs-api-boilerplate#16, truefoundry/models#826"),
 		},
@@ -193,3 +194,6 @@ var meanings = []meaning{
 
 // brokenSignature matches a refusal of the history's blocks or extras, on any protocol.
 var brokenSignature = regexp.MustCompile("signature|`thinking`|block_binding|thinking-binding|encrypted[_ ]content|of type 'reasoning'|item with id 'rs_")
+
+// affordsLess matches OpenRouter's 402 for a ceiling that the credit does not cover.
+var affordsLess = regexp.MustCompile(`can only afford|fewer max_tokens`)

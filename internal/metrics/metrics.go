@@ -22,7 +22,7 @@ type Metrics struct {
 	calls, questions, tokens, cost, overruns, estimates *prometheus.CounterVec
 	firstText                                           *prometheus.HistogramVec
 	lapsed                                              prometheus.Counter
-	unknownClaims, alerts                               *prometheus.CounterVec
+	unknownClaims, alerts, fallbacks, reloads           *prometheus.CounterVec
 }
 
 // New returns metrics that start at zero.
@@ -40,7 +40,12 @@ func New() *Metrics {
 	for _, outcome := range []string{"delivered", "failed", "given_up"} {
 		alerts.WithLabelValues(outcome)
 	}
+	reloads := counter("reloads_total", "Reloads of the settings, by whether they were taken or refused.", "outcome")
+	reloads.WithLabelValues("taken")
+	reloads.WithLabelValues("refused")
 	return &Metrics{
+		reloads:       reloads,
+		fallbacks:     counter("fallbacks_total", "Questions for an assistant that went to one of its fallbacks.", "assistant", "fallback"),
 		alerts:        alerts,
 		unknownClaims: unknownClaims,
 		registry:      registry,
@@ -68,6 +73,24 @@ func (m *Metrics) Handler() http.Handler {
 func (m *Metrics) Gauge(name, help string, read func() float64) {
 	m.factory.NewGaugeFunc(prometheus.GaugeOpts{Namespace: "stipend", Name: name, Help: help}, read)
 }
+
+// AssistantGauge adds a gauge for each assistant, whose values are read by id when it is scraped.
+func (m *Metrics) AssistantGauge(name, help string, read func() map[string]float64) {
+	desc := prometheus.NewDesc("stipend_"+name, help, []string{"assistant"}, nil)
+	m.registry.MustRegister(prometheus.CollectorFunc(func(out chan<- prometheus.Metric) {
+		for id, value := range read() {
+			out <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, value, id)
+		}
+	}))
+}
+
+// Fallback counts a question that went to a fallback.
+func (m *Metrics) Fallback(assistant, fallback string) {
+	m.fallbacks.WithLabelValues(assistant, fallback).Inc()
+}
+
+// Reload counts a reload.
+func (m *Metrics) Reload(outcome string) { m.reloads.WithLabelValues(outcome).Inc() }
 
 // Call counts a call that has ended.
 func (m *Metrics) Call(method, outcome string) { m.calls.WithLabelValues(method, outcome).Inc() }

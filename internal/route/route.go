@@ -1,4 +1,5 @@
-// Package route takes a question to a provider, and decides when to try again.
+// Package route takes a question to a provider, and decides when to try again,
+// with which key, and when to leave the provider alone.
 //
 // A request is sent again only if it certainly cost nothing, so one hold covers
 // all of a question's attempts and no delta is emitted twice.
@@ -29,6 +30,10 @@ const maxLowerings = 6
 // goroutine. The sink may be nil. The error is an *llm.Failure. With or without
 // one, the answer's charge is what to count, and q is the question as it was last sent.
 func Ask(ctx context.Context, client *llm.Client, q *llm.Question, sink stream.Sink) (*llm.Answer, error) {
+	return ask(ctx, client, q, sink, maxRetries)
+}
+
+func ask(ctx context.Context, client *llm.Client, q *llm.Question, sink stream.Sink, mostRetries int) (*llm.Answer, error) {
 	start := time.Now()
 	var changed changes
 	for retries := 0; ; {
@@ -44,7 +49,7 @@ func Ask(ctx context.Context, client *llm.Client, q *llm.Question, sink stream.S
 			continue
 		}
 		pause := max(backoff(retries), outcome.Failure.RetryAfter)
-		if !retryable(outcome) || retries == maxRetries || time.Since(start)+pause > retryWindow || !wait.For(ctx, pause) {
+		if !retryable(outcome) || retries == mostRetries || time.Since(start)+pause > retryWindow || !wait.For(ctx, pause) {
 			return &outcome.Answer, outcome.Failure
 		}
 		retries++

@@ -1,9 +1,9 @@
 package settings
 
 import (
-	"cmp"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"maps"
 	"net/http"
 	"regexp"
@@ -13,7 +13,6 @@ import (
 	"time"
 
 	"github.com/stipend/stipend/assistants"
-	"github.com/stipend/stipend/budget"
 	"github.com/stipend/stipend/internal/llm"
 	"github.com/stipend/stipend/internal/llm/protocols"
 )
@@ -22,9 +21,9 @@ var idForm = regexp.MustCompile(`^[A-Za-z0-9]([A-Za-z0-9_.-]{0,62}[A-Za-z0-9])?$
 
 // readAssistants must run after all other settings are read: it finds ids that
 // collide by the names that they would share.
-func readAssistants(r *reader, currency string, silence time.Duration) []assistants.Assistant {
-	var set []assistants.Assistant
-	owners := map[string]string{}
+func readAssistants(r *reader, currency string, silence time.Duration) (set []assistants.Assistant, listings map[string]listing) {
+	catalog, owners := readCatalog(r, currency), map[string]string{}
+	listings = map[string]listing{}
 	for name := range r.known {
 		owners[name] = "the instance itself"
 	}
@@ -34,7 +33,8 @@ func readAssistants(r *reader, currency string, silence time.Duration) []assista
 			continue
 		}
 		own := newReader(r.env)
-		a := readAssistant(own, id, currency, silence)
+		listings[id] = catalog.readListing(own, (&assistants.Assistant{ID: id}).Setting(""))
+		a := readAssistant(own, id, listings[id], silence)
 		names := slices.Sorted(maps.Keys(own.known))
 		if i := slices.IndexFunc(names, func(name string) bool { return owners[name] != "" }); i >= 0 {
 			r.fault("ASSISTANTS", "the id %q would share %s with %s; choose another id", id, names[i], owners[names[i]])
@@ -46,11 +46,30 @@ func readAssistants(r *reader, currency string, silence time.Duration) []assista
 		}
 		set = append(set, a)
 	}
-	return set
+	r.checkFallbacks(set)
+	return set, listings
 }
 
-func readAssistant(r *reader, id, currency string, silence time.Duration) assistants.Assistant {
-	p := (&assistants.Assistant{ID: id}).Setting("")
+func (r *reader) checkFallbacks(set []assistants.Assistant) {
+	for _, a := range set {
+		order, err := assistants.FallbacksOf(set, a.ID)
+		if err != nil {
+			r.fault(a.Setting("FALLBACK"), "%v", err)
+			continue
+		}
+		for _, i := range order {
+			switch f := set[i]; {
+			case a.Prices != nil && f.Prices == nil:
+				r.warn(fmt.Sprintf("%s falls back to %s, which has no prices, so no money limit stops those questions.", a.ID, f.ID))
+			case a.Endpoint.Job == llm.Embedding && a.Endpoint.Model != f.Endpoint.Model:
+				r.warn(fmt.Sprintf("%s falls back to %s, whose model has another name. Two models' vectors cannot be compared.", a.ID, f.ID))
+			}
+		}
+	}
+}
+
+func readAssistant(r *reader, id string, l listing, silence time.Duration) assistants.Assistant {
+	p := l.prefix
 	job := r.job(p + "KIND")
 	a := assistants.Assistant{
 		ID:   id,
@@ -60,7 +79,6 @@ func readAssistant(r *reader, id, currency string, silence time.Duration) assist
 			Job:           job,
 			BaseURL:       r.text(p+"BASE_URL", ""),
 			Model:         r.text(p+"MODEL", ""),
-			Key:           r.secret(p + "KEY"),
 			Dialect:       strings.ToLower(r.text(p+"DIALECT", "")),
 			Headers:       r.headers(p + "HEADERS"),
 			Cache:         r.flag(p + "CACHE"),
@@ -76,12 +94,11 @@ func readAssistant(r *reader, id, currency string, silence time.Duration) assist
 		Audio:         r.flag(p + "AUDIO"),
 		MaxOutput:     r.count(p+"MAX_OUTPUT_TOKENS", 0),
 		ContextWindow: r.count(p+"CONTEXT_WINDOW", 0),
-		Prices:        r.prices(p+"PRICE_", job),
+		Fallback:      words(r.text(p+"FALLBACK", "")),
 	}
+	r.readCredentials(p, &a.Endpoint)
+	r.readPrices(&a, l)
 	a.Effort, a.Efforts = r.efforts(p)
-	if a.Prices != nil {
-		a.Prices.USD = currency == "USD"
-	}
 	switch {
 	case !a.Endpoint.PriceCap:
 	case a.Prices == nil:
@@ -153,42 +170,6 @@ func (r *reader) efforts(p string) (llm.Effort, []llm.Effort) {
 		r.fault(p+"MAX_EFFORT", "it is below all of %sEFFORTS", p)
 	}
 	return usual, offered
-}
-
-func (r *reader) prices(p string, job llm.Job) *budget.Prices {
-	price := func(name string) budget.Price { return parsed(r, p+name, budget.Price{}, budget.ParsePrice) }
-	prices := &budget.Prices{
-		Input: price("INPUT"), Output: price("OUTPUT"), CacheRead: price("CACHE_READ"), CacheWrite: price("CACHE_WRITE"),
-		LongAbove: r.count(p+"LONG_ABOVE", 0), LongInput: price("LONG_INPUT"), LongOutput: price("LONG_OUTPUT"),
-		Audio: price("AUDIO"), Minute: price("MINUTE"),
-	}
-	// need reports whether any of the given is set, and then wants all of the needed.
-	need := func(needed []string, given ...string) bool {
-		i := slices.IndexFunc(given, func(name string) bool { return r.env.Get(p+name) != "" })
-		for _, name := range needed {
-			if i >= 0 && r.env.Get(p+name) == "" {
-				r.fault(p+name, "%s%s needs it", p, given[i])
-			}
-		}
-		return i >= 0
-	}
-	long := []string{"LONG_ABOVE", "LONG_INPUT", "LONG_OUTPUT"}
-	need(long, long...)
-	needed, byToken := []string{"INPUT", "OUTPUT"}, append([]string{"INPUT", "OUTPUT", "CACHE_READ", "CACHE_WRITE", "AUDIO"}, long...)
-	switch {
-	case prices.ByTime():
-		if need(nil, byToken...) {
-			r.fault(p+"MINUTE", "give either it or prices for tokens")
-		}
-	case job == llm.Embedding && need(needed[:1], byToken...):
-	case job == llm.Chat && prices.Input != budget.Price{} && r.env.Get(p+"OUTPUT") == "":
-		r.fault(p+"OUTPUT", "%sINPUT needs it, unless %sKIND is embedding", p, strings.TrimSuffix(p, "PRICE_"))
-	case !need(needed, byToken...):
-		return nil
-	}
-	free, _ := budget.ParsePrice("0")
-	prices.Input, prices.Output = cmp.Or(prices.Input, free), cmp.Or(prices.Output, free)
-	return prices
 }
 
 // headerStart finds each `Name:` or `Name=` at the start or after a separator,

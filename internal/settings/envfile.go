@@ -6,6 +6,7 @@ import (
 	"os"
 	"regexp"
 	"strings"
+	"time"
 
 	"github.com/stipend/stipend/internal/textfile"
 )
@@ -15,13 +16,18 @@ type Env struct {
 	values map[string]string
 	// inFile has the names that a file gave, which must all be ours.
 	inFile map[string]bool
+	// Files gathers those that are read.
+	Files Files
+	// Now decides which of the listed prices are in force.
+	Now time.Time
 }
 
 // Load returns the settings in an environment of NAME=value entries, laid over
 // those in the file, if one is named.
 func Load(environ []string, file string) (Env, error) {
-	env := Env{values: map[string]string{}, inFile: map[string]bool{}}
+	env := Env{values: map[string]string{}, inFile: map[string]bool{}, Files: Files{}, Now: time.Now()}
 	if file != "" {
+		env.Files[file], _ = os.Stat(file)
 		data, err := os.ReadFile(file)
 		if err != nil {
 			return env, fmt.Errorf("reading the settings: %w", err)

@@ -36,6 +36,7 @@ func readModes(r *reader) agent.Modes {
 	if m.file == "" {
 		return agent.Modes{}
 	}
+	r.env.Files[m.file], _ = os.Stat(m.file)
 	root, err := loadYAML(m.file)
 	if err != nil {
 		r.fault(modesSetting, "%s: %s", m.file, strings.TrimPrefix(err.Error(), "yaml: "))

@@ -6,7 +6,6 @@ import (
 	"maps"
 	"net"
 	"net/url"
-	"os"
 	"slices"
 	"strconv"
 	"strings"
@@ -15,21 +14,23 @@ import (
 	"unicode/utf8"
 
 	"github.com/agnivade/levenshtein"
-
-	"github.com/stipend/stipend/internal/textfile"
 )
 
 // A reader reads settings by name. It goes on after a fault, so that all are
 // reported at once, and notes each name, so that reading a setting is all it
 // takes to declare it.
 type reader struct {
-	env      Env
-	known    map[string]bool
+	env   Env
+	known map[string]bool
+	// seen has the text of each that was read, a file's too.
+	seen     map[string]string
 	faults   []error
 	warnings []string
 }
 
-func newReader(env Env) *reader { return &reader{env: env, known: map[string]bool{}} }
+func newReader(env Env) *reader {
+	return &reader{env: env, known: map[string]bool{}, seen: map[string]string{}}
+}
 
 func (r *reader) fault(name, format string, args ...any) {
 	r.faults = append(r.faults, fmt.Errorf("%s: %s", name, fmt.Sprintf(format, args...)))
@@ -42,7 +43,7 @@ func (r *reader) err() error { return errors.Join(r.faults...) }
 func (r *reader) text(name, fallback string) string {
 	r.known[name] = true
 	value := r.env.Get(name)
-	if !utf8.ValidString(value) {
+	if r.seen[name] = value; !utf8.ValidString(value) {
 		r.fault(name, "it is not valid UTF-8")
 		return fallback
 	}
@@ -62,19 +63,14 @@ func (r *reader) secret(name string) string {
 		r.fault(name, "set either it or %s_FILE, not both", name)
 		return value
 	}
-	data, err := os.ReadFile(file)
-	if pathErr, ok := errors.AsType[*os.PathError](err); ok {
-		err = fmt.Errorf("the file cannot be read: %w", pathErr.Err) // the path may be the secret, pasted by mistake
-	}
-	if err == nil {
-		value, err = textfile.Decode(data)
-	}
+	value, err := r.env.readFile(file)
 	if value = clean(value); err == nil && value == "" {
 		err = errors.New("the file is empty")
 	}
 	if err != nil {
 		r.fault(name+"_FILE", "%v", err)
 	}
+	r.seen[name] = value
 	return value
 }
 

@@ -9,6 +9,7 @@ import (
 	"crypto/tls"
 	"errors"
 	"log/slog"
+	"maps"
 	"net/url"
 	"regexp"
 	"slices"
@@ -70,6 +71,12 @@ type Settings struct {
 	Warnings []string
 	// UnknownAuth are the names that start as those for signing in do, and are none of them.
 	UnknownAuth []string
+	// Files are those that they were read from.
+	Files Files
+
+	// fixed has the text of each setting that only a start takes up.
+	fixed    map[string]string
+	listings map[string]listing
 }
 
 // Local is what both the service and a command on its machine need.
@@ -104,6 +111,7 @@ var currencyCode = regexp.MustCompile(`^[A-Za-z]{3}$`)
 func Read(env Env) (Settings, error) {
 	r := newReader(env)
 	s := readService(r)
+	s.Files = env.Files
 	s.Warnings = slices.Concat(r.warnings, r.unknown())
 	s.UnknownAuth = slices.DeleteFunc(r.unread(), func(name string) bool { return !strings.HasPrefix(name, "STIPEND_AUTH") })
 	return s, r.err()
@@ -111,7 +119,10 @@ func Read(env Env) (Settings, error) {
 
 func readService(r *reader) Settings {
 	s := Settings{Local: readLocal(r)}
-	readCommands(r)
+	commands := newReader(r.env)
+	readCommands(commands)
+	maps.Copy(r.known, commands.known)
+	r.faults = append(r.faults, commands.faults...)
 	silence := r.duration("STIPEND_PROVIDER_TIMEOUT", 5*time.Minute, 100*time.Millisecond)
 	s.Currency = parsed(r, "ASSISTANT_CURRENCY", "USD", parseCurrency)
 	s.OwnKeys = r.flag("ASSISTANT_OWN_KEYS")
@@ -155,7 +166,8 @@ func readService(r *reader) Settings {
 	s.MaxConversations = r.count("STIPEND_MAX_CONVERSATIONS", 200)
 	s.MaxConversationBytes = r.count("STIPEND_MAX_CONVERSATION_MIB", 32) << 20
 	s.MaxStoredBytes = r.count("STIPEND_MAX_STORED_MIB", 256) << 20
-	s.Assistants = readAssistants(r, s.Currency, silence)
+	s.fixed = maps.Clone(r.seen)
+	s.Assistants, s.listings = readAssistants(r, s.Currency, silence)
 	s.Modes = readModes(r)
 	return s
 }

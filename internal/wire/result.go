@@ -26,7 +26,7 @@ var stops = map[llm.Stop]pb.Stop{
 func FinishedOf(a agent.Result) *pb.Finished {
 	u, e := a.Usage, a.Evidence
 	f := &pb.Finished{
-		Stop: stops[a.Stop], DroppedTurns: int32(a.DroppedTurns), BadJson: a.BadJSON,
+		Stop: stops[a.Stop], DroppedTurns: int32(a.DroppedTurns), BadJson: a.BadJSON, Assistant: a.Assistant.ID,
 		Usage: &pb.Usage{
 			InputTokens: u.Input, OutputTokens: u.Output, CachedTokens: u.Cached, CacheWriteTokens: u.CacheWrite,
 			ReasoningTokens: u.Reasoning, TotalTokens: u.Total, Estimated: u.Estimated, AudioTokens: u.Audio, AudioSeconds: u.Seconds,
@@ -39,7 +39,10 @@ func FinishedOf(a agent.Result) *pb.Finished {
 	if a.OutOfBudget {
 		f.Stop = pb.Stop_STOP_BUDGET
 	}
-	if a.Assistant.Prices != nil {
+	if a.Assistant != a.Asked {
+		f.IgnoredOptions = a.Ignored
+	}
+	if a.Assistant.Prices != nil || a.CostMicros > 0 {
 		f.CostMicros = new(a.CostMicros)
 	}
 	if window := a.Assistant.ContextWindow; window > 0 {

@@ -31,7 +31,7 @@ func TestAQuestionIsForwardedStreamedAndCounted(t *testing.T) {
 	a.finished.Evidence.Latency = nil
 	used := &pb.Use{CostMicros: 6000, Tokens: 1200}
 	equal(t, a.events[len(a.events)-1].GetFinished(), &pb.Finished{
-		Messages: []*pb.Message{model(text("Hello, wörld"))}, Stop: pb.Stop_STOP_END, CostMicros: new(int64(6000)),
+		Messages: []*pb.Message{model(text("Hello, wörld"))}, Stop: pb.Stop_STOP_END, CostMicros: new(int64(6000)), Assistant: "claude",
 		Usage:     &pb.Usage{InputTokens: 1000, OutputTokens: 200, CachedTokens: new(int64(0))},
 		Evidence:  &pb.Evidence{Model: "claude-test", RequestId: "req_7", ContextWindow: new(int64(200000))},
 		UsedToday: used, UsedThisMonth: used,
@@ -218,6 +218,7 @@ func TestAProvidersFailureHasItsReasonAndCountsWhatWasReported(t *testing.T) {
 		{"invalid_request_error", "prompt is too long: " + echo, "CONTEXT_OVERFLOW"},
 		{"api_error", echo, "PROVIDER_FAILED"},
 	} {
+		w.passes(time.Minute) // and any cool-down with it
 		p := w.person(c.kind+c.reason, noLimits(), "claude")
 		w.answers(func(call *fakeprovider.Call) {
 			call.Begin(fakeprovider.Usage{Input: 300})

@@ -194,11 +194,7 @@ func TestAWriteThatWasNotExpectedIsHeldFromThenOn(t *testing.T) {
 // usesUp asks until it is refused, of a provider that reports that input and fills each ceiling. It returns the tokens served.
 func (c *caller) usesUp(req *pb.AskRequest, input int64) int64 {
 	c.w.answers(func(call *fakeprovider.Call) {
-		if output := call.Ceiling() + call.Get("max_output_tokens").Int(); strings.HasSuffix(call.Request.URL.Path, "/responses") {
-			call.Event(fmt.Sprintf(`{"type":"response.completed","response":{"status":"completed","usage":{"input_tokens":%d,"output_tokens":%d}}}`, input, output))
-		} else {
-			call.Answer(fakeprovider.Usage{Input: input, Output: output}, "Hi")
-		}
+		call.Answer(fakeprovider.Usage{Input: input, Output: call.Ceiling()}, "Hi")
 	})
 	var a *answer
 	for a == nil || a.err == nil {

@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"strings"
 	"testing"
+	"time"
 
 	pb "github.com/stipend/stipend/gen/stipend/v1"
 	"github.com/stipend/stipend/internal/demo/fakeprovider"
@@ -71,6 +72,7 @@ func TestAProvidersFailureThatCostNothingSaysWhetherToTryAgain(t *testing.T) {
 				call.Header().Set("Retry-After", c.wait)
 				call.Reply(c.status, `{"error":{"message":"No."}}`)
 			})
+			w.passes(time.Minute) // and any cool-down with it
 			equal(t, ada.sends(f.front, f.request("local", "")).advice(), c.want)
 		}
 		equal(t, ada.total()[2], 0)

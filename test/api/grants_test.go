@@ -163,8 +163,8 @@ func TestOffersAreInTheOperatorsOrderWithBudgetAndUse(t *testing.T) {
 	must(t, err)
 	equal(t, setUp, &pb.GetSetUpResponse{Currency: "EUR", OwnKeys: true, People: 1, Assistants: []*pb.AssistantSetUp{{
 		Id: "claude", Name: "Claude", Protocol: "anthropic", Host: "anthropic.test", Model: "claude-test", Images: true,
-		PriceInput: "3", PriceOutput: "15", Effort: pb.Effort_EFFORT_MEDIUM, MaxEffort: pb.Effort_EFFORT_HIGH, Kind: "chat",
-	}, {Id: "local", Name: "local", Protocol: "openai", Host: "ollama", Model: "llama-test", Kind: "chat"}}})
+		PriceInput: "3", PriceOutput: "15", Effort: pb.Effort_EFFORT_MEDIUM, MaxEffort: pb.Effort_EFFORT_HIGH, Kind: "chat", Health: &pb.AssistantHealth{Keys: 1},
+	}, {Id: "local", Name: "local", Protocol: "openai", Host: "ollama", Model: "llama-test", Kind: "chat", Health: &pb.AssistantHealth{Keys: 1}}}})
 	basics, err := w.bearing("").GetBasics(t.Context(), &pb.GetBasicsRequest{})
 	must(t, err)
 	equal(t, basics.GetOwnKeys(), true)

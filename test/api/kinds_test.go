@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/tidwall/gjson"
 	"google.golang.org/grpc"
@@ -165,6 +166,7 @@ func TestARepliesFaultsAreFailuresAndWhatItReportsIsCounted(t *testing.T) {
 		`{"error":{"message":"Oops"}}`:                                                  {0, 0},
 	} {
 		w.answers(func(c *fakeprovider.Call) { c.Reply(200, reply) })
+		w.passes(time.Minute) // and any cool-down with it
 		ada := w.person(reply, noLimits(), "vectors")
 		refused(t, errOf(ada.embed("", "one", "two")), "PROVIDER_FAILED")
 		total := ada.total()
@@ -172,8 +174,10 @@ func TestARepliesFaultsAreFailuresAndWhatItReportsIsCounted(t *testing.T) {
 	}
 	ada := w.person("ada", noLimits(), "vectors", "whisper", "scribe")
 	w.answers(func(c *fakeprovider.Call) { c.Fail("api_error", "As a stream") })
+	w.passes(time.Minute)
 	refused(t, errOf(ada.embed("", "one")), "PROVIDER_FAILED")
 	equal(t, ada.total(), [5]int64{1})
+	w.passes(time.Minute)
 	w.answers(func(c *fakeprovider.Call) {
 		c.Reply(200, `{"data":[{"index":1,"embedding":[2]},{"index":0,"embedding":[1]}]}`)
 	})

@@ -48,7 +48,9 @@ func manualsBlocks(t *testing.T) map[string]string {
 // readBlock reads a block as an env file. The id is its assistant's, or "".
 func readBlock(t *testing.T, block string) (_ settings.Settings, id string) {
 	file := filepath.Join(t.TempDir(), "stipend.env")
-	must(t, os.WriteFile(file, []byte(block), 0o600))
+	account := filepath.Join(t.TempDir(), "account.json")
+	must(t, os.WriteFile(account, []byte(serviceAccount("http://127.0.0.1:9")), 0o600))
+	must(t, os.WriteFile(file, []byte(strings.ReplaceAll(block, "/etc/stipend/service-account.json", account)), 0o600))
 	environ := []string{"STIPEND_DATA_DIR=" + t.TempDir()}
 	if match := protocolLine.FindStringSubmatch(block); match != nil {
 		id = strings.ToLower(match[1])
@@ -98,7 +100,7 @@ func TestTheManualsPricesCountWhatIsBilled(t *testing.T) {
 	blocks, tried := manualsBlocks(t), map[string]bool{}
 	for where, block := range blocks {
 		s, id := readBlock(t, block)
-		if id == "" || strings.Contains(block, "//localhost") || !s.Assistants[0].Chats() {
+		if id == "" || strings.Contains(block, "//localhost") || strings.Contains(block, "_PRICES=catalog") || !s.Assistants[0].Chats() {
 			continue
 		}
 		endpoint := s.Assistants[0].Endpoint

@@ -25,6 +25,7 @@ func TestVendorsErrorsGetTheReasonOfTheirMeaning(t *testing.T) {
 		{429, `{"error":{"message":"Quota exceeded for metric: m, limit: 0, model: g","details":[{"retryDelay":"1s"}]}}`, "PROVIDER_KEY", "ASSISTANT_CLAUDE_MODEL", 0},
 	} {
 		w.answers(func(c *fakeprovider.Call) { c.Reply(tc.status, tc.body) })
+		w.passes(5 * time.Minute) // and any cool-down with it
 		before := len(w.sent())
 		r := refused(t, ada.ask(question("claude", "Hi")).err, tc.reason)
 		equal(t, r.facts["setting"], tc.setting)

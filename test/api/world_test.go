@@ -88,6 +88,7 @@ type world struct {
 	clock    atomic.Pointer[time.Time]
 	provider *httptest.Server
 	upkeep   time.Duration
+	load     func() (settings.Env, error)
 
 	mu      sync.Mutex
 	script  fakeprovider.Script
@@ -147,12 +148,13 @@ func (w *world) settings(envs ...env) (settings.Settings, error) {
 	if err != nil {
 		return settings.Settings{}, err
 	}
+	loaded.Now = w.now()
 	return settings.Read(loaded)
 }
 
 func (w *world) launch(s settings.Settings) (*replica, error) {
 	in, err := instance.Start(w.t.Context(), s, instance.World{
-		Log: slog.New(slog.NewTextHandler(w, &slog.HandlerOptions{Level: slog.LevelDebug})), Now: w.now, UpkeepEvery: w.upkeep,
+		Log: slog.New(slog.NewTextHandler(w, &slog.HandlerOptions{Level: slog.LevelDebug})), Now: w.now, UpkeepEvery: w.upkeep, Load: w.load,
 		Dial: func(ctx context.Context, network, addr string) (net.Conn, error) {
 			if !strings.HasPrefix(addr, "127.0.0.1:") {
 				addr = w.provider.Listener.Addr().String()

@@ -52,8 +52,8 @@ type Replica struct {
 
 // Serve starts a replica on free ports, with only these settings over the rig's
 // own, and returns once it listens.
-func Serve(ctx context.Context, binary string, settings map[string]string) (*Replica, error) {
-	cmd := exec.Command(binary, "serve")
+func Serve(ctx context.Context, binary string, settings map[string]string, flags ...string) (*Replica, error) {
+	cmd := exec.Command(binary, append([]string{"serve"}, flags...)...)
 	cmd.Env = []string{
 		"PATH=" + os.Getenv("PATH"), "HOME=" + os.Getenv("HOME"), "STIPEND_LOG_FORMAT=json", "STIPEND_AUTH_SECRET=" + Secret,
 		"STIPEND_GRPC_ADDR=127.0.0.1:0", "STIPEND_HTTP_ADDR=127.0.0.1:0",

@@ -72,7 +72,9 @@ func (r *report) checkAnswers() {
 		case "Unavailable":
 			right = q.replica.killed
 		default:
-			right = strings.HasPrefix(ending, "PROVIDER_") && q.reached() && q.behavior.name != answered.name
+			if right = strings.HasPrefix(ending, "PROVIDER_") && q.reached() && q.behavior.name != answered.name; q.metCoolDown() {
+				right = !q.reached()
+			}
 		}
 		if !right {
 			r.breach("question %d (%s) ended as %s, and the provider served %+v: %v %v",

@@ -26,8 +26,10 @@ const maxAtOnce = 4
 type deployment struct {
 	binary, cgroup string
 	// webhookURL is empty where no alerts are sent.
-	webhookURL       string
-	settings         map[string]string
+	webhookURL string
+	settings   map[string]string
+	// flags are those of serve. With any, the assistants are in a file that they name.
+	flags            []string
 	primary, standby *rig.Postgres
 	// clock is the replicas', and midnight the one that it will pass. Both are set only in the form with plans.
 	clock    rig.Clock
@@ -78,7 +80,9 @@ func (d *deployment) start(ctx context.Context, o options, providerURL string) e
 		d.cleanups, hosts, d.cgroup = append(d.cleanups, stop), []string{addr}, o.cgroup
 	}
 
-	d.settings = assistantSettings(providerURL)
+	if d.settings = map[string]string{}; d.flags == nil {
+		d.settings = assistantSettings(providerURL)
+	}
 	d.settings["DATABASE_URL"] = d.primary.URL(rig.Database, hosts...)
 	d.settings["STIPEND_HOLD_LEASE"] = holdLease.String()
 	d.settings["STIPEND_PROVIDER_TIMEOUT"] = providerTimeout.String()
@@ -117,7 +121,7 @@ func (d *deployment) replica(n int) *replica { return d.slots[n%len(d.slots)].Lo
 
 // fill starts a replica, which takes the slot once it is ready.
 func (d *deployment) fill(ctx context.Context, slot int) error {
-	started, err := rig.Serve(ctx, d.binary, d.settings)
+	started, err := rig.Serve(ctx, d.binary, d.settings, d.flags...)
 	if err != nil {
 		return err
 	}

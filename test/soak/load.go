@@ -44,7 +44,7 @@ type load struct {
 	deployment *deployment
 	ledger     *ledger
 	people     []*person
-	// asked counts the questions, except those that found Stipend unavailable, or a shared budget held.
+	// asked counts the questions, except those that found Stipend or their provider unavailable, or a shared budget held.
 	asked atomic.Int64
 	// atLeast is how many must be asked, where that turns out to be more than the options say.
 	atLeast int
@@ -124,7 +124,7 @@ func (l *load) burst(ctx context.Context, p *person, n int) error {
 			if l.ask(ctx, q); l.plans {
 				l.met.add(q, q.answer.Finished != nil, l.deployment.midnight)
 			}
-			if e := q.ending(); e == "Unavailable" || e == "STORE_UNAVAILABLE" || e == "BUDGET_HELD" && q.refusedByShared() {
+			if e := q.ending(); e == "Unavailable" || e == "STORE_UNAVAILABLE" || e == "BUDGET_HELD" && q.refusedByShared() || q.metCoolDown() {
 				wait.Store(true)
 			} else {
 				l.asked.Add(1)

@@ -10,6 +10,7 @@
 //	go run ./test/soak -chaos -hold
 //	go run ./test/soak -plans
 //	go run ./test/soak -noisy
+//	go run ./test/soak -outage
 //
 // The seed fixes what each question is and how the provider treats it. Timing,
 // and so which questions a budget refuses, differs from run to run.
@@ -45,6 +46,8 @@ type options struct {
 	// noisy has people ask for a phase by themselves, and for another beside people who flood.
 	noisy bool
 	phase time.Duration
+	// outage has a provider go down for a third of each of five phases, and the settings change all the while.
+	outage bool
 	// timed checks the time to first text and the error of estimates, which a short run cannot.
 	timed bool
 	// cgroup is where the replicas get a memory limit from the kernel, or empty.
@@ -67,7 +70,8 @@ func main() {
 	flag.BoolVar(&o.plans, "plans", false, "give people plans, groups and credit under a cap, kill replicas, and have midnight pass")
 	flag.BoolVar(&o.monthEnds, "month-ends", false, "with -plans: that midnight also ends a month")
 	flag.BoolVar(&o.noisy, "noisy", false, "instead, compare well-behaved people's answers with and without others who flood")
-	flag.DurationVar(&o.phase, "phase", 100*time.Second, "with -noisy: how long each of the two phases lasts")
+	flag.BoolVar(&o.outage, "outage", false, "instead, take the first of two providers down for a third of the time, and keep reloading keys and prices")
+	flag.DurationVar(&o.phase, "phase", 0, "how long each phase lasts (default 100s with -noisy, which has two; 24s with -outage, which has five)")
 	flag.BoolVar(&o.timed, "timed", true, "check the error of estimates, or with -noisy the p99 time to first text; both take a long run")
 	flag.StringVar(&o.cgroup, "cgroup", "", "with -noisy: the `folder` of a version 2 cgroup, in which each replica gets its memory limit")
 	timeout := flag.Duration("timeout", 30*time.Minute, "when to give up")
@@ -84,7 +88,9 @@ func main() {
 	}
 	if o.noisy {
 		o.people, o.replicas = cmp.Or(o.people, 48), cmp.Or(o.replicas, 2)
+		o.phase = cmp.Or(o.phase, 100*time.Second)
 	}
+	o.phase = cmp.Or(o.phase, 24*time.Second)
 	if o.kills() {
 		o.people, o.askers = cmp.Or(o.people, 600), cmp.Or(o.askers, 600)
 	}
@@ -114,11 +120,14 @@ func run(ctx context.Context, o options, out io.Writer) error {
 		return errors.New("-month-ends needs -plans")
 	}
 	o.capped = o.capped || o.plans
+	if (o.noisy || o.outage) && (o.chaos || o.capped || o.noisy == o.outage) {
+		return errors.New("-noisy and -outage each go with no other form")
+	}
 	form := soak
 	if o.noisy {
-		if form = soakNoisily; o.chaos || o.capped {
-			return errors.New("-noisy goes with none of -chaos, -cap and -plans")
-		}
+		form = soakNoisily
+	} else if o.outage {
+		form = soakThroughOutages
 	}
 	result, err := form(ctx, o)
 	if err != nil {

@@ -204,6 +204,11 @@ func (q *question) ending() string {
 	return rig.Reason(q.answer.Err)
 }
 
+// metCoolDown reports whether it was refused since its provider had just failed for others.
+func (q *question) metCoolDown() bool {
+	return rig.Refusal(q.answer.Err).GetMetadata()["cooling_down"] != ""
+}
+
 // refusedByCap reports whether the instance's cap refused the question.
 func (q *question) refusedByCap() bool {
 	return rig.Refusal(q.answer.Err).GetMetadata()["limit"] == "daily_cap_micros"

@@ -24,6 +24,11 @@ type report struct {
 // checkAll runs every check. Each adds its lines and its breaches to the report.
 func checkAll(o *outcome) *report {
 	r := &report{outcome: o, cut: map[*question]bool{}}
+	if o.outage {
+		r.checkOutages()
+		r.checkEnd()
+		return r
+	}
 	if o.noisy {
 		r.checkNoise()
 		r.checkHealth()

@@ -42,6 +42,7 @@ type outcome struct {
 	*alertsOutcome
 	*plansOutcome
 	*noisyOutcome
+	*outageOutcome
 }
 
 type use struct{ tokens, cost int64 }

@@ -35,6 +35,10 @@ func TestPlansGroupsAndCreditHoldThroughKillsAndMidnight(t *testing.T) {
 	soakBriefly(t, options{plans: true})
 }
 
+func TestQuestionsRideOutOutagesAndReloads(t *testing.T) {
+	soakBriefly(t, options{outage: true, phase: 3 * time.Second})
+}
+
 // This soak and its replicas are built without the race detector. It would multiply
 // the memory that is checked, and slow the soak's own proxy until the database seems away.
 func TestPeopleWhoFloodCostNoReplicaItsLifeAndNoOneElseAnAnswer(t *testing.T) {

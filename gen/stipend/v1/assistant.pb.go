@@ -500,8 +500,11 @@ type Offer struct {
 	ToolChoices []string `protobuf:"bytes,17,rep,name=tool_choices,json=toolChoices,proto3" json:"tool_choices,omitempty"`
 	// Unset where it takes no temperature.
 	MaxTemperature *float64 `protobuf:"fixed64,18,opt,name=max_temperature,json=maxTemperature,proto3,oneof" json:"max_temperature,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// Those that answer while it is paused or its provider fails, in the order in which they are tried. The grant
+	// covers them, but each is used only if the person has agreed to its host. Agree takes their ids.
+	Fallbacks     []*Offer `protobuf:"bytes,19,rep,name=fallbacks,proto3" json:"fallbacks,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Offer) Reset() {
@@ -658,6 +661,13 @@ func (x *Offer) GetMaxTemperature() float64 {
 		return *x.MaxTemperature
 	}
 	return 0
+}
+
+func (x *Offer) GetFallbacks() []*Offer {
+	if x != nil {
+		return x.Fallbacks
+	}
+	return nil
 }
 
 // The most that one question to an assistant may have, with its whole history
@@ -1618,9 +1628,10 @@ func (*Heartbeat) Descriptor() ([]byte, []int) {
 
 // The question was admitted.
 type Started struct {
-	state     protoimpl.MessageState `protogen:"open.v1"`
-	Assistant string                 `protobuf:"bytes,1,opt,name=assistant,proto3" json:"assistant,omitempty"`
-	Model     string                 `protobuf:"bytes,2,opt,name=model,proto3" json:"model,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The one that was asked, or a fallback of it. A fallback can still take over before any output; see Finished.
+	Assistant string `protobuf:"bytes,1,opt,name=assistant,proto3" json:"assistant,omitempty"`
+	Model     string `protobuf:"bytes,2,opt,name=model,proto3" json:"model,omitempty"`
 	// The effort in force. Unless the question picked one, it steps down with a ceiling that the budget lowered.
 	Effort Effort `protobuf:"varint,3,opt,name=effort,proto3,enum=stipend.v1.Effort" json:"effort,omitempty"`
 	// The ceiling in force, after the effort and the budget lowered it.
@@ -1726,9 +1737,13 @@ type Finished struct {
 	// In a conversation with drop_old_turns: how many of its oldest turns the last model call left out.
 	DroppedTurns int32 `protobuf:"varint,8,opt,name=dropped_turns,json=droppedTurns,proto3" json:"dropped_turns,omitempty"`
 	// JSON was asked for, and the last turn's text is none: it was cut short or declined, or the server ignored that.
-	BadJson       bool `protobuf:"varint,9,opt,name=bad_json,json=badJson,proto3" json:"bad_json,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	BadJson bool `protobuf:"varint,9,opt,name=bad_json,json=badJson,proto3" json:"bad_json,omitempty"`
+	// The assistant of the last model call: the one that was asked, or a fallback of it.
+	Assistant string `protobuf:"bytes,10,opt,name=assistant,proto3" json:"assistant,omitempty"`
+	// Set only for a fallback's answer, in place of those in Started.
+	IgnoredOptions []string `protobuf:"bytes,11,rep,name=ignored_options,json=ignoredOptions,proto3" json:"ignored_options,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *Finished) Reset() {
@@ -1822,6 +1837,20 @@ func (x *Finished) GetBadJson() bool {
 		return x.BadJson
 	}
 	return false
+}
+
+func (x *Finished) GetAssistant() string {
+	if x != nil {
+		return x.Assistant
+	}
+	return ""
+}
+
+func (x *Finished) GetIgnoredOptions() []string {
+	if x != nil {
+		return x.IgnoredOptions
+	}
+	return nil
 }
 
 // Tokens, meaning the same for every protocol. An unset count was not
@@ -2726,7 +2755,7 @@ const file_stipend_v1_assistant_proto_rawDesc = "" +
 	"\x10other_assistants\x18\x13 \x03(\v2\x11.stipend.v1.OfferR\x0fotherAssistants\"X\n" +
 	"\tAgreement\x12\x12\n" +
 	"\x04host\x18\x01 \x01(\tR\x04host\x127\n" +
-	"\tagreed_at\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\bagreedAt\"\x83\x05\n" +
+	"\tagreed_at\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\bagreedAt\"\xb4\x05\n" +
 	"\x05Offer\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x1a\n" +
@@ -2749,7 +2778,8 @@ const file_stipend_v1_assistant_proto_rawDesc = "" +
 	"file_types\x18\x0f \x03(\tR\tfileTypes\x12\x18\n" +
 	"\aoptions\x18\x10 \x03(\tR\aoptions\x12!\n" +
 	"\ftool_choices\x18\x11 \x03(\tR\vtoolChoices\x12,\n" +
-	"\x0fmax_temperature\x18\x12 \x01(\x01H\x01R\x0emaxTemperature\x88\x01\x01B\x11\n" +
+	"\x0fmax_temperature\x18\x12 \x01(\x01H\x01R\x0emaxTemperature\x88\x01\x01\x12/\n" +
+	"\tfallbacks\x18\x13 \x03(\v2\x11.stipend.v1.OfferR\tfallbacksB\x11\n" +
 	"\x0f_context_windowB\x12\n" +
 	"\x10_max_temperature\"\xfa\x05\n" +
 	"\n" +
@@ -2849,7 +2879,7 @@ const file_stipend_v1_assistant_proto_rawDesc = "" +
 	"\x11max_output_tokens\x18\x04 \x01(\x05R\x0fmaxOutputTokens\x12\x1f\n" +
 	"\vquestion_id\x18\x05 \x01(\tR\n" +
 	"questionId\x12'\n" +
-	"\x0fignored_options\x18\x06 \x03(\tR\x0eignoredOptions\"\x9b\x03\n" +
+	"\x0fignored_options\x18\x06 \x03(\tR\x0eignoredOptions\"\xe2\x03\n" +
 	"\bFinished\x12/\n" +
 	"\bmessages\x18\x01 \x03(\v2\x13.stipend.v1.MessageR\bmessages\x12$\n" +
 	"\x04stop\x18\x02 \x01(\x0e2\x10.stipend.v1.StopR\x04stop\x12'\n" +
@@ -2861,7 +2891,10 @@ const file_stipend_v1_assistant_proto_rawDesc = "" +
 	"used_today\x18\x06 \x01(\v2\x0f.stipend.v1.UseR\tusedToday\x127\n" +
 	"\x0fused_this_month\x18\a \x01(\v2\x0f.stipend.v1.UseR\rusedThisMonth\x12#\n" +
 	"\rdropped_turns\x18\b \x01(\x05R\fdroppedTurns\x12\x19\n" +
-	"\bbad_json\x18\t \x01(\bR\abadJsonB\x0e\n" +
+	"\bbad_json\x18\t \x01(\bR\abadJson\x12\x1c\n" +
+	"\tassistant\x18\n" +
+	" \x01(\tR\tassistant\x12'\n" +
+	"\x0fignored_options\x18\v \x03(\tR\x0eignoredOptionsB\x0e\n" +
 	"\f_cost_micros\"\xe6\x03\n" +
 	"\x05Usage\x12!\n" +
 	"\finput_tokens\x18\x01 \x01(\x03R\vinputTokens\x12#\n" +
@@ -3042,67 +3075,68 @@ var file_stipend_v1_assistant_proto_depIdxs = []int32{
 	36, // 11: stipend.v1.Offer.effort:type_name -> stipend.v1.Effort
 	36, // 12: stipend.v1.Offer.efforts:type_name -> stipend.v1.Effort
 	7,  // 13: stipend.v1.Offer.size_limits:type_name -> stipend.v1.SizeLimits
-	34, // 14: stipend.v1.AgreeResponse.agreed_at:type_name -> google.protobuf.Timestamp
-	37, // 15: stipend.v1.AskRequest.messages:type_name -> stipend.v1.Message
-	38, // 16: stipend.v1.AskRequest.tools:type_name -> stipend.v1.Tool
-	36, // 17: stipend.v1.AskRequest.effort:type_name -> stipend.v1.Effort
-	39, // 18: stipend.v1.AskRequest.wait:type_name -> google.protobuf.Duration
-	17, // 19: stipend.v1.AskResponse.started:type_name -> stipend.v1.Started
-	14, // 20: stipend.v1.AskResponse.text_delta:type_name -> stipend.v1.Delta
-	14, // 21: stipend.v1.AskResponse.reasoning_delta:type_name -> stipend.v1.Delta
-	18, // 22: stipend.v1.AskResponse.finished:type_name -> stipend.v1.Finished
-	16, // 23: stipend.v1.AskResponse.heartbeat:type_name -> stipend.v1.Heartbeat
-	40, // 24: stipend.v1.AskResponse.tool_started:type_name -> stipend.v1.ToolCall
-	41, // 25: stipend.v1.AskResponse.tool_ended:type_name -> stipend.v1.ToolOutcome
-	18, // 26: stipend.v1.AskResponse.unfinished:type_name -> stipend.v1.Finished
-	15, // 27: stipend.v1.AskResponse.tool_call_delta:type_name -> stipend.v1.ToolCallDelta
-	36, // 28: stipend.v1.Started.effort:type_name -> stipend.v1.Effort
-	37, // 29: stipend.v1.Finished.messages:type_name -> stipend.v1.Message
-	0,  // 30: stipend.v1.Finished.stop:type_name -> stipend.v1.Stop
-	19, // 31: stipend.v1.Finished.usage:type_name -> stipend.v1.Usage
-	20, // 32: stipend.v1.Finished.evidence:type_name -> stipend.v1.Evidence
-	33, // 33: stipend.v1.Finished.used_today:type_name -> stipend.v1.Use
-	33, // 34: stipend.v1.Finished.used_this_month:type_name -> stipend.v1.Use
-	39, // 35: stipend.v1.Evidence.latency:type_name -> google.protobuf.Duration
-	39, // 36: stipend.v1.EmbedRequest.wait:type_name -> google.protobuf.Duration
-	23, // 37: stipend.v1.EmbedResponse.embeddings:type_name -> stipend.v1.Embedding
-	19, // 38: stipend.v1.EmbedResponse.usage:type_name -> stipend.v1.Usage
-	20, // 39: stipend.v1.EmbedResponse.evidence:type_name -> stipend.v1.Evidence
-	33, // 40: stipend.v1.EmbedResponse.used_today:type_name -> stipend.v1.Use
-	33, // 41: stipend.v1.EmbedResponse.used_this_month:type_name -> stipend.v1.Use
-	42, // 42: stipend.v1.TranscribeRequest.audio:type_name -> stipend.v1.InlineFile
-	39, // 43: stipend.v1.TranscribeRequest.wait:type_name -> google.protobuf.Duration
-	19, // 44: stipend.v1.TranscribeResponse.usage:type_name -> stipend.v1.Usage
-	20, // 45: stipend.v1.TranscribeResponse.evidence:type_name -> stipend.v1.Evidence
-	33, // 46: stipend.v1.TranscribeResponse.used_today:type_name -> stipend.v1.Use
-	33, // 47: stipend.v1.TranscribeResponse.used_this_month:type_name -> stipend.v1.Use
-	43, // 48: stipend.v1.ListOwnFiguresResponse.figures:type_name -> stipend.v1.Figures
-	44, // 49: stipend.v1.ListModesResponse.modes:type_name -> stipend.v1.Mode
-	1,  // 50: stipend.v1.Assistant.GetBasics:input_type -> stipend.v1.GetBasicsRequest
-	3,  // 51: stipend.v1.Assistant.ListOffered:input_type -> stipend.v1.ListOfferedRequest
-	8,  // 52: stipend.v1.Assistant.Agree:input_type -> stipend.v1.AgreeRequest
-	10, // 53: stipend.v1.Assistant.Withdraw:input_type -> stipend.v1.WithdrawRequest
-	12, // 54: stipend.v1.Assistant.Ask:input_type -> stipend.v1.AskRequest
-	21, // 55: stipend.v1.Assistant.Embed:input_type -> stipend.v1.EmbedRequest
-	24, // 56: stipend.v1.Assistant.Transcribe:input_type -> stipend.v1.TranscribeRequest
-	26, // 57: stipend.v1.Assistant.ListOwnFigures:input_type -> stipend.v1.ListOwnFiguresRequest
-	28, // 58: stipend.v1.Assistant.ListModes:input_type -> stipend.v1.ListModesRequest
-	30, // 59: stipend.v1.Assistant.ExportOwnData:input_type -> stipend.v1.ExportOwnDataRequest
-	2,  // 60: stipend.v1.Assistant.GetBasics:output_type -> stipend.v1.GetBasicsResponse
-	4,  // 61: stipend.v1.Assistant.ListOffered:output_type -> stipend.v1.ListOfferedResponse
-	9,  // 62: stipend.v1.Assistant.Agree:output_type -> stipend.v1.AgreeResponse
-	11, // 63: stipend.v1.Assistant.Withdraw:output_type -> stipend.v1.WithdrawResponse
-	13, // 64: stipend.v1.Assistant.Ask:output_type -> stipend.v1.AskResponse
-	22, // 65: stipend.v1.Assistant.Embed:output_type -> stipend.v1.EmbedResponse
-	25, // 66: stipend.v1.Assistant.Transcribe:output_type -> stipend.v1.TranscribeResponse
-	27, // 67: stipend.v1.Assistant.ListOwnFigures:output_type -> stipend.v1.ListOwnFiguresResponse
-	29, // 68: stipend.v1.Assistant.ListModes:output_type -> stipend.v1.ListModesResponse
-	31, // 69: stipend.v1.Assistant.ExportOwnData:output_type -> stipend.v1.ExportOwnDataResponse
-	60, // [60:70] is the sub-list for method output_type
-	50, // [50:60] is the sub-list for method input_type
-	50, // [50:50] is the sub-list for extension type_name
-	50, // [50:50] is the sub-list for extension extendee
-	0,  // [0:50] is the sub-list for field type_name
+	6,  // 14: stipend.v1.Offer.fallbacks:type_name -> stipend.v1.Offer
+	34, // 15: stipend.v1.AgreeResponse.agreed_at:type_name -> google.protobuf.Timestamp
+	37, // 16: stipend.v1.AskRequest.messages:type_name -> stipend.v1.Message
+	38, // 17: stipend.v1.AskRequest.tools:type_name -> stipend.v1.Tool
+	36, // 18: stipend.v1.AskRequest.effort:type_name -> stipend.v1.Effort
+	39, // 19: stipend.v1.AskRequest.wait:type_name -> google.protobuf.Duration
+	17, // 20: stipend.v1.AskResponse.started:type_name -> stipend.v1.Started
+	14, // 21: stipend.v1.AskResponse.text_delta:type_name -> stipend.v1.Delta
+	14, // 22: stipend.v1.AskResponse.reasoning_delta:type_name -> stipend.v1.Delta
+	18, // 23: stipend.v1.AskResponse.finished:type_name -> stipend.v1.Finished
+	16, // 24: stipend.v1.AskResponse.heartbeat:type_name -> stipend.v1.Heartbeat
+	40, // 25: stipend.v1.AskResponse.tool_started:type_name -> stipend.v1.ToolCall
+	41, // 26: stipend.v1.AskResponse.tool_ended:type_name -> stipend.v1.ToolOutcome
+	18, // 27: stipend.v1.AskResponse.unfinished:type_name -> stipend.v1.Finished
+	15, // 28: stipend.v1.AskResponse.tool_call_delta:type_name -> stipend.v1.ToolCallDelta
+	36, // 29: stipend.v1.Started.effort:type_name -> stipend.v1.Effort
+	37, // 30: stipend.v1.Finished.messages:type_name -> stipend.v1.Message
+	0,  // 31: stipend.v1.Finished.stop:type_name -> stipend.v1.Stop
+	19, // 32: stipend.v1.Finished.usage:type_name -> stipend.v1.Usage
+	20, // 33: stipend.v1.Finished.evidence:type_name -> stipend.v1.Evidence
+	33, // 34: stipend.v1.Finished.used_today:type_name -> stipend.v1.Use
+	33, // 35: stipend.v1.Finished.used_this_month:type_name -> stipend.v1.Use
+	39, // 36: stipend.v1.Evidence.latency:type_name -> google.protobuf.Duration
+	39, // 37: stipend.v1.EmbedRequest.wait:type_name -> google.protobuf.Duration
+	23, // 38: stipend.v1.EmbedResponse.embeddings:type_name -> stipend.v1.Embedding
+	19, // 39: stipend.v1.EmbedResponse.usage:type_name -> stipend.v1.Usage
+	20, // 40: stipend.v1.EmbedResponse.evidence:type_name -> stipend.v1.Evidence
+	33, // 41: stipend.v1.EmbedResponse.used_today:type_name -> stipend.v1.Use
+	33, // 42: stipend.v1.EmbedResponse.used_this_month:type_name -> stipend.v1.Use
+	42, // 43: stipend.v1.TranscribeRequest.audio:type_name -> stipend.v1.InlineFile
+	39, // 44: stipend.v1.TranscribeRequest.wait:type_name -> google.protobuf.Duration
+	19, // 45: stipend.v1.TranscribeResponse.usage:type_name -> stipend.v1.Usage
+	20, // 46: stipend.v1.TranscribeResponse.evidence:type_name -> stipend.v1.Evidence
+	33, // 47: stipend.v1.TranscribeResponse.used_today:type_name -> stipend.v1.Use
+	33, // 48: stipend.v1.TranscribeResponse.used_this_month:type_name -> stipend.v1.Use
+	43, // 49: stipend.v1.ListOwnFiguresResponse.figures:type_name -> stipend.v1.Figures
+	44, // 50: stipend.v1.ListModesResponse.modes:type_name -> stipend.v1.Mode
+	1,  // 51: stipend.v1.Assistant.GetBasics:input_type -> stipend.v1.GetBasicsRequest
+	3,  // 52: stipend.v1.Assistant.ListOffered:input_type -> stipend.v1.ListOfferedRequest
+	8,  // 53: stipend.v1.Assistant.Agree:input_type -> stipend.v1.AgreeRequest
+	10, // 54: stipend.v1.Assistant.Withdraw:input_type -> stipend.v1.WithdrawRequest
+	12, // 55: stipend.v1.Assistant.Ask:input_type -> stipend.v1.AskRequest
+	21, // 56: stipend.v1.Assistant.Embed:input_type -> stipend.v1.EmbedRequest
+	24, // 57: stipend.v1.Assistant.Transcribe:input_type -> stipend.v1.TranscribeRequest
+	26, // 58: stipend.v1.Assistant.ListOwnFigures:input_type -> stipend.v1.ListOwnFiguresRequest
+	28, // 59: stipend.v1.Assistant.ListModes:input_type -> stipend.v1.ListModesRequest
+	30, // 60: stipend.v1.Assistant.ExportOwnData:input_type -> stipend.v1.ExportOwnDataRequest
+	2,  // 61: stipend.v1.Assistant.GetBasics:output_type -> stipend.v1.GetBasicsResponse
+	4,  // 62: stipend.v1.Assistant.ListOffered:output_type -> stipend.v1.ListOfferedResponse
+	9,  // 63: stipend.v1.Assistant.Agree:output_type -> stipend.v1.AgreeResponse
+	11, // 64: stipend.v1.Assistant.Withdraw:output_type -> stipend.v1.WithdrawResponse
+	13, // 65: stipend.v1.Assistant.Ask:output_type -> stipend.v1.AskResponse
+	22, // 66: stipend.v1.Assistant.Embed:output_type -> stipend.v1.EmbedResponse
+	25, // 67: stipend.v1.Assistant.Transcribe:output_type -> stipend.v1.TranscribeResponse
+	27, // 68: stipend.v1.Assistant.ListOwnFigures:output_type -> stipend.v1.ListOwnFiguresResponse
+	29, // 69: stipend.v1.Assistant.ListModes:output_type -> stipend.v1.ListModesResponse
+	31, // 70: stipend.v1.Assistant.ExportOwnData:output_type -> stipend.v1.ExportOwnDataResponse
+	61, // [61:71] is the sub-list for method output_type
+	51, // [51:61] is the sub-list for method input_type
+	51, // [51:51] is the sub-list for extension type_name
+	51, // [51:51] is the sub-list for extension extendee
+	0,  // [0:51] is the sub-list for field type_name
 }
 
 func init() { file_stipend_v1_assistant_proto_init() }

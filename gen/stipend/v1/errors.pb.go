@@ -69,7 +69,7 @@ const (
 	// RESOURCE_EXHAUSTED, with RetryInfo. What is left of the metadata `limit` and
 	// `scope` is held for other questions, which will likely use less. See AskRequest.wait.
 	ErrorReason_ERROR_REASON_BUDGET_HELD ErrorReason = 12
-	// FAILED_PRECONDITION. The operator has paused all questions.
+	// FAILED_PRECONDITION. The operator has paused all questions, or the one `assistant`.
 	ErrorReason_ERROR_REASON_PAUSED ErrorReason = 13
 	// FAILED_PRECONDITION. The operator's key is bad, or out of credit.
 	ErrorReason_ERROR_REASON_PROVIDER_KEY ErrorReason = 14

@@ -145,10 +145,22 @@ type AssistantSetUp struct {
 	Kind      string   `protobuf:"bytes,11,opt,name=kind,proto3" json:"kind,omitempty"`
 	FileTypes []string `protobuf:"bytes,12,rep,name=file_types,json=fileTypes,proto3" json:"file_types,omitempty"`
 	// Decimals, per million audio tokens and per minute. Empty where not set.
-	PriceAudio    string `protobuf:"bytes,13,opt,name=price_audio,json=priceAudio,proto3" json:"price_audio,omitempty"`
-	PriceMinute   string `protobuf:"bytes,14,opt,name=price_minute,json=priceMinute,proto3" json:"price_minute,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	PriceAudio  string `protobuf:"bytes,13,opt,name=price_audio,json=priceAudio,proto3" json:"price_audio,omitempty"`
+	PriceMinute string `protobuf:"bytes,14,opt,name=price_minute,json=priceMinute,proto3" json:"price_minute,omitempty"`
+	// The ids of its fallbacks, in the order in which they are tried.
+	Fallbacks []string `protobuf:"bytes,15,rep,name=fallbacks,proto3" json:"fallbacks,omitempty"`
+	// It is in the policy's paused_assistants.
+	Paused bool             `protobuf:"varint,16,opt,name=paused,proto3" json:"paused,omitempty"`
+	Health *AssistantHealth `protobuf:"bytes,17,opt,name=health,proto3" json:"health,omitempty"`
+	// Decimals, per million tokens. Empty where the default applies.
+	PriceCacheRead  string `protobuf:"bytes,18,opt,name=price_cache_read,json=priceCacheRead,proto3" json:"price_cache_read,omitempty"`
+	PriceCacheWrite string `protobuf:"bytes,19,opt,name=price_cache_write,json=priceCacheWrite,proto3" json:"price_cache_write,omitempty"`
+	// Above that many input tokens, the whole question has these prices. Zero without such a tier.
+	PriceLongAbove  int64  `protobuf:"varint,20,opt,name=price_long_above,json=priceLongAbove,proto3" json:"price_long_above,omitempty"`
+	PriceLongInput  string `protobuf:"bytes,21,opt,name=price_long_input,json=priceLongInput,proto3" json:"price_long_input,omitempty"`
+	PriceLongOutput string `protobuf:"bytes,22,opt,name=price_long_output,json=priceLongOutput,proto3" json:"price_long_output,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *AssistantSetUp) Reset() {
@@ -279,6 +291,159 @@ func (x *AssistantSetUp) GetPriceMinute() string {
 	return ""
 }
 
+func (x *AssistantSetUp) GetFallbacks() []string {
+	if x != nil {
+		return x.Fallbacks
+	}
+	return nil
+}
+
+func (x *AssistantSetUp) GetPaused() bool {
+	if x != nil {
+		return x.Paused
+	}
+	return false
+}
+
+func (x *AssistantSetUp) GetHealth() *AssistantHealth {
+	if x != nil {
+		return x.Health
+	}
+	return nil
+}
+
+func (x *AssistantSetUp) GetPriceCacheRead() string {
+	if x != nil {
+		return x.PriceCacheRead
+	}
+	return ""
+}
+
+func (x *AssistantSetUp) GetPriceCacheWrite() string {
+	if x != nil {
+		return x.PriceCacheWrite
+	}
+	return ""
+}
+
+func (x *AssistantSetUp) GetPriceLongAbove() int64 {
+	if x != nil {
+		return x.PriceLongAbove
+	}
+	return 0
+}
+
+func (x *AssistantSetUp) GetPriceLongInput() string {
+	if x != nil {
+		return x.PriceLongInput
+	}
+	return ""
+}
+
+func (x *AssistantSetUp) GetPriceLongOutput() string {
+	if x != nil {
+		return x.PriceLongOutput
+	}
+	return ""
+}
+
+// How an assistant's provider has lately answered the replica that took this call.
+type AssistantHealth struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// All of its keys are failing.
+	Failing bool  `protobuf:"varint,1,opt,name=failing,proto3" json:"failing,omitempty"`
+	Keys    int32 `protobuf:"varint,2,opt,name=keys,proto3" json:"keys,omitempty"`
+	// Those that are in a cool-down, or have had no answer since one.
+	FailingKeys int32 `protobuf:"varint,3,opt,name=failing_keys,json=failingKeys,proto3" json:"failing_keys,omitempty"`
+	// The rest is of the failing key that is tried again first. The reason is PROVIDER_BUSY, PROVIDER_FAILED or PROVIDER_KEY.
+	Reason string                 `protobuf:"bytes,4,opt,name=reason,proto3" json:"reason,omitempty"`
+	Cause  string                 `protobuf:"bytes,5,opt,name=cause,proto3" json:"cause,omitempty"`
+	Since  *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=since,proto3" json:"since,omitempty"`
+	// From then on, the next question probes it.
+	RetryAt       *timestamppb.Timestamp `protobuf:"bytes,7,opt,name=retry_at,json=retryAt,proto3" json:"retry_at,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AssistantHealth) Reset() {
+	*x = AssistantHealth{}
+	mi := &file_stipend_v1_operator_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AssistantHealth) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AssistantHealth) ProtoMessage() {}
+
+func (x *AssistantHealth) ProtoReflect() protoreflect.Message {
+	mi := &file_stipend_v1_operator_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AssistantHealth.ProtoReflect.Descriptor instead.
+func (*AssistantHealth) Descriptor() ([]byte, []int) {
+	return file_stipend_v1_operator_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *AssistantHealth) GetFailing() bool {
+	if x != nil {
+		return x.Failing
+	}
+	return false
+}
+
+func (x *AssistantHealth) GetKeys() int32 {
+	if x != nil {
+		return x.Keys
+	}
+	return 0
+}
+
+func (x *AssistantHealth) GetFailingKeys() int32 {
+	if x != nil {
+		return x.FailingKeys
+	}
+	return 0
+}
+
+func (x *AssistantHealth) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
+func (x *AssistantHealth) GetCause() string {
+	if x != nil {
+		return x.Cause
+	}
+	return ""
+}
+
+func (x *AssistantHealth) GetSince() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Since
+	}
+	return nil
+}
+
+func (x *AssistantHealth) GetRetryAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.RetryAt
+	}
+	return nil
+}
+
 type AddPeopleRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// At most 10,000.
@@ -289,7 +454,7 @@ type AddPeopleRequest struct {
 
 func (x *AddPeopleRequest) Reset() {
 	*x = AddPeopleRequest{}
-	mi := &file_stipend_v1_operator_proto_msgTypes[3]
+	mi := &file_stipend_v1_operator_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -301,7 +466,7 @@ func (x *AddPeopleRequest) String() string {
 func (*AddPeopleRequest) ProtoMessage() {}
 
 func (x *AddPeopleRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_stipend_v1_operator_proto_msgTypes[3]
+	mi := &file_stipend_v1_operator_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -314,7 +479,7 @@ func (x *AddPeopleRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AddPeopleRequest.ProtoReflect.Descriptor instead.
 func (*AddPeopleRequest) Descriptor() ([]byte, []int) {
-	return file_stipend_v1_operator_proto_rawDescGZIP(), []int{3}
+	return file_stipend_v1_operator_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *AddPeopleRequest) GetPeople() []*NewPerson {
@@ -337,7 +502,7 @@ type NewPerson struct {
 
 func (x *NewPerson) Reset() {
 	*x = NewPerson{}
-	mi := &file_stipend_v1_operator_proto_msgTypes[4]
+	mi := &file_stipend_v1_operator_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -349,7 +514,7 @@ func (x *NewPerson) String() string {
 func (*NewPerson) ProtoMessage() {}
 
 func (x *NewPerson) ProtoReflect() protoreflect.Message {
-	mi := &file_stipend_v1_operator_proto_msgTypes[4]
+	mi := &file_stipend_v1_operator_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -362,7 +527,7 @@ func (x *NewPerson) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NewPerson.ProtoReflect.Descriptor instead.
 func (*NewPerson) Descriptor() ([]byte, []int) {
-	return file_stipend_v1_operator_proto_rawDescGZIP(), []int{4}
+	return file_stipend_v1_operator_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *NewPerson) GetSubject() string {
@@ -389,7 +554,7 @@ type AddPeopleResponse struct {
 
 func (x *AddPeopleResponse) Reset() {
 	*x = AddPeopleResponse{}
-	mi := &file_stipend_v1_operator_proto_msgTypes[5]
+	mi := &file_stipend_v1_operator_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -401,7 +566,7 @@ func (x *AddPeopleResponse) String() string {
 func (*AddPeopleResponse) ProtoMessage() {}
 
 func (x *AddPeopleResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_stipend_v1_operator_proto_msgTypes[5]
+	mi := &file_stipend_v1_operator_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -414,7 +579,7 @@ func (x *AddPeopleResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AddPeopleResponse.ProtoReflect.Descriptor instead.
 func (*AddPeopleResponse) Descriptor() ([]byte, []int) {
-	return file_stipend_v1_operator_proto_rawDescGZIP(), []int{5}
+	return file_stipend_v1_operator_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *AddPeopleResponse) GetPeople() []*Person {
@@ -457,7 +622,7 @@ type Person struct {
 
 func (x *Person) Reset() {
 	*x = Person{}
-	mi := &file_stipend_v1_operator_proto_msgTypes[6]
+	mi := &file_stipend_v1_operator_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -469,7 +634,7 @@ func (x *Person) String() string {
 func (*Person) ProtoMessage() {}
 
 func (x *Person) ProtoReflect() protoreflect.Message {
-	mi := &file_stipend_v1_operator_proto_msgTypes[6]
+	mi := &file_stipend_v1_operator_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -482,7 +647,7 @@ func (x *Person) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Person.ProtoReflect.Descriptor instead.
 func (*Person) Descriptor() ([]byte, []int) {
-	return file_stipend_v1_operator_proto_rawDescGZIP(), []int{6}
+	return file_stipend_v1_operator_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Person) GetAccount() string {
@@ -611,7 +776,7 @@ type GrantedAssistant struct {
 
 func (x *GrantedAssistant) Reset() {
 	*x = GrantedAssistant{}
-	mi := &file_stipend_v1_operator_proto_msgTypes[7]
+	mi := &file_stipend_v1_operator_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -623,7 +788,7 @@ func (x *GrantedAssistant) String() string {
 func (*GrantedAssistant) ProtoMessage() {}
 
 func (x *GrantedAssistant) ProtoReflect() protoreflect.Message {
-	mi := &file_stipend_v1_operator_proto_msgTypes[7]
+	mi := &file_stipend_v1_operator_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -636,7 +801,7 @@ func (x *GrantedAssistant) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GrantedAssistant.ProtoReflect.Descriptor instead.
 func (*GrantedAssistant) Descriptor() ([]byte, []int) {
-	return file_stipend_v1_operator_proto_rawDescGZIP(), []int{7}
+	return file_stipend_v1_operator_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *GrantedAssistant) GetAssistant() string {
@@ -686,7 +851,7 @@ type ListPeopleRequest struct {
 
 func (x *ListPeopleRequest) Reset() {
 	*x = ListPeopleRequest{}
-	mi := &file_stipend_v1_operator_proto_msgTypes[8]
+	mi := &file_stipend_v1_operator_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -698,7 +863,7 @@ func (x *ListPeopleRequest) String() string {
 func (*ListPeopleRequest) ProtoMessage() {}
 
 func (x *ListPeopleRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_stipend_v1_operator_proto_msgTypes[8]
+	mi := &file_stipend_v1_operator_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -711,7 +876,7 @@ func (x *ListPeopleRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListPeopleRequest.ProtoReflect.Descriptor instead.
 func (*ListPeopleRequest) Descriptor() ([]byte, []int) {
-	return file_stipend_v1_operator_proto_rawDescGZIP(), []int{8}
+	return file_stipend_v1_operator_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *ListPeopleRequest) GetStartingWith() string {
@@ -767,7 +932,7 @@ type ListPeopleResponse struct {
 
 func (x *ListPeopleResponse) Reset() {
 	*x = ListPeopleResponse{}
-	mi := &file_stipend_v1_operator_proto_msgTypes[9]
+	mi := &file_stipend_v1_operator_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -779,7 +944,7 @@ func (x *ListPeopleResponse) String() string {
 func (*ListPeopleResponse) ProtoMessage() {}
 
 func (x *ListPeopleResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_stipend_v1_operator_proto_msgTypes[9]
+	mi := &file_stipend_v1_operator_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -792,7 +957,7 @@ func (x *ListPeopleResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListPeopleResponse.ProtoReflect.Descriptor instead.
 func (*ListPeopleResponse) Descriptor() ([]byte, []int) {
-	return file_stipend_v1_operator_proto_rawDescGZIP(), []int{9}
+	return file_stipend_v1_operator_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *ListPeopleResponse) GetPeople() []*Person {
@@ -820,7 +985,7 @@ type GetPersonRequest struct {
 
 func (x *GetPersonRequest) Reset() {
 	*x = GetPersonRequest{}
-	mi := &file_stipend_v1_operator_proto_msgTypes[10]
+	mi := &file_stipend_v1_operator_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -832,7 +997,7 @@ func (x *GetPersonRequest) String() string {
 func (*GetPersonRequest) ProtoMessage() {}
 
 func (x *GetPersonRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_stipend_v1_operator_proto_msgTypes[10]
+	mi := &file_stipend_v1_operator_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -845,7 +1010,7 @@ func (x *GetPersonRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetPersonRequest.ProtoReflect.Descriptor instead.
 func (*GetPersonRequest) Descriptor() ([]byte, []int) {
-	return file_stipend_v1_operator_proto_rawDescGZIP(), []int{10}
+	return file_stipend_v1_operator_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *GetPersonRequest) GetSubject() string {
@@ -885,7 +1050,7 @@ type GetPersonResponse struct {
 
 func (x *GetPersonResponse) Reset() {
 	*x = GetPersonResponse{}
-	mi := &file_stipend_v1_operator_proto_msgTypes[11]
+	mi := &file_stipend_v1_operator_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -897,7 +1062,7 @@ func (x *GetPersonResponse) String() string {
 func (*GetPersonResponse) ProtoMessage() {}
 
 func (x *GetPersonResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_stipend_v1_operator_proto_msgTypes[11]
+	mi := &file_stipend_v1_operator_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -910,7 +1075,7 @@ func (x *GetPersonResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetPersonResponse.ProtoReflect.Descriptor instead.
 func (*GetPersonResponse) Descriptor() ([]byte, []int) {
-	return file_stipend_v1_operator_proto_rawDescGZIP(), []int{11}
+	return file_stipend_v1_operator_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *GetPersonResponse) GetPerson() *Person {
@@ -980,7 +1145,7 @@ type ExportPersonRequest struct {
 
 func (x *ExportPersonRequest) Reset() {
 	*x = ExportPersonRequest{}
-	mi := &file_stipend_v1_operator_proto_msgTypes[12]
+	mi := &file_stipend_v1_operator_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -992,7 +1157,7 @@ func (x *ExportPersonRequest) String() string {
 func (*ExportPersonRequest) ProtoMessage() {}
 
 func (x *ExportPersonRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_stipend_v1_operator_proto_msgTypes[12]
+	mi := &file_stipend_v1_operator_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1005,7 +1170,7 @@ func (x *ExportPersonRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExportPersonRequest.ProtoReflect.Descriptor instead.
 func (*ExportPersonRequest) Descriptor() ([]byte, []int) {
-	return file_stipend_v1_operator_proto_rawDescGZIP(), []int{12}
+	return file_stipend_v1_operator_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *ExportPersonRequest) GetSubject() string {
@@ -1032,7 +1197,7 @@ type ExportPersonResponse struct {
 
 func (x *ExportPersonResponse) Reset() {
 	*x = ExportPersonResponse{}
-	mi := &file_stipend_v1_operator_proto_msgTypes[13]
+	mi := &file_stipend_v1_operator_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1044,7 +1209,7 @@ func (x *ExportPersonResponse) String() string {
 func (*ExportPersonResponse) ProtoMessage() {}
 
 func (x *ExportPersonResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_stipend_v1_operator_proto_msgTypes[13]
+	mi := &file_stipend_v1_operator_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1057,7 +1222,7 @@ func (x *ExportPersonResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExportPersonResponse.ProtoReflect.Descriptor instead.
 func (*ExportPersonResponse) Descriptor() ([]byte, []int) {
-	return file_stipend_v1_operator_proto_rawDescGZIP(), []int{13}
+	return file_stipend_v1_operator_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *ExportPersonResponse) GetJson() string {
@@ -1078,7 +1243,7 @@ type DeletePersonRequest struct {
 
 func (x *DeletePersonRequest) Reset() {
 	*x = DeletePersonRequest{}
-	mi := &file_stipend_v1_operator_proto_msgTypes[14]
+	mi := &file_stipend_v1_operator_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1090,7 +1255,7 @@ func (x *DeletePersonRequest) String() string {
 func (*DeletePersonRequest) ProtoMessage() {}
 
 func (x *DeletePersonRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_stipend_v1_operator_proto_msgTypes[14]
+	mi := &file_stipend_v1_operator_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1103,7 +1268,7 @@ func (x *DeletePersonRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeletePersonRequest.ProtoReflect.Descriptor instead.
 func (*DeletePersonRequest) Descriptor() ([]byte, []int) {
-	return file_stipend_v1_operator_proto_rawDescGZIP(), []int{14}
+	return file_stipend_v1_operator_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *DeletePersonRequest) GetAccount() string {
@@ -1128,7 +1293,7 @@ type DeletePersonResponse struct {
 
 func (x *DeletePersonResponse) Reset() {
 	*x = DeletePersonResponse{}
-	mi := &file_stipend_v1_operator_proto_msgTypes[15]
+	mi := &file_stipend_v1_operator_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1140,7 +1305,7 @@ func (x *DeletePersonResponse) String() string {
 func (*DeletePersonResponse) ProtoMessage() {}
 
 func (x *DeletePersonResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_stipend_v1_operator_proto_msgTypes[15]
+	mi := &file_stipend_v1_operator_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1153,7 +1318,7 @@ func (x *DeletePersonResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeletePersonResponse.ProtoReflect.Descriptor instead.
 func (*DeletePersonResponse) Descriptor() ([]byte, []int) {
-	return file_stipend_v1_operator_proto_rawDescGZIP(), []int{15}
+	return file_stipend_v1_operator_proto_rawDescGZIP(), []int{16}
 }
 
 type GrantRequest struct {
@@ -1179,7 +1344,7 @@ type GrantRequest struct {
 
 func (x *GrantRequest) Reset() {
 	*x = GrantRequest{}
-	mi := &file_stipend_v1_operator_proto_msgTypes[16]
+	mi := &file_stipend_v1_operator_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1191,7 +1356,7 @@ func (x *GrantRequest) String() string {
 func (*GrantRequest) ProtoMessage() {}
 
 func (x *GrantRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_stipend_v1_operator_proto_msgTypes[16]
+	mi := &file_stipend_v1_operator_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1204,7 +1369,7 @@ func (x *GrantRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GrantRequest.ProtoReflect.Descriptor instead.
 func (*GrantRequest) Descriptor() ([]byte, []int) {
-	return file_stipend_v1_operator_proto_rawDescGZIP(), []int{16}
+	return file_stipend_v1_operator_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *GrantRequest) GetAccounts() []string {
@@ -1264,7 +1429,7 @@ type GrantResponse struct {
 
 func (x *GrantResponse) Reset() {
 	*x = GrantResponse{}
-	mi := &file_stipend_v1_operator_proto_msgTypes[17]
+	mi := &file_stipend_v1_operator_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1276,7 +1441,7 @@ func (x *GrantResponse) String() string {
 func (*GrantResponse) ProtoMessage() {}
 
 func (x *GrantResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_stipend_v1_operator_proto_msgTypes[17]
+	mi := &file_stipend_v1_operator_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1289,7 +1454,7 @@ func (x *GrantResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GrantResponse.ProtoReflect.Descriptor instead.
 func (*GrantResponse) Descriptor() ([]byte, []int) {
-	return file_stipend_v1_operator_proto_rawDescGZIP(), []int{17}
+	return file_stipend_v1_operator_proto_rawDescGZIP(), []int{18}
 }
 
 type ChangeRequest struct {
@@ -1309,7 +1474,7 @@ type ChangeRequest struct {
 
 func (x *ChangeRequest) Reset() {
 	*x = ChangeRequest{}
-	mi := &file_stipend_v1_operator_proto_msgTypes[18]
+	mi := &file_stipend_v1_operator_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1321,7 +1486,7 @@ func (x *ChangeRequest) String() string {
 func (*ChangeRequest) ProtoMessage() {}
 
 func (x *ChangeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_stipend_v1_operator_proto_msgTypes[18]
+	mi := &file_stipend_v1_operator_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1334,7 +1499,7 @@ func (x *ChangeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ChangeRequest.ProtoReflect.Descriptor instead.
 func (*ChangeRequest) Descriptor() ([]byte, []int) {
-	return file_stipend_v1_operator_proto_rawDescGZIP(), []int{18}
+	return file_stipend_v1_operator_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *ChangeRequest) GetAccount() string {
@@ -1380,7 +1545,7 @@ type ChangeResponse struct {
 
 func (x *ChangeResponse) Reset() {
 	*x = ChangeResponse{}
-	mi := &file_stipend_v1_operator_proto_msgTypes[19]
+	mi := &file_stipend_v1_operator_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1392,7 +1557,7 @@ func (x *ChangeResponse) String() string {
 func (*ChangeResponse) ProtoMessage() {}
 
 func (x *ChangeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_stipend_v1_operator_proto_msgTypes[19]
+	mi := &file_stipend_v1_operator_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1405,7 +1570,7 @@ func (x *ChangeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ChangeResponse.ProtoReflect.Descriptor instead.
 func (*ChangeResponse) Descriptor() ([]byte, []int) {
-	return file_stipend_v1_operator_proto_rawDescGZIP(), []int{19}
+	return file_stipend_v1_operator_proto_rawDescGZIP(), []int{20}
 }
 
 type RevokeRequest struct {
@@ -1419,7 +1584,7 @@ type RevokeRequest struct {
 
 func (x *RevokeRequest) Reset() {
 	*x = RevokeRequest{}
-	mi := &file_stipend_v1_operator_proto_msgTypes[20]
+	mi := &file_stipend_v1_operator_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1431,7 +1596,7 @@ func (x *RevokeRequest) String() string {
 func (*RevokeRequest) ProtoMessage() {}
 
 func (x *RevokeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_stipend_v1_operator_proto_msgTypes[20]
+	mi := &file_stipend_v1_operator_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1444,7 +1609,7 @@ func (x *RevokeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RevokeRequest.ProtoReflect.Descriptor instead.
 func (*RevokeRequest) Descriptor() ([]byte, []int) {
-	return file_stipend_v1_operator_proto_rawDescGZIP(), []int{20}
+	return file_stipend_v1_operator_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *RevokeRequest) GetAccount() string {
@@ -1473,7 +1638,7 @@ type RevokeResponse struct {
 
 func (x *RevokeResponse) Reset() {
 	*x = RevokeResponse{}
-	mi := &file_stipend_v1_operator_proto_msgTypes[21]
+	mi := &file_stipend_v1_operator_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1485,7 +1650,7 @@ func (x *RevokeResponse) String() string {
 func (*RevokeResponse) ProtoMessage() {}
 
 func (x *RevokeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_stipend_v1_operator_proto_msgTypes[21]
+	mi := &file_stipend_v1_operator_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1498,7 +1663,7 @@ func (x *RevokeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RevokeResponse.ProtoReflect.Descriptor instead.
 func (*RevokeResponse) Descriptor() ([]byte, []int) {
-	return file_stipend_v1_operator_proto_rawDescGZIP(), []int{21}
+	return file_stipend_v1_operator_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *RevokeResponse) GetPlan() string {
@@ -1524,7 +1689,7 @@ type BlockPersonRequest struct {
 
 func (x *BlockPersonRequest) Reset() {
 	*x = BlockPersonRequest{}
-	mi := &file_stipend_v1_operator_proto_msgTypes[22]
+	mi := &file_stipend_v1_operator_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1536,7 +1701,7 @@ func (x *BlockPersonRequest) String() string {
 func (*BlockPersonRequest) ProtoMessage() {}
 
 func (x *BlockPersonRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_stipend_v1_operator_proto_msgTypes[22]
+	mi := &file_stipend_v1_operator_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1549,7 +1714,7 @@ func (x *BlockPersonRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BlockPersonRequest.ProtoReflect.Descriptor instead.
 func (*BlockPersonRequest) Descriptor() ([]byte, []int) {
-	return file_stipend_v1_operator_proto_rawDescGZIP(), []int{22}
+	return file_stipend_v1_operator_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *BlockPersonRequest) GetSubject() string {
@@ -1569,7 +1734,7 @@ type BlockPersonResponse struct {
 
 func (x *BlockPersonResponse) Reset() {
 	*x = BlockPersonResponse{}
-	mi := &file_stipend_v1_operator_proto_msgTypes[23]
+	mi := &file_stipend_v1_operator_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1581,7 +1746,7 @@ func (x *BlockPersonResponse) String() string {
 func (*BlockPersonResponse) ProtoMessage() {}
 
 func (x *BlockPersonResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_stipend_v1_operator_proto_msgTypes[23]
+	mi := &file_stipend_v1_operator_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1594,7 +1759,7 @@ func (x *BlockPersonResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BlockPersonResponse.ProtoReflect.Descriptor instead.
 func (*BlockPersonResponse) Descriptor() ([]byte, []int) {
-	return file_stipend_v1_operator_proto_rawDescGZIP(), []int{23}
+	return file_stipend_v1_operator_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *BlockPersonResponse) GetKnown() bool {
@@ -1613,7 +1778,7 @@ type UnblockPersonRequest struct {
 
 func (x *UnblockPersonRequest) Reset() {
 	*x = UnblockPersonRequest{}
-	mi := &file_stipend_v1_operator_proto_msgTypes[24]
+	mi := &file_stipend_v1_operator_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1625,7 +1790,7 @@ func (x *UnblockPersonRequest) String() string {
 func (*UnblockPersonRequest) ProtoMessage() {}
 
 func (x *UnblockPersonRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_stipend_v1_operator_proto_msgTypes[24]
+	mi := &file_stipend_v1_operator_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1638,7 +1803,7 @@ func (x *UnblockPersonRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UnblockPersonRequest.ProtoReflect.Descriptor instead.
 func (*UnblockPersonRequest) Descriptor() ([]byte, []int) {
-	return file_stipend_v1_operator_proto_rawDescGZIP(), []int{24}
+	return file_stipend_v1_operator_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *UnblockPersonRequest) GetSubject() string {
@@ -1658,7 +1823,7 @@ type UnblockPersonResponse struct {
 
 func (x *UnblockPersonResponse) Reset() {
 	*x = UnblockPersonResponse{}
-	mi := &file_stipend_v1_operator_proto_msgTypes[25]
+	mi := &file_stipend_v1_operator_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1670,7 +1835,7 @@ func (x *UnblockPersonResponse) String() string {
 func (*UnblockPersonResponse) ProtoMessage() {}
 
 func (x *UnblockPersonResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_stipend_v1_operator_proto_msgTypes[25]
+	mi := &file_stipend_v1_operator_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1683,7 +1848,7 @@ func (x *UnblockPersonResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UnblockPersonResponse.ProtoReflect.Descriptor instead.
 func (*UnblockPersonResponse) Descriptor() ([]byte, []int) {
-	return file_stipend_v1_operator_proto_rawDescGZIP(), []int{25}
+	return file_stipend_v1_operator_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *UnblockPersonResponse) GetWasBlocked() bool {
@@ -1713,7 +1878,7 @@ type ListFiguresRequest struct {
 
 func (x *ListFiguresRequest) Reset() {
 	*x = ListFiguresRequest{}
-	mi := &file_stipend_v1_operator_proto_msgTypes[26]
+	mi := &file_stipend_v1_operator_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1725,7 +1890,7 @@ func (x *ListFiguresRequest) String() string {
 func (*ListFiguresRequest) ProtoMessage() {}
 
 func (x *ListFiguresRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_stipend_v1_operator_proto_msgTypes[26]
+	mi := &file_stipend_v1_operator_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1738,7 +1903,7 @@ func (x *ListFiguresRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListFiguresRequest.ProtoReflect.Descriptor instead.
 func (*ListFiguresRequest) Descriptor() ([]byte, []int) {
-	return file_stipend_v1_operator_proto_rawDescGZIP(), []int{26}
+	return file_stipend_v1_operator_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *ListFiguresRequest) GetMonth() string {
@@ -1804,7 +1969,7 @@ type ListFiguresResponse struct {
 
 func (x *ListFiguresResponse) Reset() {
 	*x = ListFiguresResponse{}
-	mi := &file_stipend_v1_operator_proto_msgTypes[27]
+	mi := &file_stipend_v1_operator_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1816,7 +1981,7 @@ func (x *ListFiguresResponse) String() string {
 func (*ListFiguresResponse) ProtoMessage() {}
 
 func (x *ListFiguresResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_stipend_v1_operator_proto_msgTypes[27]
+	mi := &file_stipend_v1_operator_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1829,7 +1994,7 @@ func (x *ListFiguresResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListFiguresResponse.ProtoReflect.Descriptor instead.
 func (*ListFiguresResponse) Descriptor() ([]byte, []int) {
-	return file_stipend_v1_operator_proto_rawDescGZIP(), []int{27}
+	return file_stipend_v1_operator_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *ListFiguresResponse) GetFigures() []*Figures {
@@ -1868,7 +2033,7 @@ type ForgetOldFiguresRequest struct {
 
 func (x *ForgetOldFiguresRequest) Reset() {
 	*x = ForgetOldFiguresRequest{}
-	mi := &file_stipend_v1_operator_proto_msgTypes[28]
+	mi := &file_stipend_v1_operator_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1880,7 +2045,7 @@ func (x *ForgetOldFiguresRequest) String() string {
 func (*ForgetOldFiguresRequest) ProtoMessage() {}
 
 func (x *ForgetOldFiguresRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_stipend_v1_operator_proto_msgTypes[28]
+	mi := &file_stipend_v1_operator_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1893,7 +2058,7 @@ func (x *ForgetOldFiguresRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ForgetOldFiguresRequest.ProtoReflect.Descriptor instead.
 func (*ForgetOldFiguresRequest) Descriptor() ([]byte, []int) {
-	return file_stipend_v1_operator_proto_rawDescGZIP(), []int{28}
+	return file_stipend_v1_operator_proto_rawDescGZIP(), []int{29}
 }
 
 type ForgetOldFiguresResponse struct {
@@ -1908,7 +2073,7 @@ type ForgetOldFiguresResponse struct {
 
 func (x *ForgetOldFiguresResponse) Reset() {
 	*x = ForgetOldFiguresResponse{}
-	mi := &file_stipend_v1_operator_proto_msgTypes[29]
+	mi := &file_stipend_v1_operator_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1920,7 +2085,7 @@ func (x *ForgetOldFiguresResponse) String() string {
 func (*ForgetOldFiguresResponse) ProtoMessage() {}
 
 func (x *ForgetOldFiguresResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_stipend_v1_operator_proto_msgTypes[29]
+	mi := &file_stipend_v1_operator_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1933,7 +2098,7 @@ func (x *ForgetOldFiguresResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ForgetOldFiguresResponse.ProtoReflect.Descriptor instead.
 func (*ForgetOldFiguresResponse) Descriptor() ([]byte, []int) {
-	return file_stipend_v1_operator_proto_rawDescGZIP(), []int{29}
+	return file_stipend_v1_operator_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *ForgetOldFiguresResponse) GetForgotten() int64 {
@@ -1958,7 +2123,7 @@ type GetPolicyRequest struct {
 
 func (x *GetPolicyRequest) Reset() {
 	*x = GetPolicyRequest{}
-	mi := &file_stipend_v1_operator_proto_msgTypes[30]
+	mi := &file_stipend_v1_operator_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1970,7 +2135,7 @@ func (x *GetPolicyRequest) String() string {
 func (*GetPolicyRequest) ProtoMessage() {}
 
 func (x *GetPolicyRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_stipend_v1_operator_proto_msgTypes[30]
+	mi := &file_stipend_v1_operator_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1983,7 +2148,7 @@ func (x *GetPolicyRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetPolicyRequest.ProtoReflect.Descriptor instead.
 func (*GetPolicyRequest) Descriptor() ([]byte, []int) {
-	return file_stipend_v1_operator_proto_rawDescGZIP(), []int{30}
+	return file_stipend_v1_operator_proto_rawDescGZIP(), []int{31}
 }
 
 type GetPolicyResponse struct {
@@ -1999,7 +2164,7 @@ type GetPolicyResponse struct {
 
 func (x *GetPolicyResponse) Reset() {
 	*x = GetPolicyResponse{}
-	mi := &file_stipend_v1_operator_proto_msgTypes[31]
+	mi := &file_stipend_v1_operator_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2011,7 +2176,7 @@ func (x *GetPolicyResponse) String() string {
 func (*GetPolicyResponse) ProtoMessage() {}
 
 func (x *GetPolicyResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_stipend_v1_operator_proto_msgTypes[31]
+	mi := &file_stipend_v1_operator_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2024,7 +2189,7 @@ func (x *GetPolicyResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetPolicyResponse.ProtoReflect.Descriptor instead.
 func (*GetPolicyResponse) Descriptor() ([]byte, []int) {
-	return file_stipend_v1_operator_proto_rawDescGZIP(), []int{31}
+	return file_stipend_v1_operator_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *GetPolicyResponse) GetPolicy() *Policy {
@@ -2068,7 +2233,7 @@ type SetPolicyRequest struct {
 
 func (x *SetPolicyRequest) Reset() {
 	*x = SetPolicyRequest{}
-	mi := &file_stipend_v1_operator_proto_msgTypes[32]
+	mi := &file_stipend_v1_operator_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2080,7 +2245,7 @@ func (x *SetPolicyRequest) String() string {
 func (*SetPolicyRequest) ProtoMessage() {}
 
 func (x *SetPolicyRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_stipend_v1_operator_proto_msgTypes[32]
+	mi := &file_stipend_v1_operator_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2093,7 +2258,7 @@ func (x *SetPolicyRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetPolicyRequest.ProtoReflect.Descriptor instead.
 func (*SetPolicyRequest) Descriptor() ([]byte, []int) {
-	return file_stipend_v1_operator_proto_rawDescGZIP(), []int{32}
+	return file_stipend_v1_operator_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *SetPolicyRequest) GetPolicy() *Policy {
@@ -2120,7 +2285,7 @@ type SetPolicyResponse struct {
 
 func (x *SetPolicyResponse) Reset() {
 	*x = SetPolicyResponse{}
-	mi := &file_stipend_v1_operator_proto_msgTypes[33]
+	mi := &file_stipend_v1_operator_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2132,7 +2297,7 @@ func (x *SetPolicyResponse) String() string {
 func (*SetPolicyResponse) ProtoMessage() {}
 
 func (x *SetPolicyResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_stipend_v1_operator_proto_msgTypes[33]
+	mi := &file_stipend_v1_operator_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2145,7 +2310,7 @@ func (x *SetPolicyResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetPolicyResponse.ProtoReflect.Descriptor instead.
 func (*SetPolicyResponse) Descriptor() ([]byte, []int) {
-	return file_stipend_v1_operator_proto_rawDescGZIP(), []int{33}
+	return file_stipend_v1_operator_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *SetPolicyResponse) GetPolicy() *Policy {
@@ -2165,7 +2330,7 @@ type GetOverviewRequest struct {
 
 func (x *GetOverviewRequest) Reset() {
 	*x = GetOverviewRequest{}
-	mi := &file_stipend_v1_operator_proto_msgTypes[34]
+	mi := &file_stipend_v1_operator_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2177,7 +2342,7 @@ func (x *GetOverviewRequest) String() string {
 func (*GetOverviewRequest) ProtoMessage() {}
 
 func (x *GetOverviewRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_stipend_v1_operator_proto_msgTypes[34]
+	mi := &file_stipend_v1_operator_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2190,7 +2355,7 @@ func (x *GetOverviewRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetOverviewRequest.ProtoReflect.Descriptor instead.
 func (*GetOverviewRequest) Descriptor() ([]byte, []int) {
-	return file_stipend_v1_operator_proto_rawDescGZIP(), []int{34}
+	return file_stipend_v1_operator_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *GetOverviewRequest) GetByTokens() bool {
@@ -2219,7 +2384,7 @@ type GetOverviewResponse struct {
 
 func (x *GetOverviewResponse) Reset() {
 	*x = GetOverviewResponse{}
-	mi := &file_stipend_v1_operator_proto_msgTypes[35]
+	mi := &file_stipend_v1_operator_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2231,7 +2396,7 @@ func (x *GetOverviewResponse) String() string {
 func (*GetOverviewResponse) ProtoMessage() {}
 
 func (x *GetOverviewResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_stipend_v1_operator_proto_msgTypes[35]
+	mi := &file_stipend_v1_operator_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2244,7 +2409,7 @@ func (x *GetOverviewResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetOverviewResponse.ProtoReflect.Descriptor instead.
 func (*GetOverviewResponse) Descriptor() ([]byte, []int) {
-	return file_stipend_v1_operator_proto_rawDescGZIP(), []int{35}
+	return file_stipend_v1_operator_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *GetOverviewResponse) GetToday() string {
@@ -2302,7 +2467,7 @@ type DayUse struct {
 
 func (x *DayUse) Reset() {
 	*x = DayUse{}
-	mi := &file_stipend_v1_operator_proto_msgTypes[36]
+	mi := &file_stipend_v1_operator_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2314,7 +2479,7 @@ func (x *DayUse) String() string {
 func (*DayUse) ProtoMessage() {}
 
 func (x *DayUse) ProtoReflect() protoreflect.Message {
-	mi := &file_stipend_v1_operator_proto_msgTypes[36]
+	mi := &file_stipend_v1_operator_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2327,7 +2492,7 @@ func (x *DayUse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DayUse.ProtoReflect.Descriptor instead.
 func (*DayUse) Descriptor() ([]byte, []int) {
-	return file_stipend_v1_operator_proto_rawDescGZIP(), []int{36}
+	return file_stipend_v1_operator_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *DayUse) GetDay() string {
@@ -2371,7 +2536,7 @@ const file_stipend_v1_operator_proto_rawDesc = "" +
 	"assistants\x12\x1a\n" +
 	"\bcurrency\x18\x02 \x01(\tR\bcurrency\x12\x19\n" +
 	"\bown_keys\x18\x03 \x01(\bR\aownKeys\x12\x16\n" +
-	"\x06people\x18\x04 \x01(\x03R\x06people\"\xac\x03\n" +
+	"\x06people\x18\x04 \x01(\x03R\x06people\"\xed\x05\n" +
 	"\x0eAssistantSetUp\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x1a\n" +
@@ -2391,7 +2556,23 @@ const file_stipend_v1_operator_proto_rawDesc = "" +
 	"file_types\x18\f \x03(\tR\tfileTypes\x12\x1f\n" +
 	"\vprice_audio\x18\r \x01(\tR\n" +
 	"priceAudio\x12!\n" +
-	"\fprice_minute\x18\x0e \x01(\tR\vpriceMinute\"A\n" +
+	"\fprice_minute\x18\x0e \x01(\tR\vpriceMinute\x12\x1c\n" +
+	"\tfallbacks\x18\x0f \x03(\tR\tfallbacks\x12\x16\n" +
+	"\x06paused\x18\x10 \x01(\bR\x06paused\x123\n" +
+	"\x06health\x18\x11 \x01(\v2\x1b.stipend.v1.AssistantHealthR\x06health\x12(\n" +
+	"\x10price_cache_read\x18\x12 \x01(\tR\x0epriceCacheRead\x12*\n" +
+	"\x11price_cache_write\x18\x13 \x01(\tR\x0fpriceCacheWrite\x12(\n" +
+	"\x10price_long_above\x18\x14 \x01(\x03R\x0epriceLongAbove\x12(\n" +
+	"\x10price_long_input\x18\x15 \x01(\tR\x0epriceLongInput\x12*\n" +
+	"\x11price_long_output\x18\x16 \x01(\tR\x0fpriceLongOutput\"\xf9\x01\n" +
+	"\x0fAssistantHealth\x12\x18\n" +
+	"\afailing\x18\x01 \x01(\bR\afailing\x12\x12\n" +
+	"\x04keys\x18\x02 \x01(\x05R\x04keys\x12!\n" +
+	"\ffailing_keys\x18\x03 \x01(\x05R\vfailingKeys\x12\x16\n" +
+	"\x06reason\x18\x04 \x01(\tR\x06reason\x12\x14\n" +
+	"\x05cause\x18\x05 \x01(\tR\x05cause\x120\n" +
+	"\x05since\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\x05since\x125\n" +
+	"\bretry_at\x18\a \x01(\v2\x1a.google.protobuf.TimestampR\aretryAt\"A\n" +
 	"\x10AddPeopleRequest\x12-\n" +
 	"\x06people\x18\x01 \x03(\v2\x15.stipend.v1.NewPersonR\x06people\"=\n" +
 	"\tNewPerson\x12\x18\n" +
@@ -2597,197 +2778,201 @@ func file_stipend_v1_operator_proto_rawDescGZIP() []byte {
 	return file_stipend_v1_operator_proto_rawDescData
 }
 
-var file_stipend_v1_operator_proto_msgTypes = make([]protoimpl.MessageInfo, 37)
+var file_stipend_v1_operator_proto_msgTypes = make([]protoimpl.MessageInfo, 38)
 var file_stipend_v1_operator_proto_goTypes = []any{
 	(*GetSetUpRequest)(nil),          // 0: stipend.v1.GetSetUpRequest
 	(*GetSetUpResponse)(nil),         // 1: stipend.v1.GetSetUpResponse
 	(*AssistantSetUp)(nil),           // 2: stipend.v1.AssistantSetUp
-	(*AddPeopleRequest)(nil),         // 3: stipend.v1.AddPeopleRequest
-	(*NewPerson)(nil),                // 4: stipend.v1.NewPerson
-	(*AddPeopleResponse)(nil),        // 5: stipend.v1.AddPeopleResponse
-	(*Person)(nil),                   // 6: stipend.v1.Person
-	(*GrantedAssistant)(nil),         // 7: stipend.v1.GrantedAssistant
-	(*ListPeopleRequest)(nil),        // 8: stipend.v1.ListPeopleRequest
-	(*ListPeopleResponse)(nil),       // 9: stipend.v1.ListPeopleResponse
-	(*GetPersonRequest)(nil),         // 10: stipend.v1.GetPersonRequest
-	(*GetPersonResponse)(nil),        // 11: stipend.v1.GetPersonResponse
-	(*ExportPersonRequest)(nil),      // 12: stipend.v1.ExportPersonRequest
-	(*ExportPersonResponse)(nil),     // 13: stipend.v1.ExportPersonResponse
-	(*DeletePersonRequest)(nil),      // 14: stipend.v1.DeletePersonRequest
-	(*DeletePersonResponse)(nil),     // 15: stipend.v1.DeletePersonResponse
-	(*GrantRequest)(nil),             // 16: stipend.v1.GrantRequest
-	(*GrantResponse)(nil),            // 17: stipend.v1.GrantResponse
-	(*ChangeRequest)(nil),            // 18: stipend.v1.ChangeRequest
-	(*ChangeResponse)(nil),           // 19: stipend.v1.ChangeResponse
-	(*RevokeRequest)(nil),            // 20: stipend.v1.RevokeRequest
-	(*RevokeResponse)(nil),           // 21: stipend.v1.RevokeResponse
-	(*BlockPersonRequest)(nil),       // 22: stipend.v1.BlockPersonRequest
-	(*BlockPersonResponse)(nil),      // 23: stipend.v1.BlockPersonResponse
-	(*UnblockPersonRequest)(nil),     // 24: stipend.v1.UnblockPersonRequest
-	(*UnblockPersonResponse)(nil),    // 25: stipend.v1.UnblockPersonResponse
-	(*ListFiguresRequest)(nil),       // 26: stipend.v1.ListFiguresRequest
-	(*ListFiguresResponse)(nil),      // 27: stipend.v1.ListFiguresResponse
-	(*ForgetOldFiguresRequest)(nil),  // 28: stipend.v1.ForgetOldFiguresRequest
-	(*ForgetOldFiguresResponse)(nil), // 29: stipend.v1.ForgetOldFiguresResponse
-	(*GetPolicyRequest)(nil),         // 30: stipend.v1.GetPolicyRequest
-	(*GetPolicyResponse)(nil),        // 31: stipend.v1.GetPolicyResponse
-	(*SetPolicyRequest)(nil),         // 32: stipend.v1.SetPolicyRequest
-	(*SetPolicyResponse)(nil),        // 33: stipend.v1.SetPolicyResponse
-	(*GetOverviewRequest)(nil),       // 34: stipend.v1.GetOverviewRequest
-	(*GetOverviewResponse)(nil),      // 35: stipend.v1.GetOverviewResponse
-	(*DayUse)(nil),                   // 36: stipend.v1.DayUse
-	(Effort)(0),                      // 37: stipend.v1.Effort
-	(*Limits)(nil),                   // 38: stipend.v1.Limits
-	(*Use)(nil),                      // 39: stipend.v1.Use
-	(Source)(0),                      // 40: stipend.v1.Source
-	(*timestamppb.Timestamp)(nil),    // 41: google.protobuf.Timestamp
-	(*Balance)(nil),                  // 42: stipend.v1.Balance
-	(*Hold)(nil),                     // 43: stipend.v1.Hold
-	(*Agreement)(nil),                // 44: stipend.v1.Agreement
-	(*PastAgreement)(nil),            // 45: stipend.v1.PastAgreement
-	(*Refusal)(nil),                  // 46: stipend.v1.Refusal
-	(*fieldmaskpb.FieldMask)(nil),    // 47: google.protobuf.FieldMask
-	(*Figures)(nil),                  // 48: stipend.v1.Figures
-	(*Policy)(nil),                   // 49: stipend.v1.Policy
-	(*SetPlanRequest)(nil),           // 50: stipend.v1.SetPlanRequest
-	(*ListPlansRequest)(nil),         // 51: stipend.v1.ListPlansRequest
-	(*DeletePlanRequest)(nil),        // 52: stipend.v1.DeletePlanRequest
-	(*AssignPlanRequest)(nil),        // 53: stipend.v1.AssignPlanRequest
-	(*SetGroupRequest)(nil),          // 54: stipend.v1.SetGroupRequest
-	(*ListGroupsRequest)(nil),        // 55: stipend.v1.ListGroupsRequest
-	(*DeleteGroupRequest)(nil),       // 56: stipend.v1.DeleteGroupRequest
-	(*AssignGroupRequest)(nil),       // 57: stipend.v1.AssignGroupRequest
-	(*AddCreditRequest)(nil),         // 58: stipend.v1.AddCreditRequest
-	(*RevokeCreditRequest)(nil),      // 59: stipend.v1.RevokeCreditRequest
-	(*ListCreditsRequest)(nil),       // 60: stipend.v1.ListCreditsRequest
-	(*ListQuestionsRequest)(nil),     // 61: stipend.v1.ListQuestionsRequest
-	(*ListSpendRequest)(nil),         // 62: stipend.v1.ListSpendRequest
-	(*RecordUseRequest)(nil),         // 63: stipend.v1.RecordUseRequest
-	(*RevokeUseRequest)(nil),         // 64: stipend.v1.RevokeUseRequest
-	(*SetPlanResponse)(nil),          // 65: stipend.v1.SetPlanResponse
-	(*ListPlansResponse)(nil),        // 66: stipend.v1.ListPlansResponse
-	(*DeletePlanResponse)(nil),       // 67: stipend.v1.DeletePlanResponse
-	(*AssignPlanResponse)(nil),       // 68: stipend.v1.AssignPlanResponse
-	(*SetGroupResponse)(nil),         // 69: stipend.v1.SetGroupResponse
-	(*ListGroupsResponse)(nil),       // 70: stipend.v1.ListGroupsResponse
-	(*DeleteGroupResponse)(nil),      // 71: stipend.v1.DeleteGroupResponse
-	(*AssignGroupResponse)(nil),      // 72: stipend.v1.AssignGroupResponse
-	(*AddCreditResponse)(nil),        // 73: stipend.v1.AddCreditResponse
-	(*RevokeCreditResponse)(nil),     // 74: stipend.v1.RevokeCreditResponse
-	(*ListCreditsResponse)(nil),      // 75: stipend.v1.ListCreditsResponse
-	(*ListQuestionsResponse)(nil),    // 76: stipend.v1.ListQuestionsResponse
-	(*ListSpendResponse)(nil),        // 77: stipend.v1.ListSpendResponse
-	(*RecordUseResponse)(nil),        // 78: stipend.v1.RecordUseResponse
-	(*RevokeUseResponse)(nil),        // 79: stipend.v1.RevokeUseResponse
+	(*AssistantHealth)(nil),          // 3: stipend.v1.AssistantHealth
+	(*AddPeopleRequest)(nil),         // 4: stipend.v1.AddPeopleRequest
+	(*NewPerson)(nil),                // 5: stipend.v1.NewPerson
+	(*AddPeopleResponse)(nil),        // 6: stipend.v1.AddPeopleResponse
+	(*Person)(nil),                   // 7: stipend.v1.Person
+	(*GrantedAssistant)(nil),         // 8: stipend.v1.GrantedAssistant
+	(*ListPeopleRequest)(nil),        // 9: stipend.v1.ListPeopleRequest
+	(*ListPeopleResponse)(nil),       // 10: stipend.v1.ListPeopleResponse
+	(*GetPersonRequest)(nil),         // 11: stipend.v1.GetPersonRequest
+	(*GetPersonResponse)(nil),        // 12: stipend.v1.GetPersonResponse
+	(*ExportPersonRequest)(nil),      // 13: stipend.v1.ExportPersonRequest
+	(*ExportPersonResponse)(nil),     // 14: stipend.v1.ExportPersonResponse
+	(*DeletePersonRequest)(nil),      // 15: stipend.v1.DeletePersonRequest
+	(*DeletePersonResponse)(nil),     // 16: stipend.v1.DeletePersonResponse
+	(*GrantRequest)(nil),             // 17: stipend.v1.GrantRequest
+	(*GrantResponse)(nil),            // 18: stipend.v1.GrantResponse
+	(*ChangeRequest)(nil),            // 19: stipend.v1.ChangeRequest
+	(*ChangeResponse)(nil),           // 20: stipend.v1.ChangeResponse
+	(*RevokeRequest)(nil),            // 21: stipend.v1.RevokeRequest
+	(*RevokeResponse)(nil),           // 22: stipend.v1.RevokeResponse
+	(*BlockPersonRequest)(nil),       // 23: stipend.v1.BlockPersonRequest
+	(*BlockPersonResponse)(nil),      // 24: stipend.v1.BlockPersonResponse
+	(*UnblockPersonRequest)(nil),     // 25: stipend.v1.UnblockPersonRequest
+	(*UnblockPersonResponse)(nil),    // 26: stipend.v1.UnblockPersonResponse
+	(*ListFiguresRequest)(nil),       // 27: stipend.v1.ListFiguresRequest
+	(*ListFiguresResponse)(nil),      // 28: stipend.v1.ListFiguresResponse
+	(*ForgetOldFiguresRequest)(nil),  // 29: stipend.v1.ForgetOldFiguresRequest
+	(*ForgetOldFiguresResponse)(nil), // 30: stipend.v1.ForgetOldFiguresResponse
+	(*GetPolicyRequest)(nil),         // 31: stipend.v1.GetPolicyRequest
+	(*GetPolicyResponse)(nil),        // 32: stipend.v1.GetPolicyResponse
+	(*SetPolicyRequest)(nil),         // 33: stipend.v1.SetPolicyRequest
+	(*SetPolicyResponse)(nil),        // 34: stipend.v1.SetPolicyResponse
+	(*GetOverviewRequest)(nil),       // 35: stipend.v1.GetOverviewRequest
+	(*GetOverviewResponse)(nil),      // 36: stipend.v1.GetOverviewResponse
+	(*DayUse)(nil),                   // 37: stipend.v1.DayUse
+	(Effort)(0),                      // 38: stipend.v1.Effort
+	(*timestamppb.Timestamp)(nil),    // 39: google.protobuf.Timestamp
+	(*Limits)(nil),                   // 40: stipend.v1.Limits
+	(*Use)(nil),                      // 41: stipend.v1.Use
+	(Source)(0),                      // 42: stipend.v1.Source
+	(*Balance)(nil),                  // 43: stipend.v1.Balance
+	(*Hold)(nil),                     // 44: stipend.v1.Hold
+	(*Agreement)(nil),                // 45: stipend.v1.Agreement
+	(*PastAgreement)(nil),            // 46: stipend.v1.PastAgreement
+	(*Refusal)(nil),                  // 47: stipend.v1.Refusal
+	(*fieldmaskpb.FieldMask)(nil),    // 48: google.protobuf.FieldMask
+	(*Figures)(nil),                  // 49: stipend.v1.Figures
+	(*Policy)(nil),                   // 50: stipend.v1.Policy
+	(*SetPlanRequest)(nil),           // 51: stipend.v1.SetPlanRequest
+	(*ListPlansRequest)(nil),         // 52: stipend.v1.ListPlansRequest
+	(*DeletePlanRequest)(nil),        // 53: stipend.v1.DeletePlanRequest
+	(*AssignPlanRequest)(nil),        // 54: stipend.v1.AssignPlanRequest
+	(*SetGroupRequest)(nil),          // 55: stipend.v1.SetGroupRequest
+	(*ListGroupsRequest)(nil),        // 56: stipend.v1.ListGroupsRequest
+	(*DeleteGroupRequest)(nil),       // 57: stipend.v1.DeleteGroupRequest
+	(*AssignGroupRequest)(nil),       // 58: stipend.v1.AssignGroupRequest
+	(*AddCreditRequest)(nil),         // 59: stipend.v1.AddCreditRequest
+	(*RevokeCreditRequest)(nil),      // 60: stipend.v1.RevokeCreditRequest
+	(*ListCreditsRequest)(nil),       // 61: stipend.v1.ListCreditsRequest
+	(*ListQuestionsRequest)(nil),     // 62: stipend.v1.ListQuestionsRequest
+	(*ListSpendRequest)(nil),         // 63: stipend.v1.ListSpendRequest
+	(*RecordUseRequest)(nil),         // 64: stipend.v1.RecordUseRequest
+	(*RevokeUseRequest)(nil),         // 65: stipend.v1.RevokeUseRequest
+	(*SetPlanResponse)(nil),          // 66: stipend.v1.SetPlanResponse
+	(*ListPlansResponse)(nil),        // 67: stipend.v1.ListPlansResponse
+	(*DeletePlanResponse)(nil),       // 68: stipend.v1.DeletePlanResponse
+	(*AssignPlanResponse)(nil),       // 69: stipend.v1.AssignPlanResponse
+	(*SetGroupResponse)(nil),         // 70: stipend.v1.SetGroupResponse
+	(*ListGroupsResponse)(nil),       // 71: stipend.v1.ListGroupsResponse
+	(*DeleteGroupResponse)(nil),      // 72: stipend.v1.DeleteGroupResponse
+	(*AssignGroupResponse)(nil),      // 73: stipend.v1.AssignGroupResponse
+	(*AddCreditResponse)(nil),        // 74: stipend.v1.AddCreditResponse
+	(*RevokeCreditResponse)(nil),     // 75: stipend.v1.RevokeCreditResponse
+	(*ListCreditsResponse)(nil),      // 76: stipend.v1.ListCreditsResponse
+	(*ListQuestionsResponse)(nil),    // 77: stipend.v1.ListQuestionsResponse
+	(*ListSpendResponse)(nil),        // 78: stipend.v1.ListSpendResponse
+	(*RecordUseResponse)(nil),        // 79: stipend.v1.RecordUseResponse
+	(*RevokeUseResponse)(nil),        // 80: stipend.v1.RevokeUseResponse
 }
 var file_stipend_v1_operator_proto_depIdxs = []int32{
 	2,  // 0: stipend.v1.GetSetUpResponse.assistants:type_name -> stipend.v1.AssistantSetUp
-	37, // 1: stipend.v1.AssistantSetUp.effort:type_name -> stipend.v1.Effort
-	37, // 2: stipend.v1.AssistantSetUp.max_effort:type_name -> stipend.v1.Effort
-	4,  // 3: stipend.v1.AddPeopleRequest.people:type_name -> stipend.v1.NewPerson
-	6,  // 4: stipend.v1.AddPeopleResponse.people:type_name -> stipend.v1.Person
-	7,  // 5: stipend.v1.Person.assistants:type_name -> stipend.v1.GrantedAssistant
-	38, // 6: stipend.v1.Person.budget:type_name -> stipend.v1.Limits
-	39, // 7: stipend.v1.Person.used_today:type_name -> stipend.v1.Use
-	39, // 8: stipend.v1.Person.used_this_month:type_name -> stipend.v1.Use
-	40, // 9: stipend.v1.Person.plan_source:type_name -> stipend.v1.Source
-	41, // 10: stipend.v1.Person.plan_until:type_name -> google.protobuf.Timestamp
-	7,  // 11: stipend.v1.Person.plan_assistants:type_name -> stipend.v1.GrantedAssistant
-	38, // 12: stipend.v1.Person.effective_budget:type_name -> stipend.v1.Limits
-	40, // 13: stipend.v1.Person.group_source:type_name -> stipend.v1.Source
-	41, // 14: stipend.v1.GrantedAssistant.granted_at:type_name -> google.protobuf.Timestamp
-	41, // 15: stipend.v1.GrantedAssistant.agreed_at:type_name -> google.protobuf.Timestamp
-	6,  // 16: stipend.v1.ListPeopleResponse.people:type_name -> stipend.v1.Person
-	6,  // 17: stipend.v1.GetPersonResponse.person:type_name -> stipend.v1.Person
-	42, // 18: stipend.v1.GetPersonResponse.balances:type_name -> stipend.v1.Balance
-	43, // 19: stipend.v1.GetPersonResponse.holds:type_name -> stipend.v1.Hold
-	44, // 20: stipend.v1.GetPersonResponse.agreements:type_name -> stipend.v1.Agreement
-	45, // 21: stipend.v1.GetPersonResponse.past_agreements:type_name -> stipend.v1.PastAgreement
-	46, // 22: stipend.v1.GetPersonResponse.refusals:type_name -> stipend.v1.Refusal
-	38, // 23: stipend.v1.GrantRequest.budget:type_name -> stipend.v1.Limits
-	47, // 24: stipend.v1.GrantRequest.update_mask:type_name -> google.protobuf.FieldMask
-	38, // 25: stipend.v1.ChangeRequest.budget:type_name -> stipend.v1.Limits
-	47, // 26: stipend.v1.ChangeRequest.update_mask:type_name -> google.protobuf.FieldMask
-	40, // 27: stipend.v1.RevokeResponse.plan_source:type_name -> stipend.v1.Source
-	48, // 28: stipend.v1.ListFiguresResponse.figures:type_name -> stipend.v1.Figures
-	48, // 29: stipend.v1.ListFiguresResponse.total:type_name -> stipend.v1.Figures
-	49, // 30: stipend.v1.GetPolicyResponse.policy:type_name -> stipend.v1.Policy
-	39, // 31: stipend.v1.GetPolicyResponse.used_today:type_name -> stipend.v1.Use
-	39, // 32: stipend.v1.GetPolicyResponse.used_this_month:type_name -> stipend.v1.Use
-	49, // 33: stipend.v1.SetPolicyRequest.policy:type_name -> stipend.v1.Policy
-	47, // 34: stipend.v1.SetPolicyRequest.update_mask:type_name -> google.protobuf.FieldMask
-	49, // 35: stipend.v1.SetPolicyResponse.policy:type_name -> stipend.v1.Policy
-	36, // 36: stipend.v1.GetOverviewResponse.days:type_name -> stipend.v1.DayUse
-	6,  // 37: stipend.v1.GetOverviewResponse.used_most:type_name -> stipend.v1.Person
-	6,  // 38: stipend.v1.GetOverviewResponse.near_limit:type_name -> stipend.v1.Person
-	39, // 39: stipend.v1.DayUse.use:type_name -> stipend.v1.Use
-	0,  // 40: stipend.v1.AssistantOperator.GetSetUp:input_type -> stipend.v1.GetSetUpRequest
-	3,  // 41: stipend.v1.AssistantOperator.AddPeople:input_type -> stipend.v1.AddPeopleRequest
-	8,  // 42: stipend.v1.AssistantOperator.ListPeople:input_type -> stipend.v1.ListPeopleRequest
-	14, // 43: stipend.v1.AssistantOperator.DeletePerson:input_type -> stipend.v1.DeletePersonRequest
-	16, // 44: stipend.v1.AssistantOperator.Grant:input_type -> stipend.v1.GrantRequest
-	18, // 45: stipend.v1.AssistantOperator.Change:input_type -> stipend.v1.ChangeRequest
-	20, // 46: stipend.v1.AssistantOperator.Revoke:input_type -> stipend.v1.RevokeRequest
-	26, // 47: stipend.v1.AssistantOperator.ListFigures:input_type -> stipend.v1.ListFiguresRequest
-	28, // 48: stipend.v1.AssistantOperator.ForgetOldFigures:input_type -> stipend.v1.ForgetOldFiguresRequest
-	30, // 49: stipend.v1.AssistantOperator.GetPolicy:input_type -> stipend.v1.GetPolicyRequest
-	32, // 50: stipend.v1.AssistantOperator.SetPolicy:input_type -> stipend.v1.SetPolicyRequest
-	34, // 51: stipend.v1.AssistantOperator.GetOverview:input_type -> stipend.v1.GetOverviewRequest
-	50, // 52: stipend.v1.AssistantOperator.SetPlan:input_type -> stipend.v1.SetPlanRequest
-	51, // 53: stipend.v1.AssistantOperator.ListPlans:input_type -> stipend.v1.ListPlansRequest
-	52, // 54: stipend.v1.AssistantOperator.DeletePlan:input_type -> stipend.v1.DeletePlanRequest
-	53, // 55: stipend.v1.AssistantOperator.AssignPlan:input_type -> stipend.v1.AssignPlanRequest
-	54, // 56: stipend.v1.AssistantOperator.SetGroup:input_type -> stipend.v1.SetGroupRequest
-	55, // 57: stipend.v1.AssistantOperator.ListGroups:input_type -> stipend.v1.ListGroupsRequest
-	56, // 58: stipend.v1.AssistantOperator.DeleteGroup:input_type -> stipend.v1.DeleteGroupRequest
-	57, // 59: stipend.v1.AssistantOperator.AssignGroup:input_type -> stipend.v1.AssignGroupRequest
-	58, // 60: stipend.v1.AssistantOperator.AddCredit:input_type -> stipend.v1.AddCreditRequest
-	59, // 61: stipend.v1.AssistantOperator.RevokeCredit:input_type -> stipend.v1.RevokeCreditRequest
-	60, // 62: stipend.v1.AssistantOperator.ListCredits:input_type -> stipend.v1.ListCreditsRequest
-	22, // 63: stipend.v1.AssistantOperator.BlockPerson:input_type -> stipend.v1.BlockPersonRequest
-	24, // 64: stipend.v1.AssistantOperator.UnblockPerson:input_type -> stipend.v1.UnblockPersonRequest
-	10, // 65: stipend.v1.AssistantOperator.GetPerson:input_type -> stipend.v1.GetPersonRequest
-	12, // 66: stipend.v1.AssistantOperator.ExportPerson:input_type -> stipend.v1.ExportPersonRequest
-	61, // 67: stipend.v1.AssistantOperator.ListQuestions:input_type -> stipend.v1.ListQuestionsRequest
-	62, // 68: stipend.v1.AssistantOperator.ListSpend:input_type -> stipend.v1.ListSpendRequest
-	63, // 69: stipend.v1.AssistantOperator.RecordUse:input_type -> stipend.v1.RecordUseRequest
-	64, // 70: stipend.v1.AssistantOperator.RevokeUse:input_type -> stipend.v1.RevokeUseRequest
-	1,  // 71: stipend.v1.AssistantOperator.GetSetUp:output_type -> stipend.v1.GetSetUpResponse
-	5,  // 72: stipend.v1.AssistantOperator.AddPeople:output_type -> stipend.v1.AddPeopleResponse
-	9,  // 73: stipend.v1.AssistantOperator.ListPeople:output_type -> stipend.v1.ListPeopleResponse
-	15, // 74: stipend.v1.AssistantOperator.DeletePerson:output_type -> stipend.v1.DeletePersonResponse
-	17, // 75: stipend.v1.AssistantOperator.Grant:output_type -> stipend.v1.GrantResponse
-	19, // 76: stipend.v1.AssistantOperator.Change:output_type -> stipend.v1.ChangeResponse
-	21, // 77: stipend.v1.AssistantOperator.Revoke:output_type -> stipend.v1.RevokeResponse
-	27, // 78: stipend.v1.AssistantOperator.ListFigures:output_type -> stipend.v1.ListFiguresResponse
-	29, // 79: stipend.v1.AssistantOperator.ForgetOldFigures:output_type -> stipend.v1.ForgetOldFiguresResponse
-	31, // 80: stipend.v1.AssistantOperator.GetPolicy:output_type -> stipend.v1.GetPolicyResponse
-	33, // 81: stipend.v1.AssistantOperator.SetPolicy:output_type -> stipend.v1.SetPolicyResponse
-	35, // 82: stipend.v1.AssistantOperator.GetOverview:output_type -> stipend.v1.GetOverviewResponse
-	65, // 83: stipend.v1.AssistantOperator.SetPlan:output_type -> stipend.v1.SetPlanResponse
-	66, // 84: stipend.v1.AssistantOperator.ListPlans:output_type -> stipend.v1.ListPlansResponse
-	67, // 85: stipend.v1.AssistantOperator.DeletePlan:output_type -> stipend.v1.DeletePlanResponse
-	68, // 86: stipend.v1.AssistantOperator.AssignPlan:output_type -> stipend.v1.AssignPlanResponse
-	69, // 87: stipend.v1.AssistantOperator.SetGroup:output_type -> stipend.v1.SetGroupResponse
-	70, // 88: stipend.v1.AssistantOperator.ListGroups:output_type -> stipend.v1.ListGroupsResponse
-	71, // 89: stipend.v1.AssistantOperator.DeleteGroup:output_type -> stipend.v1.DeleteGroupResponse
-	72, // 90: stipend.v1.AssistantOperator.AssignGroup:output_type -> stipend.v1.AssignGroupResponse
-	73, // 91: stipend.v1.AssistantOperator.AddCredit:output_type -> stipend.v1.AddCreditResponse
-	74, // 92: stipend.v1.AssistantOperator.RevokeCredit:output_type -> stipend.v1.RevokeCreditResponse
-	75, // 93: stipend.v1.AssistantOperator.ListCredits:output_type -> stipend.v1.ListCreditsResponse
-	23, // 94: stipend.v1.AssistantOperator.BlockPerson:output_type -> stipend.v1.BlockPersonResponse
-	25, // 95: stipend.v1.AssistantOperator.UnblockPerson:output_type -> stipend.v1.UnblockPersonResponse
-	11, // 96: stipend.v1.AssistantOperator.GetPerson:output_type -> stipend.v1.GetPersonResponse
-	13, // 97: stipend.v1.AssistantOperator.ExportPerson:output_type -> stipend.v1.ExportPersonResponse
-	76, // 98: stipend.v1.AssistantOperator.ListQuestions:output_type -> stipend.v1.ListQuestionsResponse
-	77, // 99: stipend.v1.AssistantOperator.ListSpend:output_type -> stipend.v1.ListSpendResponse
-	78, // 100: stipend.v1.AssistantOperator.RecordUse:output_type -> stipend.v1.RecordUseResponse
-	79, // 101: stipend.v1.AssistantOperator.RevokeUse:output_type -> stipend.v1.RevokeUseResponse
-	71, // [71:102] is the sub-list for method output_type
-	40, // [40:71] is the sub-list for method input_type
-	40, // [40:40] is the sub-list for extension type_name
-	40, // [40:40] is the sub-list for extension extendee
-	0,  // [0:40] is the sub-list for field type_name
+	38, // 1: stipend.v1.AssistantSetUp.effort:type_name -> stipend.v1.Effort
+	38, // 2: stipend.v1.AssistantSetUp.max_effort:type_name -> stipend.v1.Effort
+	3,  // 3: stipend.v1.AssistantSetUp.health:type_name -> stipend.v1.AssistantHealth
+	39, // 4: stipend.v1.AssistantHealth.since:type_name -> google.protobuf.Timestamp
+	39, // 5: stipend.v1.AssistantHealth.retry_at:type_name -> google.protobuf.Timestamp
+	5,  // 6: stipend.v1.AddPeopleRequest.people:type_name -> stipend.v1.NewPerson
+	7,  // 7: stipend.v1.AddPeopleResponse.people:type_name -> stipend.v1.Person
+	8,  // 8: stipend.v1.Person.assistants:type_name -> stipend.v1.GrantedAssistant
+	40, // 9: stipend.v1.Person.budget:type_name -> stipend.v1.Limits
+	41, // 10: stipend.v1.Person.used_today:type_name -> stipend.v1.Use
+	41, // 11: stipend.v1.Person.used_this_month:type_name -> stipend.v1.Use
+	42, // 12: stipend.v1.Person.plan_source:type_name -> stipend.v1.Source
+	39, // 13: stipend.v1.Person.plan_until:type_name -> google.protobuf.Timestamp
+	8,  // 14: stipend.v1.Person.plan_assistants:type_name -> stipend.v1.GrantedAssistant
+	40, // 15: stipend.v1.Person.effective_budget:type_name -> stipend.v1.Limits
+	42, // 16: stipend.v1.Person.group_source:type_name -> stipend.v1.Source
+	39, // 17: stipend.v1.GrantedAssistant.granted_at:type_name -> google.protobuf.Timestamp
+	39, // 18: stipend.v1.GrantedAssistant.agreed_at:type_name -> google.protobuf.Timestamp
+	7,  // 19: stipend.v1.ListPeopleResponse.people:type_name -> stipend.v1.Person
+	7,  // 20: stipend.v1.GetPersonResponse.person:type_name -> stipend.v1.Person
+	43, // 21: stipend.v1.GetPersonResponse.balances:type_name -> stipend.v1.Balance
+	44, // 22: stipend.v1.GetPersonResponse.holds:type_name -> stipend.v1.Hold
+	45, // 23: stipend.v1.GetPersonResponse.agreements:type_name -> stipend.v1.Agreement
+	46, // 24: stipend.v1.GetPersonResponse.past_agreements:type_name -> stipend.v1.PastAgreement
+	47, // 25: stipend.v1.GetPersonResponse.refusals:type_name -> stipend.v1.Refusal
+	40, // 26: stipend.v1.GrantRequest.budget:type_name -> stipend.v1.Limits
+	48, // 27: stipend.v1.GrantRequest.update_mask:type_name -> google.protobuf.FieldMask
+	40, // 28: stipend.v1.ChangeRequest.budget:type_name -> stipend.v1.Limits
+	48, // 29: stipend.v1.ChangeRequest.update_mask:type_name -> google.protobuf.FieldMask
+	42, // 30: stipend.v1.RevokeResponse.plan_source:type_name -> stipend.v1.Source
+	49, // 31: stipend.v1.ListFiguresResponse.figures:type_name -> stipend.v1.Figures
+	49, // 32: stipend.v1.ListFiguresResponse.total:type_name -> stipend.v1.Figures
+	50, // 33: stipend.v1.GetPolicyResponse.policy:type_name -> stipend.v1.Policy
+	41, // 34: stipend.v1.GetPolicyResponse.used_today:type_name -> stipend.v1.Use
+	41, // 35: stipend.v1.GetPolicyResponse.used_this_month:type_name -> stipend.v1.Use
+	50, // 36: stipend.v1.SetPolicyRequest.policy:type_name -> stipend.v1.Policy
+	48, // 37: stipend.v1.SetPolicyRequest.update_mask:type_name -> google.protobuf.FieldMask
+	50, // 38: stipend.v1.SetPolicyResponse.policy:type_name -> stipend.v1.Policy
+	37, // 39: stipend.v1.GetOverviewResponse.days:type_name -> stipend.v1.DayUse
+	7,  // 40: stipend.v1.GetOverviewResponse.used_most:type_name -> stipend.v1.Person
+	7,  // 41: stipend.v1.GetOverviewResponse.near_limit:type_name -> stipend.v1.Person
+	41, // 42: stipend.v1.DayUse.use:type_name -> stipend.v1.Use
+	0,  // 43: stipend.v1.AssistantOperator.GetSetUp:input_type -> stipend.v1.GetSetUpRequest
+	4,  // 44: stipend.v1.AssistantOperator.AddPeople:input_type -> stipend.v1.AddPeopleRequest
+	9,  // 45: stipend.v1.AssistantOperator.ListPeople:input_type -> stipend.v1.ListPeopleRequest
+	15, // 46: stipend.v1.AssistantOperator.DeletePerson:input_type -> stipend.v1.DeletePersonRequest
+	17, // 47: stipend.v1.AssistantOperator.Grant:input_type -> stipend.v1.GrantRequest
+	19, // 48: stipend.v1.AssistantOperator.Change:input_type -> stipend.v1.ChangeRequest
+	21, // 49: stipend.v1.AssistantOperator.Revoke:input_type -> stipend.v1.RevokeRequest
+	27, // 50: stipend.v1.AssistantOperator.ListFigures:input_type -> stipend.v1.ListFiguresRequest
+	29, // 51: stipend.v1.AssistantOperator.ForgetOldFigures:input_type -> stipend.v1.ForgetOldFiguresRequest
+	31, // 52: stipend.v1.AssistantOperator.GetPolicy:input_type -> stipend.v1.GetPolicyRequest
+	33, // 53: stipend.v1.AssistantOperator.SetPolicy:input_type -> stipend.v1.SetPolicyRequest
+	35, // 54: stipend.v1.AssistantOperator.GetOverview:input_type -> stipend.v1.GetOverviewRequest
+	51, // 55: stipend.v1.AssistantOperator.SetPlan:input_type -> stipend.v1.SetPlanRequest
+	52, // 56: stipend.v1.AssistantOperator.ListPlans:input_type -> stipend.v1.ListPlansRequest
+	53, // 57: stipend.v1.AssistantOperator.DeletePlan:input_type -> stipend.v1.DeletePlanRequest
+	54, // 58: stipend.v1.AssistantOperator.AssignPlan:input_type -> stipend.v1.AssignPlanRequest
+	55, // 59: stipend.v1.AssistantOperator.SetGroup:input_type -> stipend.v1.SetGroupRequest
+	56, // 60: stipend.v1.AssistantOperator.ListGroups:input_type -> stipend.v1.ListGroupsRequest
+	57, // 61: stipend.v1.AssistantOperator.DeleteGroup:input_type -> stipend.v1.DeleteGroupRequest
+	58, // 62: stipend.v1.AssistantOperator.AssignGroup:input_type -> stipend.v1.AssignGroupRequest
+	59, // 63: stipend.v1.AssistantOperator.AddCredit:input_type -> stipend.v1.AddCreditRequest
+	60, // 64: stipend.v1.AssistantOperator.RevokeCredit:input_type -> stipend.v1.RevokeCreditRequest
+	61, // 65: stipend.v1.AssistantOperator.ListCredits:input_type -> stipend.v1.ListCreditsRequest
+	23, // 66: stipend.v1.AssistantOperator.BlockPerson:input_type -> stipend.v1.BlockPersonRequest
+	25, // 67: stipend.v1.AssistantOperator.UnblockPerson:input_type -> stipend.v1.UnblockPersonRequest
+	11, // 68: stipend.v1.AssistantOperator.GetPerson:input_type -> stipend.v1.GetPersonRequest
+	13, // 69: stipend.v1.AssistantOperator.ExportPerson:input_type -> stipend.v1.ExportPersonRequest
+	62, // 70: stipend.v1.AssistantOperator.ListQuestions:input_type -> stipend.v1.ListQuestionsRequest
+	63, // 71: stipend.v1.AssistantOperator.ListSpend:input_type -> stipend.v1.ListSpendRequest
+	64, // 72: stipend.v1.AssistantOperator.RecordUse:input_type -> stipend.v1.RecordUseRequest
+	65, // 73: stipend.v1.AssistantOperator.RevokeUse:input_type -> stipend.v1.RevokeUseRequest
+	1,  // 74: stipend.v1.AssistantOperator.GetSetUp:output_type -> stipend.v1.GetSetUpResponse
+	6,  // 75: stipend.v1.AssistantOperator.AddPeople:output_type -> stipend.v1.AddPeopleResponse
+	10, // 76: stipend.v1.AssistantOperator.ListPeople:output_type -> stipend.v1.ListPeopleResponse
+	16, // 77: stipend.v1.AssistantOperator.DeletePerson:output_type -> stipend.v1.DeletePersonResponse
+	18, // 78: stipend.v1.AssistantOperator.Grant:output_type -> stipend.v1.GrantResponse
+	20, // 79: stipend.v1.AssistantOperator.Change:output_type -> stipend.v1.ChangeResponse
+	22, // 80: stipend.v1.AssistantOperator.Revoke:output_type -> stipend.v1.RevokeResponse
+	28, // 81: stipend.v1.AssistantOperator.ListFigures:output_type -> stipend.v1.ListFiguresResponse
+	30, // 82: stipend.v1.AssistantOperator.ForgetOldFigures:output_type -> stipend.v1.ForgetOldFiguresResponse
+	32, // 83: stipend.v1.AssistantOperator.GetPolicy:output_type -> stipend.v1.GetPolicyResponse
+	34, // 84: stipend.v1.AssistantOperator.SetPolicy:output_type -> stipend.v1.SetPolicyResponse
+	36, // 85: stipend.v1.AssistantOperator.GetOverview:output_type -> stipend.v1.GetOverviewResponse
+	66, // 86: stipend.v1.AssistantOperator.SetPlan:output_type -> stipend.v1.SetPlanResponse
+	67, // 87: stipend.v1.AssistantOperator.ListPlans:output_type -> stipend.v1.ListPlansResponse
+	68, // 88: stipend.v1.AssistantOperator.DeletePlan:output_type -> stipend.v1.DeletePlanResponse
+	69, // 89: stipend.v1.AssistantOperator.AssignPlan:output_type -> stipend.v1.AssignPlanResponse
+	70, // 90: stipend.v1.AssistantOperator.SetGroup:output_type -> stipend.v1.SetGroupResponse
+	71, // 91: stipend.v1.AssistantOperator.ListGroups:output_type -> stipend.v1.ListGroupsResponse
+	72, // 92: stipend.v1.AssistantOperator.DeleteGroup:output_type -> stipend.v1.DeleteGroupResponse
+	73, // 93: stipend.v1.AssistantOperator.AssignGroup:output_type -> stipend.v1.AssignGroupResponse
+	74, // 94: stipend.v1.AssistantOperator.AddCredit:output_type -> stipend.v1.AddCreditResponse
+	75, // 95: stipend.v1.AssistantOperator.RevokeCredit:output_type -> stipend.v1.RevokeCreditResponse
+	76, // 96: stipend.v1.AssistantOperator.ListCredits:output_type -> stipend.v1.ListCreditsResponse
+	24, // 97: stipend.v1.AssistantOperator.BlockPerson:output_type -> stipend.v1.BlockPersonResponse
+	26, // 98: stipend.v1.AssistantOperator.UnblockPerson:output_type -> stipend.v1.UnblockPersonResponse
+	12, // 99: stipend.v1.AssistantOperator.GetPerson:output_type -> stipend.v1.GetPersonResponse
+	14, // 100: stipend.v1.AssistantOperator.ExportPerson:output_type -> stipend.v1.ExportPersonResponse
+	77, // 101: stipend.v1.AssistantOperator.ListQuestions:output_type -> stipend.v1.ListQuestionsResponse
+	78, // 102: stipend.v1.AssistantOperator.ListSpend:output_type -> stipend.v1.ListSpendResponse
+	79, // 103: stipend.v1.AssistantOperator.RecordUse:output_type -> stipend.v1.RecordUseResponse
+	80, // 104: stipend.v1.AssistantOperator.RevokeUse:output_type -> stipend.v1.RevokeUseResponse
+	74, // [74:105] is the sub-list for method output_type
+	43, // [43:74] is the sub-list for method input_type
+	43, // [43:43] is the sub-list for extension type_name
+	43, // [43:43] is the sub-list for extension extendee
+	0,  // [0:43] is the sub-list for field type_name
 }
 
 func init() { file_stipend_v1_operator_proto_init() }
@@ -2809,7 +2994,7 @@ func file_stipend_v1_operator_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_stipend_v1_operator_proto_rawDesc), len(file_stipend_v1_operator_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   37,
+			NumMessages:   38,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

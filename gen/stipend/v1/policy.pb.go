@@ -38,9 +38,11 @@ type Policy struct {
 	// a mode's next tool or model call is refused.
 	Paused *bool `protobuf:"varint,5,opt,name=paused,proto3,oneof" json:"paused,omitempty"`
 	// The plan of everyone who has no other. Empty: none.
-	DefaultPlan   *string `protobuf:"bytes,6,opt,name=default_plan,json=defaultPlan,proto3,oneof" json:"default_plan,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	DefaultPlan *string `protobuf:"bytes,6,opt,name=default_plan,json=defaultPlan,proto3,oneof" json:"default_plan,omitempty"`
+	// Their questions go to their fallbacks, or else get PAUSED. To empty the list, name it in the update mask.
+	PausedAssistants []string `protobuf:"bytes,7,rep,name=paused_assistants,json=pausedAssistants,proto3" json:"paused_assistants,omitempty"`
+	unknownFields    protoimpl.UnknownFields
+	sizeCache        protoimpl.SizeCache
 }
 
 func (x *Policy) Reset() {
@@ -115,19 +117,27 @@ func (x *Policy) GetDefaultPlan() string {
 	return ""
 }
 
+func (x *Policy) GetPausedAssistants() []string {
+	if x != nil {
+		return x.PausedAssistants
+	}
+	return nil
+}
+
 var File_stipend_v1_policy_proto protoreflect.FileDescriptor
 
 const file_stipend_v1_policy_proto_rawDesc = "" +
 	"\n" +
 	"\x17stipend/v1/policy.proto\x12\n" +
-	"stipend.v1\x1a\x17stipend/v1/budget.proto\"\xe1\x02\n" +
+	"stipend.v1\x1a\x17stipend/v1/budget.proto\"\x8e\x03\n" +
 	"\x06Policy\x12-\n" +
 	"\x12default_assistants\x18\x01 \x03(\tR\x11defaultAssistants\x129\n" +
 	"\x0edefault_budget\x18\x02 \x01(\v2\x12.stipend.v1.LimitsR\rdefaultBudget\x12-\n" +
 	"\x10daily_cap_micros\x18\x03 \x01(\x03H\x00R\x0edailyCapMicros\x88\x01\x01\x121\n" +
 	"\x12monthly_cap_micros\x18\x04 \x01(\x03H\x01R\x10monthlyCapMicros\x88\x01\x01\x12\x1b\n" +
 	"\x06paused\x18\x05 \x01(\bH\x02R\x06paused\x88\x01\x01\x12&\n" +
-	"\fdefault_plan\x18\x06 \x01(\tH\x03R\vdefaultPlan\x88\x01\x01B\x13\n" +
+	"\fdefault_plan\x18\x06 \x01(\tH\x03R\vdefaultPlan\x88\x01\x01\x12+\n" +
+	"\x11paused_assistants\x18\a \x03(\tR\x10pausedAssistantsB\x13\n" +
 	"\x11_daily_cap_microsB\x15\n" +
 	"\x13_monthly_cap_microsB\t\n" +
 	"\a_pausedB\x0f\n" +

@@ -7,6 +7,7 @@
 package fakeprovider
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -66,10 +67,11 @@ func (s Script) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	path := r.URL.Path
 	c := &Call{
 		Request: r, Body: body, w: w,
-		Counting: strings.HasSuffix(path, "/count_tokens") || strings.HasSuffix(path, "/input_tokens") || strings.HasSuffix(path, ":countTokens"),
+		Counting: strings.HasSuffix(path, "/count_tokens") || strings.HasSuffix(path, "/input_tokens") || strings.HasSuffix(path, ":countTokens") ||
+			strings.Contains(path, "/count-tokens"),
 	}
 	switch {
-	case strings.Contains(path, "/messages"):
+	case strings.Contains(path, "/messages"), strings.Contains(path, "/publishers/anthropic/"):
 		c.protocol = &anthropic{call: c, index: -1}
 	case strings.Contains(path, "/responses"):
 		c.protocol = &responses{call: c, index: -1}
@@ -111,14 +113,14 @@ func (c *Call) Header() http.Header { return c.w.Header() }
 
 // Reply answers with a status and a JSON body, in place of a stream.
 func (c *Call) Reply(status int, body string) {
-	c.w.Header().Set("Content-Type", "application/json")
+	c.w.Header().Set("Content-Type", cmp.Or(c.w.Header().Get("Content-Type"), "application/json"))
 	c.w.WriteHeader(status)
 	_, _ = io.WriteString(c.w, body)
 }
 
 // Count answers a counting request.
 func (c *Call) Count(tokens int64) {
-	c.Reply(http.StatusOK, fmt.Sprintf(`{"input_tokens":%d,"totalTokens":%d}`, tokens, tokens))
+	c.Reply(http.StatusOK, fmt.Sprintf(`{"input_tokens":%d,"totalTokens":%[1]d,"inputTokens":%[1]d}`, tokens))
 }
 
 // Answer is a whole answer of text.

@@ -18,7 +18,8 @@ const (
 	vendorHost = "api.anthropic.com"
 	vendorURL  = "https://" + vendorHost
 	// version is the one that every compatible server knows.
-	version = "2023-06-01"
+	version    = "2023-06-01"
+	betaHeader = "Anthropic-Beta"
 )
 
 var (
@@ -36,9 +37,12 @@ var refusedKeywords = []string{
 }
 
 type codec struct {
-	base  llm.Base
-	model string
-	cache bool
+	host, model      string
+	askURL, countURL string
+	// cloud is set where the request is not that of Messages itself.
+	cloud string
+	// breakpoints says that the host caches only up to a block that is marked.
+	cache, breakpoints bool
 }
 
 // New returns the codec for an endpoint.
@@ -47,12 +51,11 @@ func New(e llm.Endpoint) (llm.Codec, error) {
 	if err != nil {
 		return nil, err
 	}
-	if path, pasted := strings.CutSuffix(base.Path, "/messages"); pasted {
-		base.Path = path
-	} else {
-		base.Path = strings.TrimSuffix(base.Path, "/v1") + "/v1"
+	c := &codec{host: base.Host, model: e.Model, cache: e.Cache}
+	if err := c.locate(e, base); err != nil {
+		return nil, err
 	}
-	return &codec{base: base, model: e.Model, cache: e.Cache}, nil
+	return c, nil
 }
 
 // KeyScheme returns how an endpoint takes an API key.
@@ -66,7 +69,7 @@ func KeyScheme(e llm.Endpoint) llm.KeyScheme {
 
 func (c *codec) Traits() llm.Traits {
 	traits := llm.Traits{
-		Name: llm.Anthropic, Host: c.base.Host, Header: http.Header{"Anthropic-Version": {version}},
+		Name: llm.Anthropic, Host: c.host, Header: http.Header{"Anthropic-Version": {version}},
 		ImageTokens:     4800, // larger images are scaled down to 4,784 tokens
 		ToolTokens:      900,  // the system prompt for tools has been seen at 300 to 700
 		NoTrailingBlock: true,
@@ -78,13 +81,16 @@ func (c *codec) Traits() llm.Traits {
 		// Others who serve this protocol ignore a schema, and say nothing.
 		Takes: llm.Abilities{NoSchema: true, NoStrictTools: true, Rejects: llm.Seed},
 	}
-	if c.base.Host == vendorHost || !otherMakers.MatchString(c.model) {
+	if c.host == vendorHost || !otherMakers.MatchString(c.model) {
 		traits.Media = llm.MediaLimits{RequestBytes: 32 << 20, Side: 8000, Many: 20, SideOfMany: 2000}
 		traits.Schemas.Validates, traits.Schemas.PlainKeys = true, true
 		traits.Takes = llm.Abilities{
 			Strict: schema.Strict{Closed: true, Refuses: refusedKeywords}, Rejects: llm.Seed, RejectsThinking: llm.Temperature | llm.TopP, MaxTemperature: 1,
 		}
 		traits.Takes.ForClaude(c.model)
+	}
+	if c.cloud != "" {
+		traits.Header = nil
 	}
 	if strings.Contains(strings.ToLower(c.model), "claude") {
 		traits.ImageCost = c.imageCost

@@ -12,7 +12,7 @@ import (
 type object = rawjson.Object
 
 func (c *codec) Request(q llm.Question) (llm.Request, error) {
-	r, err := c.input(q, "/messages")
+	r, err := c.input(q, c.askURL)
 	if err != nil {
 		return llm.Request{}, err
 	}
@@ -22,25 +22,43 @@ func (c *codec) Request(q llm.Question) (llm.Request, error) {
 	if q.Pseudonym != "" {
 		r.Body["metadata"] = object{"user_id": q.Pseudonym}
 	}
-	if c.cache {
-		r.Body["cache_control"] = object{"type": "ephemeral"}
+	if cached := r.Body; c.cache {
+		if c.breakpoints {
+			cached = lastBlock(r.Body["messages"].([]object))
+		}
+		cached["cache_control"] = object{"type": "ephemeral"}
 	}
+	c.forCloud(&r)
 	return r, nil
 }
 
 // Counting has a margin because Anthropic calls its count an estimate.
 func (c *codec) Counting(q llm.Question) (llm.Counting, error) {
-	r, err := c.input(q, "/messages/count_tokens")
-	return llm.Counting{Request: r, Field: "input_tokens", MarginPercent: 1, MarginTokens: 8}, err
+	r, err := c.input(q, c.countURL)
+	if err != nil {
+		return llm.Counting{}, err
+	}
+	field := "input_tokens"
+	if c.forCloud(&r); c.cloud == llm.Bedrock {
+		field = "inputTokens"
+		r, err = bedrockCounting(r, q.MaxOutput)
+	}
+	return llm.Counting{Request: r, Field: field, MarginPercent: 1, MarginTokens: 8}, err
+}
+
+// lastBlock returns that of a prepared question, whose last turn is the person's and is not empty.
+func lastBlock(turns []object) object {
+	blocks := turns[len(turns)-1]["content"].([]any)
+	return blocks[len(blocks)-1].(object)
 }
 
 // input returns a request with the fields that asking and counting share.
-func (c *codec) input(q llm.Question, path string) (llm.Request, error) {
+func (c *codec) input(q llm.Question, url string) (llm.Request, error) {
 	list, err := messages(q.Messages)
 	if err != nil {
 		return llm.Request{}, err
 	}
-	r := llm.Request{URL: c.base.URL(path), Body: object{"model": c.model, "messages": list}}
+	r := llm.Request{URL: url, Body: object{"model": c.model, "messages": list}}
 	r.Body.SetText("system", llm.SystemWithHint(&q))
 	if len(q.Tools) > 0 {
 		if r.Body["tools"] = tools(q.Tools); q.Controls.ToolChoice != "" || q.Controls.OneCall {
@@ -62,7 +80,7 @@ func (c *codec) input(q llm.Question, path string) (llm.Request, error) {
 		// A block is bound to all that came before it. Where the app has changed
 		// that, the API is to drop the block and not refuse the question.
 		thinking["block_binding"] = object{"prefix_mismatch_behavior": "drop_block"}
-		r.Header = http.Header{"Anthropic-Beta": {"thinking-binding-controls-2026-08-01"}}
+		r.Header = http.Header{betaHeader: {"thinking-binding-controls-2026-08-01"}}
 	}
 	r.Body["thinking"] = thinking
 	return r, nil

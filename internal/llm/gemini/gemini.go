@@ -48,6 +48,9 @@ func New(e llm.Endpoint) (llm.Codec, error) {
 	} else if !base.HasVersion() {
 		base.Path += "/v1beta"
 	}
+	if !strings.Contains(base.Path, "/publishers/") {
+		base.Path, _ = llm.AtPublisher(base.Path, "google")
+	}
 	model := strings.TrimPrefix(e.Model, "models/")
 	c := &codec{
 		host: base.Host, model: model,

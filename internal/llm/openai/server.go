@@ -23,21 +23,32 @@ type Server struct {
 // NewServer returns the server that an endpoint names.
 func NewServer(e llm.Endpoint) (*Server, error) {
 	base, urlErr := e.Base(vendorURL)
-	d, dialectErr := dialectOf(e.Dialect, base.Host)
+	d, dialectErr := dialectOf(dialectName(e), base.Host)
 	if err := errors.Join(urlErr, dialectErr); err != nil {
 		return nil, err
 	}
 	d.hasTiers = d.hasTiers && !predatesTiers(base.Query)
 	s := &Server{Base: base, Model: e.Model, dialect: d}
+	if cloud, _ := e.FindCloud(); cloud == llm.Bedrock {
+		s.dialect.path = "/openai/v1"
+	}
 	s.Base.Path = s.apiPath()
 	return s, nil
+}
+
+// dialectName returns the dialect that the operator named, or that of the cloud which they named, or "".
+func dialectName(e llm.Endpoint) string {
+	if e.Dialect == "" && e.Cloud == llm.Azure {
+		return llm.Azure
+	}
+	return e.Dialect
 }
 
 // KeyScheme returns how an endpoint takes an API key, in Chat Completions and in Responses.
 func KeyScheme(e llm.Endpoint) llm.KeyScheme {
 	// NewServer reports a bad URL or dialect.
 	base, _ := e.Base(vendorURL)
-	d, _ := dialectOf(e.Dialect, base.Host)
+	d, _ := dialectOf(dialectName(e), base.Host)
 	scheme := llm.KeyScheme{Header: "Authorization", Prefix: "Bearer "}
 	if d.keyHeader != "" {
 		scheme = llm.KeyScheme{Header: d.keyHeader}

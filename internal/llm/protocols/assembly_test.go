@@ -58,7 +58,7 @@ func TestACodecWorksWithAnyFramingAndAuthorizer(t *testing.T) {
 				req.Header.Set("Authorization", fmt.Sprint(signed, size, req.Header.Get("Content-Type")))
 				return err
 			})
-			c := llm.NewClient(llm.Endpoint{}, bareCodec(t, protocol, p.URL), nulFraming, signer, p.Client())
+			c := llm.NewClient(llm.Endpoint{}, bareCodec(t, protocol, p.URL), nulFraming, []llm.Authorizer{signer}, p.Client())
 			equal(t, "text", textOf(ask(t, c, fullQuestion()).Parts), "Hi")
 			equal(t, "requests", len(p.seen()), 2)
 			for i, r := range p.seen() {
@@ -78,9 +78,9 @@ func TestAFailedAuthorizationIsFreeAndSendsNothing(t *testing.T) {
 		}
 		return errors.New("SECRET")
 	})
-	c := llm.NewClient(llm.Endpoint{}, bareCodec(t, llm.Anthropic, p.URL), llm.SSE, fetchToken, p.Client())
+	c := llm.NewClient(llm.Endpoint{}, bareCodec(t, llm.Anthropic, p.URL), llm.SSE, []llm.Authorizer{fetchToken}, p.Client())
 	o := c.Attempt(t.Context(), new(hello()), time.Now(), nil)
-	equal(t, "failure", o.Failure, &llm.Failure{Reason: refusal.ProviderFailed, Cause: "the request could not be authorized"})
+	equal(t, "failure", o.Failure, &llm.Failure{Reason: refusal.ProviderFailed, Cause: "the request could not be authorized", Unreached: true})
 	equal(t, "free", o.Free, true)
 	_, err := c.Count(t.Context(), hello())
 	equal[error](t, "counting", err, o.Failure)

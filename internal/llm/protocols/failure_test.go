@@ -176,7 +176,7 @@ func TestNoConnectionIsRetriedAndFree(t *testing.T) {
 		return nil, errors.New("refused")
 	})
 	o := ask(t, newClient(t, llm.Endpoint{Protocol: llm.OpenAI, BaseURL: "http://models.test", Model: "m"}, hc), hello())
-	equal(t, "failure", o.failure, &llm.Failure{Reason: refusal.ProviderFailed, Cause: "the provider could not be reached"})
+	equal(t, "failure", o.failure, &llm.Failure{Reason: refusal.ProviderFailed, Cause: "the provider could not be reached", Unreached: true})
 	equal(t, "usage", o.Usage, llm.Usage{})
 	equal(t, "dials", dials.Load(), 3)
 }

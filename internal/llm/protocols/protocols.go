@@ -10,6 +10,7 @@ import (
 
 	"github.com/stipend/stipend/internal/llm"
 	"github.com/stipend/stipend/internal/llm/anthropic"
+	"github.com/stipend/stipend/internal/llm/cloud"
 	"github.com/stipend/stipend/internal/llm/gemini"
 	"github.com/stipend/stipend/internal/llm/openai"
 	"github.com/stipend/stipend/internal/llm/responses"
@@ -25,8 +26,11 @@ func Dialects() []string { return openai.Dialects() }
 // check settings, with a nil hc. The error is an *llm.EndpointError for each
 // bad setting, joined where there are several.
 func New(e llm.Endpoint, hc *http.Client) (*llm.Client, error) {
+	if hc == nil {
+		hc = llm.NewHTTPClient(nil)
+	}
 	codec, scheme, codecErr := codecOf(e)
-	authorizer, keyErr := llm.StaticKey(e, scheme)
+	authorizers, keyErr := authorizersOf(e, scheme, hc)
 	errs := flatten(keyErr, codecErr, e.Validate())
 	if e.Dialect != "" && (e.Protocol == llm.Anthropic || e.Protocol == llm.Gemini) {
 		errs = append(errs, &llm.EndpointError{Setting: "DIALECT", Problem: "is only for the protocols openai and responses"})
@@ -43,14 +47,28 @@ func New(e llm.Endpoint, hc *http.Client) (*llm.Client, error) {
 	}
 	if e.Job == llm.Embedding {
 		framing = llm.Members
+	} else if anthropic.Invokes(e) {
+		framing = cloud.EventStream
 	}
 	switch len(errs) {
 	case 0:
-		return llm.NewClient(e, codec, framing, authorizer, hc), nil
+		return llm.NewClient(e, codec, framing, authorizers, hc), nil
 	case 1:
 		return nil, errs[0]
 	}
 	return nil, errors.Join(errs...)
+}
+
+func authorizersOf(e llm.Endpoint, scheme llm.KeyScheme, hc *http.Client) ([]llm.Authorizer, error) {
+	if signIn, err := cloud.Authorizer(e, hc); signIn != nil || err != nil {
+		return []llm.Authorizer{signIn}, err
+	}
+	if at, region := e.FindCloud(); at == llm.Bedrock || at == llm.Mantle {
+		if scheme = (llm.KeyScheme{Header: "Authorization", Prefix: "Bearer "}); region != "" {
+			scheme.RequiredAt = "Bedrock, or else _AWS_ACCESS_KEY_ID or _WORKLOAD_IDENTITY"
+		}
+	}
+	return llm.StaticKeys(e, scheme)
 }
 
 // codecOf returns an endpoint's codec, and how its provider takes a key. The

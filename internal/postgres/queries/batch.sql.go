@@ -201,7 +201,7 @@ SELECT p.subject, p.account, p.welcomed, p.claimed_plans, p.claimed_groups, p.cl
        today.day_cost, today.day_tokens,
        coalesce(m.cost_micros, 0)::bigint AS month_cost, coalesce(m.tokens, 0)::bigint AS month_tokens,
        held.questions, held.held_cost, held.held_tokens, held.held_day_cost, held.held_day_tokens, held.held_month_cost, held.held_month_tokens,
-       i.currency, i.paused, i.daily_cap_micros, i.monthly_cap_micros
+       i.currency, i.paused, i.paused_assistants, i.daily_cap_micros, i.monthly_cap_micros
 FROM people p
 LEFT JOIN LATERAL plan_of(p, $1::timestamptz) pl ON true
 LEFT JOIN LATERAL group_of(p) gr ON true
@@ -223,7 +223,7 @@ LATERAL (
            coalesce(sum(h.tokens) FILTER (WHERE h.day >= $3::date), 0)::bigint AS held_month_tokens
     FROM holds h WHERE h.account = p.account
 ) held,
-(SELECT single, currency, pseudonym_key, paused, daily_cap_micros, monthly_cap_micros, default_assistants, default_daily_cost_micros, default_monthly_cost_micros, default_daily_tokens, default_monthly_tokens, default_plan FROM instance WHERE single OFFSET 0) i
+(SELECT single, currency, pseudonym_key, paused, daily_cap_micros, monthly_cap_micros, default_assistants, default_daily_cost_micros, default_monthly_cost_micros, default_daily_tokens, default_monthly_tokens, default_plan, paused_assistants FROM instance WHERE single OFFSET 0) i
 WHERE p.subject = ANY($5::text[])
 `
 
@@ -284,6 +284,7 @@ type ReadBalancesRow struct {
 	HeldMonthTokens         int64
 	Currency                string
 	Paused                  bool
+	PausedAssistants        []string
 	DailyCapMicros          *int64
 	MonthlyCapMicros        *int64
 }
@@ -354,6 +355,7 @@ func (q *Queries) ReadBalances(ctx context.Context, arg ReadBalancesParams) ([]R
 			&i.HeldMonthTokens,
 			&i.Currency,
 			&i.Paused,
+			&i.PausedAssistants,
 			&i.DailyCapMicros,
 			&i.MonthlyCapMicros,
 		); err != nil {

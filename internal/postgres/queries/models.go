@@ -63,6 +63,7 @@ type Instance struct {
 	DefaultDailyTokens       *int64
 	DefaultMonthlyTokens     *int64
 	DefaultPlan              *string
+	PausedAssistants         []string
 }
 
 type PastAgreement struct {

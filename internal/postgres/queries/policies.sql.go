@@ -11,7 +11,7 @@ import (
 )
 
 const getInstance = `-- name: GetInstance :one
-SELECT single, currency, pseudonym_key, paused, daily_cap_micros, monthly_cap_micros, default_assistants, default_daily_cost_micros, default_monthly_cost_micros, default_daily_tokens, default_monthly_tokens, default_plan FROM instance
+SELECT single, currency, pseudonym_key, paused, daily_cap_micros, monthly_cap_micros, default_assistants, default_daily_cost_micros, default_monthly_cost_micros, default_daily_tokens, default_monthly_tokens, default_plan, paused_assistants FROM instance
 `
 
 func (q *Queries) GetInstance(ctx context.Context) (Instance, error) {
@@ -30,12 +30,13 @@ func (q *Queries) GetInstance(ctx context.Context) (Instance, error) {
 		&i.DefaultDailyTokens,
 		&i.DefaultMonthlyTokens,
 		&i.DefaultPlan,
+		&i.PausedAssistants,
 	)
 	return i, err
 }
 
 const lockInstance = `-- name: LockInstance :one
-SELECT single, currency, pseudonym_key, paused, daily_cap_micros, monthly_cap_micros, default_assistants, default_daily_cost_micros, default_monthly_cost_micros, default_daily_tokens, default_monthly_tokens, default_plan FROM instance FOR NO KEY UPDATE
+SELECT single, currency, pseudonym_key, paused, daily_cap_micros, monthly_cap_micros, default_assistants, default_daily_cost_micros, default_monthly_cost_micros, default_daily_tokens, default_monthly_tokens, default_plan, paused_assistants FROM instance FOR NO KEY UPDATE
 `
 
 func (q *Queries) LockInstance(ctx context.Context) (Instance, error) {
@@ -54,21 +55,23 @@ func (q *Queries) LockInstance(ctx context.Context) (Instance, error) {
 		&i.DefaultDailyTokens,
 		&i.DefaultMonthlyTokens,
 		&i.DefaultPlan,
+		&i.PausedAssistants,
 	)
 	return i, err
 }
 
 const setPolicy = `-- name: SetPolicy :exec
 UPDATE instance
-SET paused = $1, default_plan = nullif($2::text, ''),
-    daily_cap_micros = $3, monthly_cap_micros = $4,
-    default_assistants = coalesce($5::text[], '{}'),
-    default_daily_cost_micros = $6, default_monthly_cost_micros = $7,
-    default_daily_tokens = $8, default_monthly_tokens = $9
+SET paused = $1, paused_assistants = coalesce($2::text[], '{}'), default_plan = nullif($3::text, ''),
+    daily_cap_micros = $4, monthly_cap_micros = $5,
+    default_assistants = coalesce($6::text[], '{}'),
+    default_daily_cost_micros = $7, default_monthly_cost_micros = $8,
+    default_daily_tokens = $9, default_monthly_tokens = $10
 `
 
 type SetPolicyParams struct {
 	Paused                   bool
+	PausedAssistants         []string
 	DefaultPlan              string
 	DailyCapMicros           *int64
 	MonthlyCapMicros         *int64
@@ -82,6 +85,7 @@ type SetPolicyParams struct {
 func (q *Queries) SetPolicy(ctx context.Context, arg SetPolicyParams) error {
 	_, err := q.db.Exec(ctx, setPolicy,
 		arg.Paused,
+		arg.PausedAssistants,
 		arg.DefaultPlan,
 		arg.DailyCapMicros,
 		arg.MonthlyCapMicros,
