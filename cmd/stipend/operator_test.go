@@ -63,6 +63,22 @@ func TestPolicyChangesOnlyWhatIsGiven(t *testing.T) {
 	cron.fails("stipend token --operator", "policy")
 }
 
+func TestAnAssistantIsPausedAndResumed(t *testing.T) {
+	sh := serving(t, "ASSISTANT_ECHO_FALLBACK=free")
+	sh.ok("policy", "--default-assistant", "echo", "--default-daily-cost", "1")
+	sh.fails("nope", "policy", "--pause-assistant", "nope")
+	has(t, sh.ok("policy", "--pause-assistant", "echo"), "Paused assistants echo")
+	has(t, sh.ok("setup"), "chat - free paused", "chat - - ok")
+	sh.ok("ask", "--as", "ada", "--agree", "Hi")
+	has(t, sh.ok("figures"), "ada free 1")
+
+	has(t, sh.ok("policy", "--pause-assistant", "free"), "Paused assistants echo", "free")
+	sh.fails("PAUSED", "ask", "--as", "ada", "Hi")
+	has(t, sh.ok("policy", "--resume-assistant", "echo"), "Paused assistants free")
+	sh.ok("ask", "--as", "ada", "Hi")
+	has(t, sh.ok("figures"), "ada echo 1")
+}
+
 func TestExportedHandlesCannotRunAsFormulas(t *testing.T) {
 	sh := serving(t)
 	sh.ok("policy", "--default-assistant", "echo", "--default-daily-cost", "none")
