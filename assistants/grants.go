@@ -45,7 +45,7 @@ func (g *grants) GrantTo(ctx context.Context, who []people.Ref, t Terms) error {
 	if len(t.Mask) > 0 {
 		t.Mask = append(slices.Clone(t.Mask), "assistants")
 	}
-	if err := g.checkTerms(t); err != nil {
+	if err := cmp.Or(g.assistants.catalogue().check(t.Assistants, "assistants"), t.check()); err != nil {
 		return err
 	}
 	return g.db.Tx(ctx, func(q *queries.Queries) error {
@@ -60,13 +60,25 @@ func (g *grants) GrantTo(ctx context.Context, who []people.Ref, t Terms) error {
 // ChangeFor sets a person's assistants and budget to exactly those given, and
 // leaves their agreements. With no assistants it revokes, unless they have a plan.
 func (g *grants) ChangeFor(ctx context.Context, who people.Ref, t Terms) error {
-	if err := g.checkTerms(t); err != nil {
+	if err := t.check(); err != nil {
 		return err
 	}
 	replacing := fieldmask.Mask(t.Mask).Has("assistants")
 	return g.db.Tx(ctx, func(q *queries.Queries) error {
 		accounts, err := people.AddAndLock(ctx, q, who)
 		if err != nil {
+			return err
+		}
+		had, err := q.GrantsOf(ctx, accounts)
+		if err != nil {
+			return err
+		}
+		// A grant of an assistant that is no longer configured may stay.
+		var kept []string
+		for _, row := range had {
+			kept = append(kept, row.Assistant)
+		}
+		if err := g.assistants.catalogue().check(t.Assistants, "assistants", kept...); err != nil && replacing {
 			return err
 		}
 		plan, err := g.planOf(ctx, q, accounts)
@@ -77,12 +89,8 @@ func (g *grants) ChangeFor(ctx context.Context, who people.Ref, t Terms) error {
 		case replacing && len(t.Assistants) == 0:
 			_, err := g.revoke(ctx, q, accounts, who)
 			return err
-		case !replacing:
-			if rows, err := q.GrantsOf(ctx, accounts); err != nil {
-				return err
-			} else if len(rows) == 0 {
-				return refusal.New(refusal.NotFound, "This person has no grant or plan whose budget could change.").At("%s", who.Field())
-			}
+		case !replacing && len(had) == 0:
+			return refusal.New(refusal.NotFound, "This person has no grant or plan whose budget could change.").At("%s", who.Field())
 		}
 		if err = g.give(ctx, q, accounts, t); err == nil && replacing {
 			_, err = q.DeleteOtherGrants(ctx, accounts[0], append([]string{}, t.Assistants...)) // never NULL
@@ -175,12 +183,9 @@ func (g *grants) give(ctx context.Context, q *queries.Queries, accounts []uuid.U
 
 func distinct(ids []string) []string { return slices.Compact(slices.Sorted(slices.Values(ids))) }
 
-func (g *grants) checkTerms(t Terms) error {
+func (t Terms) check() error {
 	m := fieldmask.Mask(t.Mask)
 	if err := m.Check(append(fieldmask.LimitPaths("budget"), "assistants")); err != nil {
-		return err
-	}
-	if err := g.assistants.catalogue().check(t.Assistants, "assistants"); err != nil && m.Has("assistants") {
 		return err
 	}
 	if t.Budget != nil {

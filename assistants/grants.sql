@@ -3,8 +3,8 @@ SELECT * FROM grants WHERE account = ANY(@accounts::uuid[]) ORDER BY account, as
 
 -- name: CountGrantees :one
 SELECT ((SELECT count(*) FROM (SELECT DISTINCT account FROM grants) g) + (
-    SELECT count(*) FROM people p, plan_of(p, @now::timestamptz) pl
-    WHERE EXISTS (SELECT FROM plans) AND pl.assistants <> '{}' AND NOT EXISTS (SELECT FROM grants g WHERE g.account = p.account)))::bigint;
+    SELECT count(*) FROM people p, plan_id_of(p, @now::timestamptz) pid JOIN plans pl ON pl.id = pid.id
+    WHERE pl.assistants <> '{}' AND NOT EXISTS (SELECT FROM grants g WHERE g.account = p.account)))::bigint;
 
 -- name: SetBudgets :exec
 -- Sets the limits that are not named in kept.

@@ -100,9 +100,17 @@ SELECT day, assistant, sum(requests)::bigint AS requests, sum(tokens)::bigint AS
 FROM instance_use WHERE day >= @month::date AND day < @next_month::date
 GROUP BY 1, 2 HAVING sum(requests) > 0 ORDER BY 1, 2;
 
+-- name: FirstDayOfUse :many
+SELECT day FROM instance_use WHERE requests > 0 ORDER BY day LIMIT 1;
+
+-- name: UseOfDeleted :one
+SELECT (u.cost_micros - m.cost_micros)::bigint AS cost_micros, (u.tokens - m.tokens)::bigint AS tokens
+FROM (SELECT coalesce(sum(cost_micros), 0) AS cost_micros, coalesce(sum(tokens), 0) AS tokens FROM instance_use WHERE day >= @month::date AND day < @next_month::date) u,
+     (SELECT coalesce(sum(cost_micros), 0) AS cost_micros, coalesce(sum(tokens), 0) AS tokens FROM monthly_use WHERE month = @month::date) m;
+
 -- name: UsedMost :many
-SELECT account FROM monthly_use
-WHERE month = @month::date AND tokens > 0
+SELECT account, cost_micros, tokens FROM monthly_use
+WHERE month = @month::date AND (tokens > 0 OR cost_micros > 0)
 ORDER BY CASE WHEN @by_tokens::boolean THEN tokens ELSE cost_micros END DESC, tokens DESC, account
 LIMIT @most::bigint;
 
@@ -117,7 +125,8 @@ FROM (
         d.tokens / nullif(coalesce(p.daily_tokens, pl.daily_tokens), 0)) AS share
     FROM monthly_use m
     JOIN people p ON p.account = m.account
-    LEFT JOIN LATERAL (SELECT * FROM plan_of(p, @now::timestamptz) WHERE EXISTS (SELECT FROM plans)) pl ON true
+    CROSS JOIN plan_id_of(p, @now::timestamptz) pid
+    LEFT JOIN plans pl ON pl.id = pid.id
     LEFT JOIN (
         SELECT k.account, sum(k.cost_micros::float8) FILTER (WHERE k.day = @today::date) AS by_day, sum(k.cost_micros::float8) AS by_month
         FROM credit_charges k WHERE k.day >= @month::date GROUP BY k.account

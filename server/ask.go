@@ -44,12 +44,17 @@ func (s *Server) ask(ctx context.Context, call *gate.Call, req *pb.AskRequest, x
 	out := stream.NewOutbox(askFormat, x.send, x.credit(), s.config.Heartbeat)
 	defer func() { err = cmp.Or(err, out.Close(s.config.Stall)) }()
 	out.Add(&pb.AskResponse{Event: &pb.AskResponse_Started{Started: wire.StartedOf(run.Question)}})
+	progress := checkpoints{wanted: req.GetCheckpoints(), run: run, out: out}
 	for more := true; more; more = run.Next(ctx) {
 		if run.Question != nil {
 			run.AskModel(out)
-		} else {
-			callTool(ctx, run, out)
+			continue
 		}
+		progress.send()
+		out.Add(&pb.AskResponse{Event: &pb.AskResponse_ToolStarted{ToolStarted: wire.CallOf(*run.Call)}})
+		outcome := run.CallTool(ctx)
+		progress.send()
+		out.Add(&pb.AskResponse{Event: &pb.AskResponse_ToolEnded{ToolEnded: wire.OutcomeOf(outcome)}})
 	}
 	if last := endOf(run); last != nil {
 		out.Add(last)
@@ -65,9 +70,33 @@ func (s *Server) startRun(call *gate.Call, req *pb.AskRequest) (*agent.Run, erro
 	return s.config.Agent.Start(agent.Task{Caller: call.Person, Request: requestFrom(req), Mode: mode, Share: call.Share})
 }
 
-func callTool(ctx context.Context, run *agent.Run, out *stream.Outbox[proto.Message]) {
-	out.Add(&pb.AskResponse{Event: &pb.AskResponse_ToolStarted{ToolStarted: wire.CallOf(*run.Call)}})
-	out.Add(&pb.AskResponse{Event: &pb.AskResponse_ToolEnded{ToolEnded: wire.OutcomeOf(run.CallTool(ctx))}})
+// checkpoints tells a client what a run has added, each part once.
+type checkpoints struct {
+	wanted bool
+	run    *agent.Run
+	out    *stream.Outbox[proto.Message]
+	// messages is how many were sent, and parts how many of the last of those.
+	messages, parts int
+}
+
+func (c *checkpoints) send() {
+	if !c.wanted {
+		return
+	}
+	checkpoint := &pb.Checkpoint{}
+	for i := max(c.messages-1, 0); i < len(c.run.Added); i++ {
+		message := c.run.Added[i]
+		if i >= c.messages {
+			c.messages, c.parts = i+1, 0
+		}
+		if news := message.Parts[c.parts:]; len(news) > 0 {
+			checkpoint.Messages = append(checkpoint.Messages, wire.MessageOf(llm.Message{Role: message.Role, Parts: news}))
+		}
+		c.parts = len(message.Parts)
+	}
+	if len(checkpoint.Messages) > 0 {
+		c.out.Add(&pb.AskResponse{Event: &pb.AskResponse_Checkpoint{Checkpoint: checkpoint}})
+	}
 }
 
 // endOf returns a run's last event, or nil if it failed with nothing to report.

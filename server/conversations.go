@@ -8,7 +8,7 @@ import (
 )
 
 func (s *Server) createConversation(ctx context.Context, call *gate.Call, req *pb.CreateConversationRequest) (*pb.CreateConversationResponse, error) {
-	conversation, err := s.config.Conversations.Create(ctx, call.Person, req)
+	conversation, err := s.config.Conversations.Create(ctx, call.Person, req, call.Share)
 	return &pb.CreateConversationResponse{Conversation: conversation}, err
 }
 

@@ -47,7 +47,7 @@ func (s *Server) services() []service {
 			streaming(s.ask), unary(s.embed), unary(s.transcribe), streaming(s.exportOwnData)),
 		newService(&pb.AssistantOperator_ServiceDesc,
 			unary(s.getSetUp), unary(s.addPeople), unary(s.listPeople), unary(s.deletePerson), unary(s.grant), unary(s.change), unary(s.revoke),
-			unary(s.listFigures), unary(s.forgetOldFigures), unary(s.getPolicy), unary(s.setPolicy), unary(s.getOverview),
+			unary(s.listFigures), unary(s.forgetOldFigures), unary(s.getPolicy), unary(s.setPolicy), unary(s.getOverview), unary(s.listAlerts),
 			unary(s.setPlan), unary(s.listPlans), unary(s.deletePlan), unary(s.assignPlan),
 			unary(s.setGroup), unary(s.listGroups), unary(s.deleteGroup), unary(s.assignGroup),
 			unary(s.addCredit), unary(s.revokeCredit), unary(s.listCredits), unary(s.blockPerson), unary(s.unblockPerson),

@@ -26,22 +26,6 @@ func (s *Server) addPeople(ctx context.Context, _ *gate.Call, req *pb.AddPeopleR
 	return &pb.AddPeopleResponse{People: each(standings, personOf)}, err
 }
 
-func (s *Server) listPeople(ctx context.Context, _ *gate.Call, req *pb.ListPeopleRequest) (*pb.ListPeopleResponse, error) {
-	accounts, err := people.ParseAccounts(req.GetAccounts())
-	if err != nil {
-		return nil, err
-	}
-	filter := people.Filter{
-		StartingWith: req.GetStartingWith(), Accounts: accounts, Subjects: req.GetSubjects(), GranteesOnly: req.GetGranteesOnly(), Now: s.config.Now(),
-	}
-	page, next, err := people.List(ctx, s.config.DB, filter, paging.Request{Size: int(req.GetPageSize()), Token: req.GetPageToken()})
-	if err != nil {
-		return nil, err
-	}
-	standings, err := s.config.Assistants.Standings(ctx, page...)
-	return &pb.ListPeopleResponse{People: each(standings, personOf), NextPageToken: next}, err
-}
-
 func personOf(s assistants.Standing) *pb.Person {
 	p := &pb.Person{
 		Account: s.Account.String(), Subject: s.Subject, Handle: s.Handle, Budget: limitsOf(s.Budget), EffectiveBudget: limitsOf(s.Binding),

@@ -25,7 +25,9 @@ func (s *Server) setPlan(ctx context.Context, _ *gate.Call, req *pb.SetPlanReque
 }
 
 func (s *Server) listPlans(ctx context.Context, _ *gate.Call, req *pb.ListPlansRequest) (*pb.ListPlansResponse, error) {
-	page, next, err := s.config.Plans.ListPlans(ctx, plans.Query{IDs: req.GetIds(), Page: paging.Request{Size: int(req.GetPageSize()), Token: req.GetPageToken()}})
+	page, next, err := s.config.Plans.ListPlans(ctx, plans.Query{
+		IDs: req.GetIds(), CountMembers: req.GetCountMembers(), Page: paging.Request{Size: int(req.GetPageSize()), Token: req.GetPageToken()},
+	})
 	return &pb.ListPlansResponse{Plans: each(page, planOf), NextPageToken: next, Currency: s.config.Currency}, err
 }
 
@@ -49,7 +51,7 @@ func planOf(p plans.Plan) *pb.Plan {
 	return &pb.Plan{
 		Id: p.ID, Name: p.Name, Assistants: p.Assistants, Budget: limitsOf(*p.Budget), SharedBudget: limitsOf(*p.Shared),
 		MaxOutputTokens: unlessZero(int32(p.MaxOutputTokens)), Modes: p.Modes, ModesOnly: p.ModesOnly,
-		UsedToday: wire.UseOf(p.Used.Today), UsedThisMonth: wire.UseOf(p.Used.Month),
+		UsedToday: wire.UseOf(p.Used.Today), UsedThisMonth: wire.UseOf(p.Used.Month), Members: p.Members,
 	}
 }
 
@@ -63,7 +65,9 @@ func (s *Server) setGroup(ctx context.Context, _ *gate.Call, req *pb.SetGroupReq
 }
 
 func (s *Server) listGroups(ctx context.Context, _ *gate.Call, req *pb.ListGroupsRequest) (*pb.ListGroupsResponse, error) {
-	page, next, err := s.config.Plans.ListGroups(ctx, plans.Query{IDs: req.GetIds(), Page: paging.Request{Size: int(req.GetPageSize()), Token: req.GetPageToken()}})
+	page, next, err := s.config.Plans.ListGroups(ctx, plans.Query{
+		IDs: req.GetIds(), CountMembers: req.GetCountMembers(), Page: paging.Request{Size: int(req.GetPageSize()), Token: req.GetPageToken()},
+	})
 	return &pb.ListGroupsResponse{Groups: each(page, groupOf), NextPageToken: next, Currency: s.config.Currency}, err
 }
 
@@ -80,5 +84,7 @@ func (s *Server) assignGroup(ctx context.Context, _ *gate.Call, req *pb.AssignGr
 }
 
 func groupOf(g plans.Group) *pb.Group {
-	return &pb.Group{Id: g.ID, Name: g.Name, Budget: limitsOf(*g.Budget), UsedToday: wire.UseOf(g.Used.Today), UsedThisMonth: wire.UseOf(g.Used.Month)}
+	return &pb.Group{
+		Id: g.ID, Name: g.Name, Budget: limitsOf(*g.Budget), UsedToday: wire.UseOf(g.Used.Today), UsedThisMonth: wire.UseOf(g.Used.Month), Members: g.Members,
+	}
 }

@@ -85,6 +85,8 @@ type Options struct {
 	MaxConnections, MaxAnonymous int64
 	// A person's calls at once and bytes in memory on this replica, and both by the second.
 	PersonMaxCalls, PersonMaxBuffered, PersonCallRate, PersonByteRate int64
+	// WebhookHost is where alerts go, or empty.
+	WebhookHost string
 	// Origins are those whose pages may call from a browser. "*" is all.
 	Origins []string
 	// MetricsElsewhere keeps /metrics off the API's address.

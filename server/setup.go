@@ -10,7 +10,7 @@ import (
 	"github.com/stipend/stipend/internal/route"
 )
 
-func (s *Server) getSetUp(ctx context.Context, _ *gate.Call, _ *pb.GetSetUpRequest) (*pb.GetSetUpResponse, error) {
+func (s *Server) getSetUp(ctx context.Context, _ *gate.Call, req *pb.GetSetUpRequest) (*pb.GetSetUpResponse, error) {
 	policy, err := s.config.Assistants.Policy(ctx)
 	if err != nil {
 		return nil, err
@@ -19,7 +19,10 @@ func (s *Server) getSetUp(ctx context.Context, _ *gate.Call, _ *pb.GetSetUpReque
 	for _, a := range set {
 		a.Paused = slices.Contains(policy.PausedAssistants, a.GetId())
 	}
-	grantees, err := s.config.Assistants.Grantees(ctx)
+	var grantees int64
+	if !req.GetSkipPeople() {
+		grantees, err = s.config.Assistants.Grantees(ctx)
+	}
 	return &pb.GetSetUpResponse{Assistants: set, Currency: s.config.Currency, OwnKeys: s.config.OwnKeys, People: grantees}, err
 }
 

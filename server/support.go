@@ -77,9 +77,7 @@ func (s *Server) recordOf(ctx context.Context, person people.Person, since time.
 		PastAgreements: each(past, func(a queries.PastAgreement) *pb.PastAgreement {
 			return &pb.PastAgreement{Host: a.Host, AgreedAt: timestampOf(a.AgreedAt), WithdrawnAt: timestampOf(a.WithdrawnAt), Revoked: a.Revoked}
 		}),
-		Refusals: each(refusals, func(r queries.Refusal) *pb.Refusal {
-			return &pb.Refusal{Reason: r.Reason, Scope: r.Scope, Limit: r.LimitName, Count: r.Count, FirstAt: timestampOf(r.FirstAt), LastAt: timestampOf(r.LastAt)}
-		}),
+		Refusals: each(refusals, refusalOf),
 	}, err
 }
 

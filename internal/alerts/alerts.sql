@@ -17,3 +17,8 @@ RETURNING key, id, body, attempts;
 UPDATE alerts
 SET result = @result, delivered_at = CASE WHEN @delivered::boolean THEN now() END, due_at = now() + make_interval(secs => sqlc.narg(retry_seconds)::float8)
 WHERE key = @key AND delivered_at IS NULL;
+
+-- name: ListAlerts :many
+SELECT id, body, raised_at, attempts, result, delivered_at, due_at FROM alerts
+WHERE (raised_at, id) < (coalesce(sqlc.narg(before)::timestamptz, 'infinity'), @before_id::uuid)
+ORDER BY raised_at DESC, id DESC LIMIT @most::bigint;

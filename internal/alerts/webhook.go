@@ -8,6 +8,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	neturl "net/url"
 	"strconv"
 	"strings"
 	"time"
@@ -27,6 +28,15 @@ type Webhook struct {
 	URL string
 	// signers has one for each secret, so that a secret can be replaced without a gap.
 	signers []*standardwebhooks.Webhook
+}
+
+// Host returns the part of the URL that is no secret. It is empty for a nil Webhook.
+func (w *Webhook) Host() string {
+	if w == nil {
+		return ""
+	}
+	u, _ := neturl.Parse(w.URL) // the settings have checked it
+	return u.Host
 }
 
 // NewWebhook reads the secrets, which have spaces between them. Its error quotes none.

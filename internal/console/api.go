@@ -17,7 +17,7 @@ type CallFunc func(ctx context.Context, path string, authorization []string, req
 type api struct{ call CallFunc }
 
 func (a api) stream(ctx context.Context, path string, request proto.Message, reply func(proto.Message) error) error {
-	return a.call(ctx, path, ctx.Value(operatorKey{}).(*Operator).authorization, request, reply)
+	return a.call(ctx, path, userOf(ctx).authorization, request, reply)
 }
 
 // Invoke lets the generated clients make unary calls.

@@ -26,7 +26,7 @@ type chart struct {
 	Ticks  []tick
 }
 
-// A series is one assistant's month.
+// A series is the month of one assistant, model, plan or label.
 type series struct {
 	Name, Total string
 	Colour      int
@@ -50,30 +50,44 @@ type piece struct {
 
 type tick struct{ Label, Y string }
 
-// colours is how many the style sheet has. The last is for all further assistants.
-const colours = 6
+// colours is how many the style sheet has. The last is for all further series.
+const colours = 8
 
 func percent(share float64) string { return fmt.Sprintf("%.2f%%", share*100) }
 
-func newChart(days []*pb.DayUse, today time.Time, m measure, set []*pb.AssistantSetUp) (c chart) {
+// A cell is one day of one series.
+type cell struct {
+	day string
+	key seriesKey
+	use *pb.Use
+}
+
+type seriesKey struct {
+	id, name string
+	// rest marks a sum of what is not told apart, which comes last.
+	rest bool
+}
+
+func newChart(given []cell, month, today time.Time, m measure) (c chart) {
 	var whole, tallest int64
-	byAssistant, byDay, cells := map[string]int64{}, map[string]int64{}, map[[2]string]int64{}
-	for _, d := range days {
-		n := m.of(d.GetUse())
+	bySeries, byDay, cells := map[seriesKey]int64{}, map[string]int64{}, map[cell]int64{}
+	for _, d := range given {
+		n := m.of(d.use)
 		whole += n
-		byAssistant[d.GetAssistant()] += n
-		byDay[d.GetDay()] += n
-		cells[[2]string{d.GetDay(), d.GetAssistant()}] = n
-		tallest = max(tallest, byDay[d.GetDay()])
+		bySeries[d.key] += n
+		byDay[d.day] += n
+		cells[cell{day: d.day, key: d.key}] = n
+		tallest = max(tallest, byDay[d.day])
 	}
-	ids := slices.SortedFunc(maps.Keys(byAssistant), func(a, b string) int {
-		return cmp.Or(cmp.Compare(byAssistant[b], byAssistant[a]), cmp.Compare(a, b))
+	ids := slices.SortedFunc(maps.Keys(bySeries), func(a, b seriesKey) int {
+		return cmp.Or(cmp.Compare(map[bool]int{true: 1}[a.rest], map[bool]int{true: 1}[b.rest]), cmp.Compare(bySeries[b], bySeries[a]), cmp.Compare(a.name, b.name))
 	})
 	for i, id := range ids {
-		c.Series = append(c.Series, series{
-			Name: nameOf(set, id), Total: m.format(byAssistant[id]), Colour: min(i, colours-1),
-			Percent: 100 * float64(byAssistant[id]) / float64(max(whole, 1)),
-		})
+		s := series{Name: id.name, Total: m.format(bySeries[id]), Colour: min(i, colours-1), Percent: 100 * float64(bySeries[id]) / float64(max(whole, 1))}
+		if id.rest {
+			s.Colour = colours - 1
+		}
+		c.Series = append(c.Series, s)
 	}
 
 	step := roundStep(tallest)
@@ -81,7 +95,7 @@ func newChart(days []*pb.DayUse, today time.Time, m measure, set []*pb.Assistant
 	for n := int64(0); n <= top; n += step {
 		c.Ticks = append(c.Ticks, tick{m.exact(n), percent(1 - float64(n)/float64(top))})
 	}
-	last := time.Date(today.Year(), today.Month()+1, 0, 0, 0, 0, 0, time.UTC)
+	last := month.AddDate(0, 1, -1)
 	slot := 1 / float64(last.Day())
 	for i := range last.Day() {
 		date := last.AddDate(0, 0, i+1-last.Day())
@@ -92,7 +106,7 @@ func newChart(days []*pb.DayUse, today time.Time, m measure, set []*pb.Assistant
 		}
 		y := 1.0
 		for s, id := range ids {
-			if n := cells[[2]string{key, id}]; n > 0 {
+			if n := cells[cell{day: key, key: id}]; n > 0 {
 				height := float64(n) / float64(top)
 				y -= height
 				col.Pieces = append(col.Pieces, piece{c.Series[s], m.format(n), percent(y), percent(height)})
@@ -112,14 +126,4 @@ func roundStep(value int64) int64 {
 			}
 		}
 	}
-}
-
-// nameOf returns an assistant's name, or its id once it is no longer configured.
-func nameOf(set []*pb.AssistantSetUp, id string) string {
-	for _, a := range set {
-		if a.GetId() == id {
-			return a.GetName()
-		}
-	}
-	return id
 }

@@ -2,14 +2,11 @@ package console
 
 import (
 	"net/http"
+	"slices"
 	"strings"
-
-	"google.golang.org/protobuf/encoding/protojson"
-	"google.golang.org/protobuf/types/known/durationpb"
 
 	pb "github.com/stipend/stipend/gen/stipend/v1"
 	"github.com/stipend/stipend/internal/refusal"
-	"github.com/stipend/stipend/internal/wire"
 )
 
 type chatData struct {
@@ -22,6 +19,9 @@ type chatData struct {
 	// Conversation is the one that is open, or nil.
 	Conversation *pb.Conversation
 	Recent       []*pb.Conversation
+	// Page is the token of that page of conversations.
+	Page  string
+	Pager pager
 }
 
 // Efforts lists the efforts that an offer takes, as the form sends them.
@@ -33,6 +33,11 @@ func (chatData) Efforts(o *pb.Offer) string {
 	return strings.Join(words, " ")
 }
 
+// Accepts lists the types of the images and files that an offer reads.
+func (chatData) Accepts(o *pb.Offer) string {
+	return strings.Join(slices.Concat(o.GetSizeLimits().GetImageTypes(), o.GetFileTypes()), ",")
+}
+
 // Plain reports whether to offer a chat without a mode. One that is open keeps what it began with.
 func (d chatData) Plain() bool {
 	return !d.Offered.GetModesOnly() || d.Conversation != nil && d.Conversation.GetMode() == ""
@@ -42,11 +47,11 @@ func (d chatData) Plain() bool {
 func (chatData) Stopped() *turn { return &turn{State: stopped} }
 
 func (chatData) Lost(assistant string) *turn {
-	return &turn{State: failed, Assistant: assistant, Failure: &pb.TurnFailed{Message: "The connection to Stipend broke.", Retryable: true}}
+	return &turn{State: failed, Assistant: assistant, Failure: &pb.TurnFailed{Message: "The connection to Stipend broke.", Retryable: true}, Lost: true}
 }
 
 func (c *console) chat(w http.ResponseWriter, r *http.Request) (err error) {
-	var d chatData
+	d := chatData{Page: r.URL.Query().Get("page")}
 	ctx := r.Context()
 	if d.Offered, err = c.person.ListOffered(ctx, &pb.ListOfferedRequest{}); err != nil {
 		return err
@@ -69,11 +74,11 @@ func (c *console) chat(w http.ResponseWriter, r *http.Request) (err error) {
 	}
 	d.Modes = modes.GetModes()
 	if d.Offered.GetStoresConversations() {
-		recent, err := c.conversations.ListConversations(ctx, &pb.ListConversationsRequest{PageSize: 8})
+		recent, err := c.conversations.ListConversations(ctx, &pb.ListConversationsRequest{PageSize: 12, PageToken: d.Page})
 		if err != nil {
 			return err
 		}
-		d.Recent = recent.GetConversations()
+		d.Recent, d.Pager = recent.GetConversations(), pagerOf(r, recent.GetNextPageToken())
 		if id := r.URL.Query().Get("c"); id != "" {
 			open, err := c.conversations.GetConversation(ctx, &pb.GetConversationRequest{ConversationId: id})
 			if err != nil {
@@ -87,81 +92,5 @@ func (c *console) chat(w http.ResponseWriter, r *http.Request) (err error) {
 
 func (c *console) agree(r *http.Request) (outcome, error) {
 	_, err := c.person.Agree(r.Context(), &pb.AgreeRequest{Assistant: r.PostForm.Get("assistant"), Host: r.PostForm.Get("host")})
-	return outcome{}, err
-}
-
-func promptOf(r *http.Request) *pb.Message {
-	return &pb.Message{Role: pb.Role_ROLE_USER, Parts: []*pb.Part{{Kind: &pb.Part_Text{Text: r.PostForm.Get("prompt")}}}}
-}
-
-func effortOf(r *http.Request) pb.Effort {
-	return pb.Effort(pb.Effort_value["EFFORT_"+strings.ToUpper(r.PostForm.Get("effort"))])
-}
-
-// ask runs a turn of a chat whose history the page holds.
-func (c *console) ask(f *feed, r *http.Request) error {
-	form := r.PostForm
-	req := &pb.AskRequest{Assistant: form.Get("assistant"), Mode: form.Get("mode"), Effort: effortOf(r), Wait: durationpb.New(wire.UsualWait)}
-	if err := readHistory(form.Get("history"), req); err != nil {
-		return err
-	}
-	// A retry goes on from the tool results that the failed turn left, so that no tool runs twice.
-	held := len(req.Messages)
-	if !form.Has("resume") || held == 0 || req.Messages[held-1].GetRole() != pb.Role_ROLE_USER {
-		req.Messages = append(req.Messages, promptOf(r))
-	}
-	id := form.Get("request")
-	f.happen(id, &pb.Event{Kind: &pb.Event_Message{Message: promptOf(r)}})
-	f.flush()
-
-	var result *pb.Finished
-	err := follow(r.Context(), f, pb.Assistant_Ask_FullMethodName, req, func(m *pb.AskResponse) {
-		if m.GetFinished() != nil {
-			result = m.GetFinished()
-		} else if m.GetUnfinished() != nil {
-			result = m.GetUnfinished()
-		} else if e := eventOf(m); e != nil {
-			f.happen(id, e)
-		}
-	})
-	reason, _ := explain(err)
-	if f.turn.Result = result; len(result.GetMessages()) > 0 && !reason.InContent() && result.GetStop() != pb.Stop_STOP_REFUSAL {
-		for _, message := range append(req.Messages[held:], result.GetMessages()...) {
-			text, _ := protojson.Marshal(message) // it has just been through protobuf
-			f.added = append(f.added, string(text))
-		}
-	}
-	if err != nil {
-		f.refuse(id, err)
-	} else {
-		f.happen(id, &pb.Event{Kind: &pb.Event_TurnCompleted{TurnCompleted: result}})
-	}
-	return nil
-}
-
-// readHistory reads the messages that frames have added, one to a line.
-func readHistory(lines string, into *pb.AskRequest) error {
-	for line := range strings.Lines(lines) {
-		message := &pb.Message{}
-		if protojson.Unmarshal([]byte(line), message) != nil {
-			return mistake("The chat's history cannot be read. Start a new chat.")
-		}
-		into.Messages = append(into.Messages, message)
-	}
-	return nil
-}
-
-// eventOf returns a step of an answer as a conversation would have stored it, or nil.
-func eventOf(m *pb.AskResponse) *pb.Event {
-	switch e := m.GetEvent().(type) {
-	case *pb.AskResponse_TextDelta:
-		return &pb.Event{Kind: &pb.Event_TextDelta{TextDelta: e.TextDelta}}
-	case *pb.AskResponse_ReasoningDelta:
-		return &pb.Event{Kind: &pb.Event_ReasoningDelta{ReasoningDelta: e.ReasoningDelta}}
-	case *pb.AskResponse_ToolStarted:
-		return &pb.Event{Kind: &pb.Event_ToolStarted{ToolStarted: e.ToolStarted}}
-	case *pb.AskResponse_ToolEnded:
-		return &pb.Event{Kind: &pb.Event_ToolCompleted{ToolCompleted: e.ToolEnded}} // the outcome has its status
-	}
-	return nil
+	return outcome{Message: "Agreed."}, err
 }

@@ -3,6 +3,7 @@ package console
 import (
 	"errors"
 	"net/http"
+	"net/url"
 
 	"github.com/stipend/stipend/internal/gate"
 	"github.com/stipend/stipend/internal/refusal"
@@ -37,7 +38,7 @@ func (c *console) fail(w http.ResponseWriter, r *http.Request, err error) {
 	case r.Method == http.MethodPost:
 		writeOutcome(w, code, outcome{Message: message})
 	case code == http.StatusUnauthorized:
-		http.Redirect(w, r, home+"sign-in", http.StatusSeeOther)
+		http.Redirect(w, r, home+"sign-in?back="+url.QueryEscape(r.URL.RequestURI()), http.StatusSeeOther)
 	case c.show(w, r, code, page{View: "problem", Title: http.StatusText(code), Data: message}) != nil:
 		http.Error(w, message, code)
 	}

@@ -25,8 +25,16 @@ type frame struct {
 	// Parts replace the turn's elements, starting at From.
 	From  int             `json:"from"`
 	Parts []template.HTML `json:"parts"`
-	// Added are messages in JSON, for a page that holds the history.
-	Added []string `json:"added,omitempty"`
+	// History is for a page that holds it.
+	History []historyChange `json:"history,omitempty"`
+	// Seen is the number of the last stored event that the turn has.
+	Seen int64 `json:"seen,omitempty"`
+}
+
+// A historyChange replaces the messages from an index on. They are in JSON.
+type historyChange struct {
+	From     int      `json:"from"`
+	Messages []string `json:"messages"`
 }
 
 // A feed folds events into turns, and streams those as HTML.
@@ -38,8 +46,9 @@ type feed struct {
 	// assistant is the name of the one that is chosen on the page.
 	assistant string
 	// names holds assistants' names by id, for turns that were asked earlier.
-	names map[string]string
-	added []string
+	names   map[string]string
+	history []historyChange
+	seen    int64
 
 	turn  *turn
 	sent  []template.HTML
@@ -74,7 +83,7 @@ func (f *feed) apply(e *pb.Event) {
 		f.turn, f.sent = &turn{ID: e.GetTurnId(), State: streaming, Assistant: name, After: max(0, e.GetNumber()-1)}, nil
 	}
 	f.turn.apply(e)
-	f.dirty = true
+	f.dirty, f.seen = true, max(f.seen, e.GetNumber())
 }
 
 // happen applies an event that no conversation has stored.
@@ -138,7 +147,10 @@ func (f *feed) flush() int {
 		return html
 	}
 	t := f.turn
-	parts := []template.HTML{render("prompt", t)}
+	if t.promptHTML == "" {
+		t.promptHTML = render("prompt", t)
+	}
+	parts := []template.HTML{t.promptHTML}
 	for _, s := range t.Steps {
 		if s.html == "" {
 			s.html = render(s.Kind, s)
@@ -150,8 +162,8 @@ func (f *feed) flush() int {
 	for same < min(len(parts), len(f.sent)) && parts[same] == f.sent[same] {
 		same++
 	}
-	line, _ := json.Marshal(frame{f.conversation, t.ID, t.State, t.After, same, parts[same:], f.added})
-	f.sent, f.added = parts, nil
+	line, _ := json.Marshal(frame{f.conversation, t.ID, t.State, t.After, same, parts[same:], f.history, f.seen})
+	f.sent, f.history = parts, nil
 	f.write(line)
 	return len(line)
 }

@@ -2,8 +2,6 @@ package console
 
 import (
 	"net/http"
-	"slices"
-	"strings"
 
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/fieldmaskpb"
@@ -11,60 +9,61 @@ import (
 	pb "github.com/stipend/stipend/gen/stipend/v1"
 )
 
-// grant gives assistants to the people who were ticked, and to those named by subject.
+// grant gives assistants, and the limits that were written, to the people whom the form names.
 func (c *console) grant(r *http.Request) (outcome, error) {
 	form := r.PostForm
-	budget, given, err := c.readLimits(form)
-	var newcomers []*pb.NewPerson
-	for line := range strings.Lines(form.Get("subjects")) {
-		if subject := strings.TrimSpace(line); subject != "" {
-			newcomers = append(newcomers, &pb.NewPerson{Subject: subject})
+	budget, given, err := c.readLimits(form, "")
+	if err != nil {
+		return outcome{}, err
+	}
+	who, err := c.readNamed(r)
+	if err != nil {
+		return outcome{}, err
+	}
+	keep, keeping, first := form.Has("keep_budgets"), 0, len(who.unknown)
+	for _, p := range who.known {
+		if len(p.GetAssistants()) == 0 {
+			first++
+		}
+		if keep && len(p.GetAssistants())+proto.Size(p.GetBudget()) > 0 {
+			keeping++
 		}
 	}
-	accounts := form["account"]
 	switch {
-	case err != nil:
-		return outcome{}, err
-	case len(accounts)+len(newcomers) == 0:
-		return outcome{}, mistake("Tick people in the list, or name them by subject.")
 	case len(form["assistant"]) == 0:
 		return outcome{}, mistake("Pick at least one assistant.")
-	case len(given) == 0:
-		return outcome{}, mistake("Set at least one limit. To grant without any, write “none” in one of them.")
+	case len(given) == 0 && first > 0:
+		return outcome{}, errNoLimit
 	}
-	if len(newcomers) > 0 {
-		added, err := c.operator.AddPeople(r.Context(), &pb.AddPeopleRequest{People: newcomers})
-		if err != nil {
-			return outcome{}, err
-		}
-		for _, p := range added.GetPeople() {
-			accounts = append(accounts, p.GetAccount())
-		}
+	if ask := who.review(form, "Grant to "+who.count()+"?", "Grant"); ask != nil {
+		return outcome{Ask: ask}, nil
 	}
-	accounts = slices.Compact(slices.Sorted(slices.Values(accounts)))
 	_, err = c.operator.Grant(r.Context(), &pb.GrantRequest{
-		Accounts: accounts, Assistants: form["assistant"], Budget: budget, KeepBudgets: form.Has("keep_budgets"),
-		UpdateMask: &fieldmaskpb.FieldMask{Paths: given},
+		Subjects: who.subjects(), Assistants: form["assistant"], Budget: budget, KeepBudgets: keep,
+		UpdateMask: &fieldmaskpb.FieldMask{Paths: append(given, "assistants")},
 	})
-	return outcome{Message: "Granted to " + plural(len(accounts), "person", "people") + "."}, err
+	done := "Granted to " + who.count() + "."
+	if keeping > 0 && len(given) > 0 {
+		done += " The limits were not applied to " + plural(keeping, "person", "people") + " with a budget already."
+	}
+	return outcome{Message: done}, err
 }
 
-// change sends only what was edited, so that it does not undo another operator's change.
 func (c *console) change(r *http.Request) (outcome, error) {
 	form := r.PostForm
-	budget, paths, err := c.readLimits(form)
+	budget, paths, err := c.readLimits(form, "")
 	if err != nil {
 		return outcome{}, err
 	}
 	req := &pb.ChangeRequest{Account: r.PathValue("account"), Budget: budget}
-	if !slices.Equal(form["assistant"], form["was_assistant"]) {
+	if reticked(form, "assistant") {
 		req.Assistants = form["assistant"]
 		if paths, err = c.withAssistants(r, req, paths); err != nil {
 			return outcome{}, err
 		}
 	}
 	if len(paths) == 0 {
-		return outcome{Message: "Nothing was changed."}, nil
+		return unchanged, nil
 	}
 	req.UpdateMask = &fieldmaskpb.FieldMask{Paths: paths}
 	_, err = c.operator.Change(r.Context(), req)
@@ -80,15 +79,13 @@ func (c *console) withAssistants(r *http.Request, req *pb.ChangeRequest, paths [
 	}
 	var now []string
 	for _, g := range person.GetAssistants() {
-		if g.GetAssistantSet() {
-			now = append(now, g.GetAssistant())
-		}
+		now = append(now, g.GetAssistant())
 	}
 	switch {
 	case len(req.GetAssistants()) == 0 && person.GetPlan() == "":
 		return nil, mistake("Keep at least one assistant, or revoke the grant.")
-	case !slices.Equal(slices.Sorted(slices.Values(now)), slices.Sorted(slices.Values(r.PostForm["was_assistant"]))):
-		return nil, mistake("Their grant was changed after this page was loaded. Reload it.")
+	case !sameSet(now, r.PostForm["was_assistant"]):
+		return nil, errStale("Their grant")
 	case len(person.GetAssistants()) > 0 || len(paths) > 0:
 		return append(paths, "assistants"), nil
 	case proto.Size(person.GetBudget()) == 0:
@@ -105,9 +102,4 @@ func (c *console) revoke(r *http.Request) (outcome, error) {
 		return outcome{Message: "Revoked. They still have the plan " + left.GetPlan() + " (" + sourceOf(left.GetPlanSource()) + ")."}, err
 	}
 	return outcome{Message: "Revoked."}, err
-}
-
-func (c *console) deletePerson(r *http.Request) (outcome, error) {
-	_, err := c.operator.DeletePerson(r.Context(), &pb.DeletePersonRequest{Account: r.PathValue("account")})
-	return outcome{Location: home + "people", Message: "Deleted."}, err
 }

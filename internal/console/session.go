@@ -23,38 +23,53 @@ const (
 // fragment, which browsers send neither to servers nor as a referrer.
 func SignInLink(origin, token string) string { return origin + home + "sign-in#" + token }
 
-type operatorKey struct{}
+// User is who is signed in: an operator, or someone from support.
+type User struct {
+	Name string
 
-// forOperators lets only operators through, and has the API called with their token.
-func (c *console) forOperators(handle handler) http.Handler {
+	call          *gate.Call
+	authorization []string
+}
+
+// May reports whether they may make one of the operator's calls.
+func (u *User) May(call string) bool { return u.call.May(call) }
+
+type userKey struct{}
+
+// userOf returns who is signed in, or nil.
+func userOf(ctx context.Context) *User {
+	user, _ := ctx.Value(userKey{}).(*User)
+	return user
+}
+
+// forStaff lets through only those whom a route is for, and has the API called with their token.
+func (c *console) forStaff(route route) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		token := tokenOf(r)
-		if token == "" {
-			c.fail(w, r, refusal.New(refusal.InvalidToken, "You are signed out."))
-			return
+		user, err := c.enter(r, tokenOf(r), route.needs)
+		if r = r.WithContext(context.WithValue(r.Context(), userKey{}, user)); err == nil {
+			err = route.handle(w, r)
 		}
-		err := c.asOperator(r, token, func(who *Operator) error {
-			r = r.WithContext(context.WithValue(r.Context(), operatorKey{}, who))
-			return handle(w, r)
-		})
 		if err != nil {
 			c.fail(w, r, err)
 		}
 	})
 }
 
-// asOperator takes a request through the gate, and serves it if the token is an operator's.
-func (c *console) asOperator(r *http.Request, token string, serve func(*Operator) error) error {
+// enter takes a request through the gate. Someone who lacks only the call that it needs is returned beside the error.
+func (c *console) enter(r *http.Request, token, needs string) (user *User, err error) {
+	if token == "" {
+		return nil, refusal.New(refusal.InvalidToken, "You are signed out.")
+	}
 	authorization := []string{"Bearer " + token}
 	call, err := c.Gate.Enter(r.Context(), c.ShareOf(r), gate.Console, gate.Credentials{Authorization: authorization})
-	if err = call.End(r.Context(), err); err != nil {
-		return err
+	if err == nil {
+		user, err = &User{cmp.Or(call.Person.Handle, call.Person.Subject), call, authorization}, call.Needs(needs)
 	}
-	return serve(&Operator{Name: cmp.Or(call.Person.Handle, call.Person.Subject), Lasts: call.Expires.Sub(c.Now()), authorization: authorization})
+	return user, call.End(r.Context(), err)
 }
 
 func (c *console) signInPage(w http.ResponseWriter, r *http.Request) {
-	if err := c.show(w, r, http.StatusOK, page{View: "sign-in", Title: "Sign in"}); err != nil {
+	if err := c.show(w, r, http.StatusOK, page{View: "sign-in", Title: "Sign in", Data: r.URL.Query().Get("back")}); err != nil {
 		c.fail(w, r, err)
 	}
 }
@@ -63,21 +78,26 @@ func (c *console) signIn(w http.ResponseWriter, r *http.Request) {
 	err := c.readForm(w, r, 64<<10)
 	token := strings.TrimSpace(r.PostForm.Get("token"))
 	token = strings.TrimPrefix(token[strings.LastIndex(token, "#")+1:], "Bearer ") // the whole link will do too
+	var user *User
 	if err == nil {
-		err = c.asOperator(r, token, func(who *Operator) error {
-			keepToken(w, r, token, who.Lasts)
-			writeOutcome(w, http.StatusOK, outcome{Location: home})
-			return nil
-		})
+		user, err = c.enter(r, token, gate.Console)
 	}
 	if err != nil {
 		c.fail(w, r, err)
+		return
 	}
+	// A browser's own clock may be wrong, so the cookie gets a duration.
+	keepToken(w, r, token, user.call.Expires.Sub(c.Now()))
+	back := r.PostForm.Get("back")
+	if !strings.HasPrefix(back, home) {
+		back = home
+	}
+	writeOutcome(w, http.StatusOK, outcome{Location: back})
 }
 
 func signOut(w http.ResponseWriter, r *http.Request) {
 	keepToken(w, r, "", 0)
-	writeOutcome(w, http.StatusOK, outcome{Location: home + "sign-in", Message: "You are signed out."})
+	writeOutcome(w, http.StatusOK, outcome{Location: home + "sign-in?signed-out", Message: "You are signed out."})
 }
 
 func tokenOf(r *http.Request) string {

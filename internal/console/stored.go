@@ -13,38 +13,47 @@ import (
 	"github.com/stipend/stipend/internal/wire"
 )
 
-// send runs a turn of a stored conversation, which it starts if there is none.
+// send runs a turn of a stored conversation, which it starts if there is none. A repeat finds the same conversation and turn.
 func (c *console) send(f *feed, r *http.Request) error {
 	ctx, form := r.Context(), r.PostForm
+	id := form.Get("request")
+	prompt, err := promptOf(r)
+	if err != nil {
+		return err
+	}
 	refused := func(err error) error {
-		f.happen(form.Get("request"), &pb.Event{Kind: &pb.Event_Message{Message: promptOf(r)}})
-		f.refuse(form.Get("request"), err)
+		f.happen(id, &pb.Event{Kind: &pb.Event_Message{Message: prompt}})
+		f.refuse(id, err)
 		return nil
 	}
-	isNew := f.conversation == ""
-	if isNew {
+	empty := false
+	if f.conversation == "" {
 		created, err := c.conversations.CreateConversation(ctx, &pb.CreateConversationRequest{
-			Title: titleOf(form.Get("prompt")), Assistant: form.Get("assistant"), Mode: form.Get("mode"),
+			Title: titleOf(form.Get("prompt")), Assistant: form.Get("assistant"), Mode: form.Get("mode"), RequestId: id,
 		})
 		if err != nil {
 			return refused(err)
 		}
-		f.conversation = created.GetConversation().GetId()
+		f.conversation, empty = created.GetConversation().GetId(), created.GetConversation().GetLastEvent() == 0
 	}
 	sent, err := c.conversations.SendTurn(ctx, &pb.SendTurnRequest{
-		ConversationId: f.conversation, RequestId: form.Get("request"), Message: promptOf(r), Effort: effortOf(r), Assistant: form.Get("assistant"),
+		ConversationId: f.conversation, RequestId: id, Message: prompt, Effort: effortOf(r), Assistant: form.Get("assistant"),
 		Wait: durationpb.New(wire.UsualWait),
 	})
 	if err != nil {
-		if isNew {
-			// At worst an empty conversation stays, until retention takes it.
-			_, _ = c.conversations.DeleteConversation(context.WithoutCancel(ctx), &pb.DeleteConversationRequest{ConversationId: f.conversation})
+		// Once the user has gone, the turn may have started, and this call fails. At worst an empty conversation stays.
+		if empty {
+			_, _ = c.conversations.DeleteConversation(ctx, &pb.DeleteConversationRequest{ConversationId: f.conversation})
 			f.conversation = ""
 		}
 		return refused(err)
 	}
+	// Another tab may have added turns, or ended the last that this page has.
+	if seen, _ := strconv.ParseInt(form.Get("seen"), 10, 64); seen < sent.GetAfter() {
+		return c.watch(f, r)
+	}
 	// The page learns of the turn at once, so that it can watch again if this stream breaks.
-	f.happen(sent.GetTurnId(), &pb.Event{Number: sent.GetAfter() + 1, Kind: &pb.Event_Message{Message: promptOf(r)}})
+	f.happen(sent.GetTurnId(), &pb.Event{Number: sent.GetAfter() + 1, Kind: &pb.Event_Message{Message: prompt}})
 	f.flush()
 	f.turn = nil
 	return c.followEvents(ctx, f, sent.GetAfter())

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	pb "github.com/stipend/stipend/gen/stipend/v1"
-	"github.com/stipend/stipend/internal/amount"
+	"github.com/stipend/stipend/internal/refusal"
 )
 
 // The states of a turn, as the script and the style sheet know them.
@@ -22,6 +22,7 @@ const (
 // A turn is a prompt and what came of it, folded from events.
 type turn struct {
 	ID, State, Prompt string
+	Attachments       []*attachment
 	// Assistant is a name.
 	Assistant string
 	// After is the number of the event before its first.
@@ -31,7 +32,10 @@ type turn struct {
 	// Result is set once the turn has finished, and for one that failed midway.
 	Result  *pb.Finished
 	Failure *pb.TurnFailed
+	// Lost says that its stream broke, so that it may have been answered.
+	Lost bool
 
+	promptHTML template.HTML
 	// last is the time of the latest event.
 	last time.Time
 }
@@ -46,6 +50,8 @@ type step struct {
 	// Took is how long the model reasoned. Open says that the step is not over.
 	Took time.Duration
 	Open bool
+	// Saved says that it is in the history that the page holds.
+	Saved bool
 
 	began time.Time
 	// html is empty when the step has changed.
@@ -74,6 +80,9 @@ func (t *turn) apply(e *pb.Event) {
 	case *pb.Event_Message:
 		for _, part := range kind.Message.GetParts() {
 			t.Prompt += part.GetText()
+			if a := attachmentOf(part); a != nil {
+				t.Attachments = append(t.Attachments, a)
+			}
 		}
 	case *pb.Event_TextDelta:
 		t.write("answer", kind.TextDelta.GetText(), at)
@@ -158,6 +167,17 @@ func (t *turn) end(state string, at time.Time) {
 	t.State, t.Permission = state, nil
 }
 
+func (t *turn) markSaved() {
+	for _, s := range t.Steps {
+		if !s.Saved {
+			s.Saved, s.html = true, ""
+		}
+	}
+}
+
+// Repeated says that the turn was refused as one that was asked before.
+func (t *turn) Repeated() bool { return t.Failure.GetReason() == string(refusal.AlreadyAsked) }
+
 func (t *turn) has(kind string) bool {
 	for _, s := range t.Steps {
 		if s.Kind == kind {
@@ -165,63 +185,4 @@ func (t *turn) has(kind string) bool {
 		}
 	}
 	return false
-}
-
-// A count is a number of tokens. The script sums them by Key.
-type count struct {
-	Key, Label string
-	N          int64
-}
-
-// Counts returns only the counts that the provider reported.
-func (t *turn) Counts() (counts []count) {
-	u := t.Result.GetUsage()
-	if u == nil {
-		return nil
-	}
-	if !u.GetEstimated() {
-		counts = append(counts, count{"input", "Input", u.GetInputTokens()}, count{"output", "Output", u.GetOutputTokens()})
-	}
-	// Some servers send 0 whatever the model did.
-	if u.ReasoningTokens != nil && (u.GetReasoningTokens() > 0 || !t.has("reasoning")) {
-		counts = append(counts, count{"reasoning", "Reasoning", u.GetReasoningTokens()})
-	}
-	if u.CachedTokens != nil {
-		counts = append(counts, count{"cached", "Cached", u.GetCachedTokens()})
-	}
-	if u.TotalTokens != nil {
-		counts = append(counts, count{"total", "Total", u.GetTotalTokens()})
-	} else if !u.GetEstimated() {
-		counts = append(counts, count{"sum", "Input + output", t.Tokens()})
-	}
-	return counts
-}
-
-// Tokens is what the turn took from the budget.
-func (t *turn) Tokens() int64 {
-	return t.Result.GetUsage().GetInputTokens() + t.Result.GetUsage().GetOutputTokens()
-}
-
-// Context is how full the model's window is, or nil where none is set.
-func (t *turn) Context() *gauge {
-	window := t.Result.GetEvidence().GetContextWindow()
-	if window == 0 {
-		return nil
-	}
-	g := newGauge("Context", t.Tokens(), window, amount.Count)
-	if t.Result.GetUsage().GetEstimated() {
-		g.Used = "about " + g.Used
-	} else if t.has("tool") {
-		g.Used = "at most " + g.Used // the usage is the sum of several model calls
-	}
-	return &g
-}
-
-// Cut says why a finished answer is not whole, or is empty.
-func (t *turn) Cut() string {
-	return map[pb.Stop]string{
-		pb.Stop_STOP_MAX_TOKENS: "Cut short at the output ceiling.",
-		pb.Stop_STOP_BUDGET:     "Cut short: your budget could pay for no more.",
-		pb.Stop_STOP_REFUSAL:    "The model or its provider declined.",
-	}[t.Result.GetStop()]
 }

@@ -6,6 +6,8 @@ import (
 	"strings"
 	"time"
 
+	"google.golang.org/protobuf/types/known/timestamppb"
+
 	"github.com/stipend/stipend/internal/amount"
 )
 
@@ -66,7 +68,17 @@ func duration(d time.Duration) string {
 	return fmt.Sprintf("%d min %d s", int(d.Minutes()), int(d.Seconds())%60)
 }
 
-func plural(n int, one, many string) string {
+func when(moment *timestamppb.Timestamp) string { return moment.AsTime().Format("2 Jan 2006, 15:04") }
+
+// day writes a moment for a date field. Nil is empty.
+func day(moment *timestamppb.Timestamp) string {
+	if moment == nil {
+		return ""
+	}
+	return moment.AsTime().Format(time.DateOnly)
+}
+
+func plural[N int | int64](n N, one, many string) string {
 	if n == 1 {
 		return "1 " + one
 	}

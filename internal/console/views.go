@@ -27,8 +27,9 @@ type views struct {
 func newViews(currency string) views {
 	u := units{currency}
 	return views{u, template.Must(template.New("").Funcs(template.FuncMap{
-		"money": u.money, "exactMoney": u.exactMoney, "gauges": u.gauges, "fields": u.fields,
-		"sharedLeft": u.sharedLeft, "source": sourceOf,
+		"money": u.money, "exactMoney": u.exactMoney, "gauges": u.gauges, "balance": u.balance, "budgetGauges": u.budgetGauges, "budget": u.budget,
+		"ownFields": u.ownFields, "fields": u.fields, "sharedLeft": u.sharedLeft, "source": sourceOf, "limitName": limitName, "cause": causeOf,
+		"when": when, "day": day, "plural": plural[int64], "join": strings.Join, "currency": func() string { return currency },
 		"count": amount.Count, "short": short, "duration": duration, "markdown": markdown,
 		"inertLine": inert.Line, "inertText": inert.Text, "isolated": isolated,
 		"static": func(file string) string { return home + "static/" + staticVersion() + "/" + file },
@@ -60,15 +61,26 @@ var staticVersion = sync.OnceValue(func() string {
 	return hex.EncodeToString(sum.Sum(nil)[:6])
 })
 
+// A section is an entry of the navigation, for those who may make a call.
+type section struct{ Title, Path, Needs string }
+
+var sections = []section{
+	{"Overview", "", "GetOverview"}, {"People", "people", "ListPeople"}, {"Plans", "plans", "ListPlans"}, {"Groups", "groups", "ListGroups"},
+	{"Assistants", "assistants", "GetSetUp"}, {"Policy", "policy", "GetPolicy"}, {"Chat", "chat", forOperators},
+}
+
+// Sections returns the navigation.
+func (page) Sections() []section { return sections }
+
 // A page is a view with its data, inside the layout.
 type page struct {
 	View, Title string
-	// Section is the entry of the navigation that it belongs to.
+	// Section is the path of the section that it belongs to.
 	Section string
 	Data    any
 
-	// These are show's to set. Operator is nil for anyone else.
-	Operator   *Operator
+	// These are show's to set. User is nil for anyone who is not signed in.
+	User       *User
 	SampleData bool
 	Body       template.HTML
 }
@@ -80,8 +92,7 @@ func (v views) render(name string, data any) (template.HTML, error) {
 }
 
 func (c *console) show(w http.ResponseWriter, r *http.Request, code int, p page) (err error) {
-	p.Operator, _ = r.Context().Value(operatorKey{}).(*Operator)
-	p.SampleData = c.SampleData
+	p.User, p.SampleData = userOf(r.Context()), c.SampleData
 	if p.Body, err = c.render(p.View, p.Data); err != nil {
 		return err
 	}

@@ -5,18 +5,28 @@ import (
 	"testing"
 )
 
-func TestMarkdownKeepsOnlyWhatIsSafe(t *testing.T) {
+func TestMarkdownHidesNoTextAndRunsNone(t *testing.T) {
 	for source, want := range map[string]string{
-		"**bold** `a<b`":                     "<p><strong>bold</strong> <code>a&lt;b</code></p>",
-		"<script>alert(1)</script>":          "<!-- raw HTML omitted -->",
-		"![a *cat*](https://x.test/cat.png)": "<p>a <em>cat</em></p>",
-		"[here](javascript:alert(1))":        "<p>here</p>",
-		"[here](/console/figures.csv)":       "<p>here</p>",
-		"<javascript:alert(1)>":              "<p>javascript:alert(1)</p>",
-		"[here](https://x.test/)":            `<p><a href="https://x.test/" target="_blank" rel="noopener noreferrer">here</a></p>`,
+		"**bold** `a<b`":                         "<p><strong>bold</strong> <code>a&lt;b</code></p>",
+		"<script>alert(1)</script>":              "<p>&lt;script&gt;alert(1)&lt;/script&gt;</p>",
+		"git checkout <branch>, List<String>":    "<p>git checkout &lt;branch&gt;, List&lt;String&gt;</p>",
+		"<answer>\nyes\n</answer><!-- no -->":    "<p>&lt;answer&gt;<br>yes<br>&lt;/answer&gt;&lt;!-- no --&gt;</p>",
+		"<xs:element>":                           "<p>&lt;xs:element&gt;</p>",
+		"[1]: Smith":                             "<p>[1]: Smith</p>",
+		"![a *cat*](https://x.test/cat.png)":     `<p><a href="https://x.test/cat.png">a <em>cat</em></a></p>`,
+		"[here](javascript:alert(1))":            "<p>[here](javascript:alert(1))</p>",
+		"handlers[i](x)":                         "<p>handlers[i](x)</p>",
+		"[here](/console/figures.csv)":           "<p>[here](/console/figures.csv)</p>",
+		"<javascript:alert(1)>":                  "<p>&lt;javascript:alert(1)&gt;</p>",
+		"[here](https://x.test/)":                `<p><a href="https://x.test/">here</a></p>`,
+		"See https://x.test/a.":                  `<p>See <a href="https://x.test/a">https://x.test/a</a>.</p>`,
+		"| a |\n| -: |\n| 1 |":                   `<table><thead><tr><th align="right">a</th></tr></thead><tbody><tr><td align="right">1</td></tr></tbody></table>`,
+		"| a | b |\n| - | - |\n| 1 | x | lost |": "<p>| a | b |<br>| - | - |<br>| 1 | x | lost |</p>",
 	} {
-		if got, err := markdown(source); err != nil || strings.TrimSpace(string(got)) != want {
-			t.Errorf("%s gave %s (%v), want %s", source, got, err, want)
+		html, err := markdown(source)
+		got := strings.NewReplacer(` dir="auto"`, "", ` target="_blank" rel="noopener noreferrer"`, "", "\n", "").Replace(string(html))
+		if err != nil || got != want || strings.Count(string(html), "<a ") != strings.Count(string(html), "noopener") {
+			t.Errorf("%s gave %s (%v), want %s", source, html, err, want)
 		}
 	}
 }

@@ -2,14 +2,15 @@
 -- length() reads none of them, so a query can tell a size before another fetches it.
 
 -- name: CreateConversation :execrows
--- Stores nothing where the person has no space for it. They must be locked.
+-- Stores nothing where the person has no space for it, or has it already. They must be locked.
 INSERT INTO conversations (id, account, title, assistant, mode, system, bytes, created_at, touched_at, drop_old_turns)
 SELECT @id::uuid, p.account, @title::text, @assistant::text, @mode::text, @system::bytea, length(@system::bytea), @now::timestamptz, @now::timestamptz,
        @drop_old_turns::boolean
 FROM people p
 WHERE p.account = @account
   AND (SELECT count(*) < @most::bigint AND coalesce(sum(c.bytes), 0) + length(@system::bytea) <= @most_bytes::bigint
-       FROM conversations c WHERE c.account = p.account);
+       FROM conversations c WHERE c.account = p.account)
+ON CONFLICT DO NOTHING;
 
 -- name: StoredOf :one
 SELECT count(*) AS conversations, coalesce(sum(c.bytes), 0)::bigint AS bytes

@@ -23,7 +23,7 @@ const (
 )
 
 // Create makes an empty conversation with an assistant that the caller is granted.
-func (s *Service) Create(ctx context.Context, caller people.Name, req *pb.CreateConversationRequest) (*pb.Conversation, error) {
+func (s *Service) Create(ctx context.Context, caller people.Name, req *pb.CreateConversationRequest, share *capacity.Share) (*pb.Conversation, error) {
 	standing, grant, err := s.Assistants.StandingFor(ctx, caller, req.GetAssistant())
 	if err != nil {
 		return nil, err
@@ -37,12 +37,17 @@ func (s *Service) Create(ctx context.Context, caller people.Name, req *pb.Create
 	if fault := people.CheckLine(req.GetTitle()); fault != nil {
 		return nil, fault.At("title")
 	}
+	if fault := people.CheckText(req.GetRequestId()); fault != nil {
+		return nil, fault.At("request_id")
+	}
 	if len(req.GetSystem()) > maxSystem {
 		return nil, refusal.New(refusal.TooLarge, "The system prompt is larger than %d KiB.", maxSystem>>10).At("system")
 	}
 	account, now := standing.Account, s.Now().Truncate(time.Microsecond)
 	row := head{ID: uuid.New(), Title: req.GetTitle(), Assistant: grant.ID, Mode: req.GetMode(), State: idle, CreatedAt: now, TouchedAt: now}
-	row.DropOldTurns = req.GetDropOldTurns()
+	if row.DropOldTurns = req.GetDropOldTurns(); req.GetRequestId() != "" {
+		row.ID = uuid.NewSHA1(account, []byte(req.GetRequestId()))
+	}
 	var locked []uuid.UUID
 	var stored queries.StoredOfRow
 	var created int64
@@ -58,6 +63,11 @@ func (s *Service) Create(ctx context.Context, caller people.Name, req *pb.Create
 		}
 		return err
 	})
+	if err == nil && created == 0 && req.GetRequestId() != "" {
+		if first, err := s.Get(ctx, caller, row.ID.String(), share); refusal.ReasonOf(err) != refusal.NotFound {
+			return first, err
+		}
+	}
 	switch {
 	case err != nil:
 		return nil, err

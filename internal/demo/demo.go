@@ -36,8 +36,12 @@ func Run(ctx context.Context, env settings.Env, stay bool, stdout, stderr io.Wri
 		for _, size := range []string{"large", "medium", "small"} {
 			fakes.addAssistant(env, "sample_"+size, "Sample "+size)
 		}
+		for name, value := range sampleSettings {
+			env.Set("ASSISTANT_SAMPLE_"+name, value)
+		}
 	}
 	isolate(env)
+	fakes.addWebhook(env)
 	s, _, err := cli.ReadSettings(env, stderr)
 	if err != nil {
 		return err
@@ -80,6 +84,13 @@ func Run(ctx context.Context, env settings.Env, stay bool, stdout, stderr io.Wri
 	}
 }
 
+// sampleSettings make the sample assistants those of sample.sql.
+var sampleSettings = map[string]string{
+	"LARGE_MODEL": "sample-large", "LARGE_PRICE_INPUT": "5", "LARGE_PRICE_OUTPUT": "25", "LARGE_FALLBACK": "sample_medium",
+	"MEDIUM_MODEL": "sample-medium", "MEDIUM_PRICE_INPUT": "2", "MEDIUM_PRICE_OUTPUT": "10", "MEDIUM_FALLBACK": "sample_small",
+	"SMALL_MODEL": "sample-small", "SMALL_PRICE_INPUT": "0.4", "SMALL_PRICE_OUTPUT": "2",
+}
+
 //go:embed sample.sql
 var sampleSQL string
 
@@ -99,7 +110,7 @@ func fillWithSamples(ctx context.Context, databaseURL string) error {
 func isolate(env settings.Env) {
 	for _, name := range []string{
 		"DATABASE_URL", "DATABASE_URL_FILE", "STIPEND_AUTH_SECRET_FILE", "STIPEND_AUTH_ISSUER", "STIPEND_AUTH_JWKS_URL",
-		"STIPEND_AUTH_PERSON_SCOPE", "STIPEND_TLS_CERT", "STIPEND_TLS_KEY", "STIPEND_METRICS_ADDR",
+		"STIPEND_AUTH_PERSON_SCOPE", "STIPEND_TLS_CERT", "STIPEND_TLS_KEY", "STIPEND_METRICS_ADDR", "STIPEND_WEBHOOK_URL_FILE", "STIPEND_WEBHOOK_SECRET_FILE",
 	} {
 		env.Set(name, "")
 	}

@@ -2,6 +2,7 @@ package demo
 
 import (
 	"crypto/rand"
+	"encoding/base64"
 	"encoding/json"
 	"net"
 	"net/http"
@@ -15,7 +16,7 @@ import (
 	"github.com/stipend/stipend/internal/settings"
 )
 
-// fakes serves the fake provider and the example tool server on loopback.
+// fakes serves the fake provider, the example tool server and a webhook on loopback.
 type fakes struct {
 	*http.Server
 	url   *url.URL
@@ -31,6 +32,7 @@ func startFakes() (*fakes, error) {
 	s := &fakes{&http.Server{Handler: mux, ReadHeaderTimeout: time.Minute}, &url.URL{Scheme: "http", Host: listener.Addr().String()}, rand.Text()}
 	mux.Handle("/v1/", fakeprovider.Script(Script))
 	mux.Handle("/mcp", toolserver.Handler(s.token))
+	mux.HandleFunc("POST /webhook", func(http.ResponseWriter, *http.Request) {})
 	go func() { _ = s.Serve(listener) }()
 	return s, nil
 }
@@ -40,10 +42,16 @@ func (s *fakes) addAssistant(env settings.Env, id, name string) {
 	env.Set("ASSISTANTS", env.Get("ASSISTANTS")+" "+id)
 	for ending, value := range map[string]string{
 		"NAME": name, "PROTOCOL": "openai", "MODEL": "scripted", "BASE_URL": s.url.JoinPath("v1").String(),
-		"PROVIDER": "a script on this machine", "PRICE_INPUT": "3", "PRICE_OUTPUT": "15", "CONTEXT_WINDOW": "8000",
+		"PROVIDER": "a script on this machine", "PRICE_INPUT": "3", "PRICE_OUTPUT": "15", "CONTEXT_WINDOW": "8000", "IMAGES": "on",
 	} {
 		env.Set("ASSISTANT_"+strings.ToUpper(id)+"_"+ending, value)
 	}
+}
+
+// addWebhook has alerts go nowhere but here.
+func (s *fakes) addWebhook(env settings.Env) {
+	env.Set("STIPEND_WEBHOOK_URL", s.url.JoinPath("webhook").String())
+	env.Set("STIPEND_WEBHOOK_SECRET", "whsec_"+base64.StdEncoding.EncodeToString([]byte(s.token)))
 }
 
 const modeName, sampleNote = "demo-notes", "Note that I owe Ben a coffee."

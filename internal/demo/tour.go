@@ -181,7 +181,7 @@ print(client.responses.create(model="%[6]s", input="Hello!").output_text)'
 # Read the figures by day, as the operator
 %s
 
-Or open the console, where a month of sample data is added:
+Or open the console, where sample data is added:
 %s
 
 Serving until Ctrl-C.

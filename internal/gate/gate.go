@@ -70,8 +70,9 @@ type Call struct {
 	// authorized says that the token has the call's scope.
 	authorized bool
 	// staff says that it has roles, or another scope beyond a person's.
-	staff bool
-	roles Role
+	staff    bool
+	operator bool
+	roles    Role
 	// named are the people whom an audited call names.
 	named []uuid.UUID
 }

@@ -98,6 +98,7 @@ var rules = map[string]Rule{
 	"ListFigures":  operator.or(Support),
 	"GetPolicy":    operator,
 	"GetOverview":  operator.or(Support),
+	"ListAlerts":   operator,
 	"AddPeople":    change(),
 	"DeletePerson": change("account"),
 	"Grant":        change(limits("budget", "accounts", "assistants", "keep_budgets", "update_mask.paths")...),
@@ -137,7 +138,7 @@ var rules = map[string]Rule{
 	"Transcriptions":  question,
 	"Models":          person.or(Backend),
 
-	Console:    {Access: Operator, NoDatabase: true},
+	Console:    {Access: Operator, Roles: Support, NoDatabase: true},
 	Health:     anyone,
 	Reflection: anyone,
 }

@@ -14,8 +14,8 @@ const OnBehalfOf = "stipend-on-behalf-of"
 
 // authorize decides whether the caller may make the call now. It makes a backend's call its person's.
 func (g *Gate) authorize(caller auth.Caller, onBehalfOf []string, c *Call) error {
-	c.roles = g.rolesOf(caller)
-	c.staff = c.roles != 0 || caller.Has(g.config.OperatorScope) || caller.Has(g.config.RetentionScope)
+	c.roles, c.operator = g.rolesOf(caller), caller.Has(g.config.OperatorScope)
+	c.staff = c.roles != 0 || c.operator || caller.Has(g.config.RetentionScope)
 	var denied error
 	if len(onBehalfOf) > 0 {
 		denied = g.actFor(c, onBehalfOf)
@@ -58,25 +58,19 @@ func (g *Gate) actFor(c *Call, subjects []string) error {
 
 // checkScope refuses a caller who may not make the call in their own name.
 func (g *Gate) checkScope(caller auth.Caller, c *Call) error {
-	operator, retention := caller.Has(g.config.OperatorScope), caller.Has(g.config.RetentionScope)
+	retention := caller.Has(g.config.RetentionScope)
 	if c.Rule.Access != Person {
 		switch {
-		case operator, c.Rule.Access == Retention && retention, c.Rule.Roles&c.roles != 0:
+		case c.May(c.Name), c.Rule.Access == Retention && retention:
 			return nil
 		case c.Name == Console:
-			return refusal.New(refusal.MissingScope, "The console is for operators: it needs a token with the scope %s.", g.config.OperatorScope)
+			return refusal.New(refusal.MissingScope, "The console is for operators and support: it needs a token with the scope %s.", g.scopesFor(c.Rule))
 		}
-		scopes := []string{g.config.OperatorScope}
-		for _, role := range []Role{Support, Billing} {
-			if scope := g.config.RoleScopes[role]; c.Rule.Roles&role != 0 && scope != "" {
-				scopes = append(scopes, scope)
-			}
-		}
-		return missing("This call", strings.Join(scopes, " or ")).With("scope", g.config.OperatorScope)
+		return missing("This call", g.scopesFor(c.Rule)).With("scope", g.config.OperatorScope)
 	}
 	// A job's token must not pass for a person's, unless it has their scope.
 	switch scope := g.config.PersonScope; {
-	case scope != "" && caller.Has(scope), scope == "" && operator:
+	case scope != "" && caller.Has(scope), scope == "" && c.operator:
 		return nil
 	case c.roles&Backend != 0 && c.Rule.Roles&Backend != 0:
 		return refusal.New(refusal.MissingScope, "A backend calls for a person: name their subject in the header Stipend-On-Behalf-Of.")
@@ -88,6 +82,29 @@ func (g *Gate) checkScope(caller auth.Caller, c *Call) error {
 		return missing("This call", g.config.OperatorScope)
 	}
 	return nil
+}
+
+// May reports whether the caller's scopes open one of the operator's calls.
+func (c *Call) May(name string) bool { return c.operator || RuleOf(name).Roles&c.roles != 0 }
+
+// Needs refuses a call that is to make another, which its caller may not. It then ends as that one would.
+func (c *Call) Needs(name string) error {
+	if c.May(name) {
+		return nil
+	}
+	c.Name, c.Rule, c.authorized = name, RuleOf(name), false
+	return missing("This", c.gate.scopesFor(c.Rule))
+}
+
+// scopesFor names the scopes that open one of the operator's calls.
+func (g *Gate) scopesFor(rule Rule) string {
+	scopes := []string{g.config.OperatorScope}
+	for _, role := range []Role{Support, Billing} {
+		if scope := g.config.RoleScopes[role]; rule.Roles&role != 0 && scope != "" {
+			scopes = append(scopes, scope)
+		}
+	}
+	return strings.Join(scopes, " or ")
 }
 
 func missing(what, scope string) *refusal.Error {

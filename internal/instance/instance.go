@@ -232,7 +232,7 @@ func serverOptions(s settings.Settings) server.Options {
 		Heartbeat: s.Heartbeat, Stall: s.Stall, MaxOpen: s.MaxOpen, MaxBuffered: s.MaxBuffered, MaxAtOnce: s.MaxAtOnce,
 		MaxConnections: s.MaxConnections, MaxAnonymous: s.MaxAnonymous, PersonMaxCalls: s.PersonMaxCalls, PersonMaxBuffered: s.PersonMaxBuffered,
 		PersonCallRate: s.PersonCallRate, PersonByteRate: s.PersonByteRate,
-		Origins: s.Origins, MetricsElsewhere: s.MetricsAddr != "", SampleData: s.SampleData,
+		Origins: s.Origins, MetricsElsewhere: s.MetricsAddr != "", SampleData: s.SampleData, WebhookHost: s.Webhook.Host(),
 	}
 }
 

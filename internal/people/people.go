@@ -6,12 +6,10 @@ package people
 import (
 	"context"
 	"errors"
-	"time"
 
 	"github.com/google/uuid"
 	"github.com/jackc/pgx/v5"
 
-	"github.com/stipend/stipend/internal/paging"
 	"github.com/stipend/stipend/internal/postgres"
 	"github.com/stipend/stipend/internal/postgres/queries"
 	"github.com/stipend/stipend/internal/refusal"
@@ -157,59 +155,6 @@ func newAccount(subject string) uuid.UUID {
 		return account
 	}
 	return uuid.New()
-}
-
-// Filter narrows a list of people. The zero value matches everyone.
-type Filter struct {
-	// StartingWith is the start of a handle, in any case.
-	StartingWith string
-	// With Accounts or Subjects, only people named in either match.
-	Accounts []uuid.UUID
-	Subjects []string
-	// GranteesOnly leaves out those who have no assistant at the moment Now.
-	GranteesOnly bool
-	Now          time.Time
-}
-
-type position struct {
-	Key     string
-	Account uuid.UUID
-}
-
-// List returns a page of people by handle, and the next page's token.
-func List(ctx context.Context, db *postgres.DB, f Filter, page paging.Request) ([]Person, string, error) {
-	if invalid := CheckText(f.StartingWith); invalid != nil {
-		return nil, "", invalid.At("starting_with")
-	}
-	if len(f.Subjects) > MaxPerCall {
-		return nil, "", tooMany("subjects")
-	}
-	for i, subject := range f.Subjects {
-		if invalid := CheckSubject(subject); invalid != nil {
-			return nil, "", invalid.At("subjects[%d]", i)
-		}
-	}
-	size, after, err := paging.Open[position](page, "people")
-	if err != nil {
-		return nil, "", err
-	}
-	prefix, most := Fold(f.StartingWith), int64(size+1)
-	var rows []Person
-	if len(f.Accounts)+len(f.Subjects) > 0 {
-		rows, err = db.ListNamedPeople(ctx, queries.ListNamedPeopleParams{
-			Accounts: f.Accounts, Subjects: f.Subjects,
-			AfterKey: after.Key, AfterAccount: after.Account, Prefix: prefix, GranteesOnly: f.GranteesOnly, Now: f.Now, Most: most,
-		})
-	} else {
-		rows, err = db.ListPeople(ctx, queries.ListPeopleParams{
-			AfterKey: after.Key, AfterAccount: after.Account, Prefix: prefix, GranteesOnly: f.GranteesOnly, Now: f.Now, Most: most,
-		})
-	}
-	if err != nil || len(rows) <= size {
-		return rows, "", err
-	}
-	last := rows[size-1]
-	return rows[:size], paging.Token("people", position{last.HandleKey, last.Account}), nil
 }
 
 func tooMany(field string) error {

@@ -48,11 +48,16 @@ WHERE (p.handle_key, p.account) > (@after_key::text, @after_account::uuid)
 ORDER BY p.handle_key, p.account
 LIMIT @most::bigint;
 
--- name: ListNamedPeople :many
+-- name: ListPeopleWhere :many
+-- For DB.Report.
 SELECT * FROM people p
-WHERE (p.account = ANY(@accounts::uuid[]) OR p.subject = ANY(@subjects::text[]))
-  AND (p.handle_key, p.account) > (@after_key::text, @after_account::uuid)
-  AND starts_with(p.handle_key, @prefix::text)
+WHERE (p.handle_key, p.account) > (@after_key::text, @after_account::uuid)
+  AND p.handle_key >= @prefix::text AND p.handle_key < @prefix::text || repeat(chr(1114111), 64)
+  AND (NOT @named::boolean OR p.account = ANY(@accounts::uuid[]) OR p.subject = ANY(@subjects::text[]) OR p.handle_key = ANY(@handle_keys::text[]))
+  AND (@among::uuid[] IS NULL OR p.account = ANY(@among::uuid[]))
+  AND (@plan::text = '' OR @plan::text = (SELECT pl.id FROM plan_id_of(p, @now::timestamptz) pl))
+  AND (@group_id::text = '' OR (p.assigned_group = @group_id::text OR @group_id::text = ANY(p.claimed_groups))
+                               AND @group_id::text = (SELECT gr.id FROM group_id_of(p) gr))
   AND (NOT @grantees_only::boolean OR EXISTS (SELECT FROM grants g WHERE g.account = p.account)
        OR EXISTS (SELECT FROM plan_of(p, @now::timestamptz) pl WHERE pl.assistants <> '{}'))
 ORDER BY p.handle_key, p.account

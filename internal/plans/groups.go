@@ -21,6 +21,8 @@ type Group struct {
 	Budget *budget.Limits
 	// Used is that of all members, and is never set.
 	Used figures.Used
+	// Members is set where a Query asks for it.
+	Members int64
 }
 
 func groupOf(r queries.Group) Group {
@@ -85,18 +87,22 @@ func (s *Service) ListGroups(ctx context.Context, query Query) ([]Group, string,
 	for i, row := range rows {
 		groups[i], shared[i] = groupOf(row), &groups[i]
 	}
-	return groups, next, s.addUse(ctx, groupKind, shared)
+	return groups, next, s.addUse(ctx, groupKind, shared, query.CountMembers)
 }
 
-// addUse sets Used.
-func (s *Service) addUse(ctx context.Context, k kind, groups []*Group) error {
+// addUse sets Used, and if asked Members.
+func (s *Service) addUse(ctx context.Context, k kind, groups []*Group, countMembers bool) error {
 	ids := make([]string, len(groups))
 	for i, g := range groups {
 		ids[i] = g.ID
 	}
 	used, err := s.usedIn(ctx, s.config.DB.Queries, k, ids...)
+	var members map[string]int64
+	if err == nil && countMembers {
+		members, err = s.membersOf(ctx, k, ids)
+	}
 	for _, g := range groups {
-		g.Used = used[g.ID]
+		g.Used, g.Members = used[g.ID], members[g.ID]
 	}
 	return err
 }

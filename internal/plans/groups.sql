@@ -21,3 +21,7 @@ DELETE FROM groups WHERE id = @id;
 -- name: AssignGroup :exec
 UPDATE people SET assigned_group = nullif(@group_id::text, '')
 WHERE account = ANY(@accounts::uuid[]) AND assigned_group IS DISTINCT FROM nullif(@group_id::text, '');
+
+-- name: CountGroupsMembers :many
+SELECT gr.id::text AS id, count(*) AS members FROM people p, group_id_of(p) gr
+WHERE (p.assigned_group = ANY(@ids::text[]) OR p.claimed_groups && @ids::text[]) AND gr.id = ANY(@ids::text[]) GROUP BY 1;

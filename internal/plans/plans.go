@@ -125,7 +125,7 @@ func (s *Service) ListPlans(ctx context.Context, query Query) ([]Plan, string, e
 	for i, row := range rows {
 		plans[i], shared[i] = planOf(row), &plans[i].Group
 	}
-	return plans, next, s.addUse(ctx, planKind, shared)
+	return plans, next, s.addUse(ctx, planKind, shared, query.CountMembers)
 }
 
 // DeletePlan deletes a plan that no one has.

@@ -37,3 +37,6 @@ DELETE FROM plans WHERE id = @id;
 UPDATE people SET assigned_plan = nullif(@plan::text, ''), assigned_until = sqlc.narg(until)::timestamptz
 WHERE account = ANY(@accounts::uuid[])
   AND (assigned_plan, assigned_until) IS DISTINCT FROM (nullif(@plan::text, ''), sqlc.narg(until)::timestamptz);
+
+-- name: CountPlansMembers :many
+SELECT pl.id::text AS id, count(*) AS members FROM people p, plan_id_of(p, @now::timestamptz) pl WHERE pl.id = ANY(@ids::text[]) GROUP BY 1;

@@ -119,8 +119,9 @@ func (s *Service) assign(ctx context.Context, who []people.Ref, id string, chang
 // Query picks a page of plans or groups.
 type Query struct {
 	// IDs narrow it, where there are any.
-	IDs  []string
-	Page paging.Request
+	IDs          []string
+	Page         paging.Request
+	CountMembers bool
 }
 
 // list returns a page by id, and the next page's token.
@@ -157,4 +158,26 @@ func (s *Service) usedIn(ctx context.Context, q *queries.Queries, k kind, ids ..
 		}
 	}
 	return used, err
+}
+
+// membersOf returns how many people each of the pools applies to.
+func (s *Service) membersOf(ctx context.Context, k kind, ids []string) (map[string]int64, error) {
+	var ofPlans []queries.CountPlansMembersRow
+	var ofGroups []queries.CountGroupsMembersRow
+	err := s.config.DB.Report(ctx, func(q *queries.Queries) (err error) {
+		if k == planKind {
+			ofPlans, err = q.CountPlansMembers(ctx, s.config.Now(), ids)
+		} else {
+			ofGroups, err = q.CountGroupsMembers(ctx, ids)
+		}
+		return err
+	})
+	members := map[string]int64{}
+	for _, row := range ofPlans {
+		members[row.ID] = row.Members
+	}
+	for _, row := range ofGroups {
+		members[row.ID] = row.Members
+	}
+	return members, err
 }

@@ -10,6 +10,16 @@ import (
 	"github.com/stipend/stipend/internal/postgres/queries"
 )
 
+// Report is Batch for queries that read much, or whose filters decide which index is of use. They are planned for their values.
+func (db *DB) Report(ctx context.Context, fn func(*queries.Queries) error) error {
+	return db.Batch(ctx, func(q *queries.Queries) error {
+		if err := q.PlanForValues(ctx); err != nil {
+			return err
+		}
+		return fn(q)
+	})
+}
+
 // Batch sends the queries that fn makes in one round trip, as one transaction.
 //
 // It calls fn twice. The first time each query is only queued, and returns no

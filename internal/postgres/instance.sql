@@ -7,3 +7,7 @@ RETURNING currency, pseudonym_key;
 -- name: SkipV1Triggers :exec
 -- Says that this transaction writes the question log and the history of agreements by itself.
 SELECT set_config('stipend.after_v1', 'on', true);
+
+-- name: PlanForValues :exec
+-- For the statements that follow, whose filters decide which index is of use.
+SELECT set_config('plan_cache_mode', 'force_custom_plan', true), set_config('jit', 'off', true);

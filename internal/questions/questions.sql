@@ -19,10 +19,6 @@ WHERE (q.account, q.day) >= (@account::uuid, @first_day::date) AND (q.account, q
 ORDER BY q.account DESC, q.day DESC, q.id DESC
 LIMIT @most::bigint;
 
--- name: PlanForValues :exec
--- For the statement that follows, whose filters decide which index is of use.
-SELECT set_config('plan_cache_mode', 'force_custom_plan', true), set_config('jit', 'off', true);
-
 -- name: ListSpend :many
 -- One statement, so that its parts agree. The figures beyond the log are from before
 -- it, and the instance's use beyond the figures is deleted people's. The kinds are
@@ -83,3 +79,22 @@ FROM keyed WHERE key[1] = '0' OR key > @after::text[]
 GROUP BY key HAVING sum(requests) <> 0 OR sum(tokens) <> 0 OR sum(cost) <> 0
 ORDER BY key
 LIMIT @most::bigint;
+
+-- name: DayShares :many
+-- One statement, so that they add up to the instance's use. The kinds are the API's.
+WITH logged AS MATERIALIZED (
+    SELECT q.day, CASE @by::text WHEN 'model' THEN q.model WHEN 'plan' THEN q.plan_id ELSE q.label END AS value,
+           sum(q.cost_micros) AS cost, sum(q.input_tokens + q.output_tokens) AS tokens
+    FROM questions q WHERE q.day >= @month::date AND q.day < @next_month::date GROUP BY 1, 2
+), top AS (
+    SELECT l.value FROM logged l GROUP BY 1 ORDER BY sum(CASE WHEN @by_tokens::boolean THEN l.tokens ELSE l.cost END) DESC, 1 LIMIT @most::bigint
+), parts AS (
+    SELECT l.day, CASE WHEN t.value IS NULL THEN 2 ELSE 1 END AS kind, coalesce(t.value, '') AS value, l.cost, l.tokens
+    FROM logged l LEFT JOIN top t ON t.value = l.value
+    UNION ALL
+    SELECT l.day, 3, '', -l.cost, -l.tokens FROM logged l
+    UNION ALL
+    SELECT u.day, 3, '', u.cost_micros, u.tokens FROM instance_use u WHERE u.day >= @month::date AND u.day < @next_month::date
+)
+SELECT day, kind::integer AS kind, value::text AS value, sum(cost)::bigint AS cost_micros, sum(tokens)::bigint AS tokens
+FROM parts GROUP BY 1, 2, 3 HAVING sum(cost) <> 0 OR sum(tokens) <> 0 ORDER BY 1, 2, 3;

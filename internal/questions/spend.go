@@ -58,13 +58,11 @@ func (l *Log) Spend(ctx context.Context, f Filter, by []string, page paging.Requ
 		return Report{}, err
 	}
 	var rows []Spend
-	err = l.db.Batch(ctx, func(q *queries.Queries) (err error) {
-		if err = q.PlanForValues(ctx); err == nil {
-			rows, err = q.ListSpend(ctx, queries.ListSpendParams{
-				Month: cal.Month, NextMonth: cal.NextMonth, Account: f.Account, Assistant: f.Assistant, By: by,
-				After: append([]string{}, after.Key...), Most: int64(size + 2),
-			})
-		}
+	err = l.db.Report(ctx, func(q *queries.Queries) (err error) {
+		rows, err = q.ListSpend(ctx, queries.ListSpendParams{
+			Month: cal.Month, NextMonth: cal.NextMonth, Account: f.Account, Assistant: f.Assistant, By: by,
+			After: append([]string{}, after.Key...), Most: int64(size + 2),
+		})
 		return err
 	})
 	report := Report{Month: cal.Month.Format("2006-01")}
@@ -76,4 +74,26 @@ func (l *Log) Spend(ctx context.Context, f Filter, by []string, page paging.Requ
 		report.NextToken = paging.Token(list, spendPosition{report.Month, report.Rows[size-1].Key})
 	}
 	return report, nil
+}
+
+// namedShares is how many values Shares tells apart.
+const namedShares = 12
+
+// Share is one day's use with one model, plan or label.
+type Share = queries.DaySharesRow
+
+// Shares splits each day of a month by model, plan or label.
+func (l *Log) Shares(ctx context.Context, month, by string, byTokens bool) (rows []Share, err error) {
+	if by != "model" && by != "plan" && by != "label" {
+		return nil, refusal.New(refusal.Malformed, "An overview is split by model, plan or label.").At("by")
+	}
+	cal, err := figures.ParseMonth(month, l.now())
+	if err != nil {
+		return nil, err
+	}
+	err = l.db.Report(ctx, func(q *queries.Queries) (err error) {
+		rows, err = q.DayShares(ctx, queries.DaySharesParams{Month: cal.Month, NextMonth: cal.NextMonth, By: by, ByTokens: byTokens, Most: namedShares})
+		return err
+	})
+	return rows, err
 }

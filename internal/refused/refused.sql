@@ -13,3 +13,12 @@ SET count = r.count + excluded.count, first_at = least(r.first_at, excluded.firs
 
 -- name: RefusalsOf :many
 SELECT * FROM refusals WHERE account = @account AND day >= @since::date ORDER BY last_at DESC, reason, scope, limit_name;
+
+-- name: LastRefusals :many
+-- Each person's latest refusal of a day for want of budget, unless a question of theirs was admitted since. NULL is everyone.
+SELECT r.* FROM (
+    SELECT DISTINCT ON (l.account) l.* FROM refusals l
+    WHERE l.day = @day::date AND l.reason IN ('LIMIT_REACHED', 'QUESTION_OVER_BUDGET') AND (@accounts::uuid[] IS NULL OR l.account = ANY(@accounts::uuid[]))
+    ORDER BY l.account, l.last_at DESC, l.reason, l.scope, l.limit_name
+) r
+WHERE r.last_at >= coalesce((SELECT q.asked_at FROM questions q WHERE q.account = r.account AND q.day = r.day AND q.outcome <> 'RECORDED' ORDER BY q.id DESC LIMIT 1), '-infinity');

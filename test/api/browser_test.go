@@ -3,11 +3,18 @@ package api_test
 import (
 	"context"
 	"fmt"
+	"io"
+	"log"
+	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
 	"os"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/chromedp/cdproto/input"
 	"github.com/chromedp/chromedp"
 
 	"github.com/stipend/stipend/internal/console"
@@ -66,7 +73,59 @@ func (b *browser) open(path string) *browser {
 	return b
 }
 
-func (b *browser) click(selector string) { b.t.Helper(); b.do(chromedp.Click(chromedp.CSS(selector))) }
+func (b *browser) click(selector string) { b.t.Helper(); b.clickNumber(selector, 1) }
+
+// clickNumber waits until an element can be hit, and clicks it as the first or a later click of a series.
+func (b *browser) clickNumber(selector string, number int64) {
+	b.t.Helper()
+	var at []float64
+	eventually(b.t, selector+" takes clicks", func() bool {
+		at, _ = chromedp.Run(b.ctx, chromedp.Evaluate[[]float64](fmt.Sprintf(`{
+			const e = document.querySelector(%q);
+			e.scrollIntoView({block: "center"});
+			const r = e.getClientRects()[0], at = [r.x + r.width / 2, r.y + r.height / 2];
+			document.readyState == "complete" && e.contains(document.elementFromPoint(...at)) && !e.closest("[aria-busy]") ? at : [] }`, selector)))
+		return len(at) == 2
+	})
+	for _, kind := range []input.DispatchMouseEventType{input.DispatchMouseEventTypeMousePressed, input.DispatchMouseEventTypeMouseReleased} {
+		press := input.DispatchMouseEventParams{Type: kind, X: at[0], Y: at[1], Button: input.MouseButtonLeft, ClickCount: number}
+		must(b.t, errOf(chromedp.Call(b.ctx, input.DispatchMouseEvent, press)))
+	}
+}
+
+// saves clicks a button, says yes to as many questions, and waits for the message.
+func (b *browser) saves(button string, questions int, message string) {
+	b.t.Helper()
+	b.eval(`document.querySelector("#toast").textContent = ""`)
+	b.click(button)
+	for range questions {
+		b.click("#confirm .primary")
+	}
+	b.shows("#toast", message)
+}
+
+// tab opens a page in another tab of the same browser.
+func (b *browser) tab(path string) *browser {
+	ctx, closeTab := chromedp.NewContext(b.ctx)
+	b.t.Cleanup(closeTab)
+	return (&browser{b.t, ctx, b.origin}).open(path)
+}
+
+// focused returns the id or the name of the element that has the focus.
+func (b *browser) focused() string {
+	return b.eval(`document.activeElement.id || document.activeElement.name || ""`)
+}
+
+// behind sends the browser through a proxy, whose handler may pass a request on.
+func (b *browser) behind(handle func(w http.ResponseWriter, r *http.Request, next http.Handler)) {
+	target, err := url.Parse(b.origin)
+	must(b.t, err)
+	next := httputil.NewSingleHostReverseProxy(target)
+	next.ErrorLog = log.New(io.Discard, "", 0)
+	proxy := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { handle(w, r, next) }))
+	b.t.Cleanup(func() { proxy.CloseClientConnections(); proxy.Close() })
+	b.origin = proxy.URL
+}
 
 func (b *browser) types(selector, keys string) {
 	b.t.Helper()

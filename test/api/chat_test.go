@@ -97,7 +97,7 @@ func TestAChatShowsReasoningAndToolsInOrderAndKeepsTextText(t *testing.T) {
 		b.says("<b>Look</b>")
 
 		steps := regexp.MustCompile(`\d[\d.]* m?s`).ReplaceAllString(b.text(".step summary, .answer"), "(time)")
-		equal(t, steps, "Reasoning (time) | Looking. | Tool files_make completed (time) | Reasoning (time) | Tool break failed TOOL_ERROR (time) | Done alert(1) a cat")
+		equal(t, steps, "Reasoning (time) | Looking. | Tool files_make completed (time) | Reasoning (time) | Tool break failed TOOL_ERROR (time) | Done <script>alert(1)</script> a cat")
 		b.eval(`document.querySelectorAll(".step").forEach(step => step.open = true), ""`)
 		b.shows(".turn", "<i>Hm.</i>", `{"a":"<u>"}`, "the shelf is empty", "Output, cut short", "Receipts report.pdf order-7")
 		equal(t, b.text(".answer strong"), "Done")
@@ -131,7 +131,7 @@ func TestAChatShowsOnlyTheCountsThatWereReported(t *testing.T) {
 		{"0 beside reasoning", "Hm.", all, "Input 1,000 Output 200 Cached 0 Total 1,200", "Input 2,000 Output 400 Cached 0 Total 2,400"},
 		{"no details", "", counts, "Input 1,000 Output 200 Input + output 1,200", "Input 3,000 Output 600 Input + output 3,600"},
 		{"all again", "", all, "Input 1,000 Output 200 Reasoning 0 Cached 0 Total 1,200", "Input 4,000 Output 800 Input + output 4,800"},
-		{"none", "", "", "", ""},
+		{"none", "", "", "", "Input 4,000 Output 800 Input + output 4,800"},
 	} {
 		w.answers(func(call *fakeprovider.Call) {
 			call.Header().Set("X-Request-Id", "req-7")
@@ -145,6 +145,7 @@ func TestAChatShowsOnlyTheCountsThatWereReported(t *testing.T) {
 	}
 	b.shows(".turn:first-child", "Cost $0.006 Time", "Model scripted Lane Lanes Inc Request req-7", "Context 1,200 of 8,000")
 	b.shows(lastTurn, "did not report", "Context about")
+	b.shows("#totals", "Over 4 counted turns. Left out: 1 without counts")
 
 	w.restart(assistantEnv("openai", nil))
 	b.origin = "http://" + w.HTTPAddr

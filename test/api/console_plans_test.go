@@ -30,7 +30,7 @@ func TestTheConsoleShowsWhatBindsAPlansMember(t *testing.T) {
 	b.shows("#near", "Daily cost: $0.004 of $0.004")
 	b.open("/people").shows(".people", "Blocked Plan pro Group smiths $5.00 of credit", "Claude (plan)", "Daily cost $0.004 of $0.004")
 	equal(t, strings.Contains(b.text(".people"), "No grant"), false)
-	b.open("/people/"+ada.account).shows("main", "Plan pro", "every question of theirs is refused", "in their plan, agreed to", "Credit paid $0.002")
+	b.open("/people/"+ada.account).shows("main", "Plan pro", "Every question of theirs is refused", "In their plan Agreed", "Credit paid $0.002")
 	b.shows("#use", "Today $0.006", "Daily cost $0.004 of $0.004")
 }
 

@@ -6,6 +6,7 @@ import (
 	"net/http/httptest"
 	"net/http/httputil"
 	"net/url"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -18,33 +19,46 @@ import (
 	"github.com/stipend/stipend/internal/console"
 )
 
-func TestTheConsoleTurnsAwayEveryoneButOperators(t *testing.T) {
+func TestEveryPageAndActionOfTheConsoleAgainstEveryRole(t *testing.T) {
 	w, _, ada := shopWorld(t)
 	before, b := ada.seen(), w.browser()
 	person := "/people/" + ada.account
-	turnedAway := func(page, action string) {
-		t.Helper()
-		for _, path := range []string{"/", "/people", person, "/figures.csv", "/chat", "/anything"} {
-			b.open(path).shows("main", page)
-			equal(t, strings.Contains(b.text("body"), "ada"), false)
+	forSupport := []string{"/", "/people", person, "/figures.csv", person + "/credit"}
+	pages := []string{"/", "/people", person, "/figures.csv", person + "/export.json", "/plans", "/groups", "/assistants", "/policy", "/chat"}
+	actions := strings.Fields(strings.ReplaceAll(`/pause /grant P/change P/revoke P/credit P/credit/revoke P/plan P/group P/block P/unblock
+		/plans/set /plans/assign /plans/delete /groups/set /groups/assign /groups/delete /assistants/pause /policy/caps /policy/defaults
+		/chat/agree /chat/reply /chat/stop /chat/delete /chat/ask /chat/send /chat/watch P/delete`, "P", person))
+
+	b.open("/people").shows("main", "Sign in to the console")
+	for _, path := range actions {
+		equal(t, b.post(path, ""), "401")
+	}
+	b.types("#sign-in input", ada.token()+"\r")
+	b.shows("#sign-in", "The console is for operators")
+	for _, role := range []string{"", "retention", "billing", "backend", "support", "operator"} {
+		if role == "operator" {
+			equal(t, ada.seen(), before)
+			equal(t, len(w.sent()), 0)
+			equal(t, strings.Contains(w.logged(), "call=SetPolicy outcome=OK"), false)
+			equal(t, strings.Contains(w.logged(), "call=BlockPerson outcome=MISSING_SCOPE"), true)
+			w.person("some operator", noLimits(), "claude")
 		}
-		for _, path := range []string{
-			"/pause", "/grant", person + "/change", person + "/revoke", person + "/delete",
-			"/chat/agree", "/chat/reply", "/chat/stop", "/chat/delete", "/chat/ask", "/chat/send", "/chat/watch",
-		} {
-			equal(t, b.post(path, "paused=true&prompt=Hi"), action)
+		b.eval(`document.cookie = "stipend_console_0=%s; path=/console"`, w.as("some "+role, "stipend:"+role).token())
+		may := func(path string) bool {
+			return role == "operator" || role == "support" && slices.Contains(forSupport, path)
+		}
+		for _, path := range pages {
+			got := b.eval(`fetch("/console%s").then(async r => r.status + " " + (r.ok || !(await r.text()).includes(%q)))`, path, ada.account)
+			if want := map[bool]string{true: "200 true", false: "403 true"}[may(path)]; got != want {
+				t.Errorf("%s at %s: %s", role, path, got)
+			}
+		}
+		for _, path := range actions {
+			if got := b.post(path, "paused=true&prompt=Hi&assistant=claude"); (got != "403") != may(path) || got == "500" {
+				t.Errorf("%s at %s: %s", role, path, got)
+			}
 		}
 	}
-	turnedAway("Sign in to the console", "401")
-
-	b.open("/sign-in").types("#sign-in input", ada.token()+"\r")
-	b.shows("#sign-in", "The console is for operators")
-	b.eval(`document.cookie = "stipend_console_0=%s; path=/console"`, ada.token())
-	turnedAway("The console is for operators", "403")
-
-	equal(t, ada.seen(), before)
-	equal(t, len(w.sent()), 0)
-	equal(t, strings.Count(w.logged(), "call=SetPolicy"), 0)
 }
 
 // post posts a form from the page, and returns the status.
@@ -168,6 +182,8 @@ func TestPeopleAreGrantedChangedRevokedAndDeletedInTheConsole(t *testing.T) {
 	b.shows("#grant [role=alert]", "Daily cost:")
 	b.set(`#grant [name="daily_cost"]`, "2,50")
 	b.types(`#grant [name="monthly_tokens"]`, "200k\r")
+	b.shows("#confirm", "Grant to 3 people?", "Known: "+odd+", ada", "“cleo”")
+	b.click("#confirm .primary")
 	b.shows("#toast", "Granted to 3 people.")
 	equal(t, ben.seen().GetBudget(), &pb.Limits{DailyCostMicros: new(int64(2_500_000)), MonthlyTokens: new(int64(200_000))})
 	equal(t, strings.Contains(w.logged(), "operator=the-operator call=Grant"), true)
@@ -210,7 +226,6 @@ func TestTheConsoleUndoesNothingThatItWasNotAskedTo(t *testing.T) {
 	b.click("#tick-all")
 	b.click(`[data-opens="grant"]`)
 	b.click(`#grant [value="claude"]`)
-	b.click(`#grant [name="keep_budgets"]`)
 	b.types(`#grant [name="daily_cost"]`, "1\r")
 	b.shows("#toast", "Granted")
 	equal(t, ada.seen().GetBudget(), &pb.Limits{DailyCostMicros: new(int64(1_000_000)), DailyTokens: new(int64(7))})

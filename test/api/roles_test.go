@@ -71,7 +71,7 @@ func TestEveryCallAgainstEveryRole(t *testing.T) {
 					}
 				}
 			}
-			equal(t, who.fetch(http.MethodGet, "/console/people", nil, "Cookie", "stipend_console_0="+who.token()).status == http.StatusOK, c.scopes == "stipend:operator")
+			equal(t, who.fetch(http.MethodGet, "/console/people", nil, "Cookie", "stipend_console_0="+who.token()).status == http.StatusOK, slices.Contains(c.own, "ListPeople"))
 		})
 	}
 }

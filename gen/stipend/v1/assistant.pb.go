@@ -1097,8 +1097,10 @@ type AskRequest struct {
 	// From 0 to 1.
 	TopP *float64 `protobuf:"fixed64,18,opt,name=top_p,json=topP,proto3,oneof" json:"top_p,omitempty"`
 	// At most 4 texts of 1 to 256 bytes. The answer ends before the first that comes.
-	Stop          []string `protobuf:"bytes,19,rep,name=stop,proto3" json:"stop,omitempty"`
-	Seed          *int64   `protobuf:"varint,20,opt,name=seed,proto3,oneof" json:"seed,omitempty"`
+	Stop []string `protobuf:"bytes,19,rep,name=stop,proto3" json:"stop,omitempty"`
+	Seed *int64   `protobuf:"varint,20,opt,name=seed,proto3,oneof" json:"seed,omitempty"`
+	// In a mode, asks for `checkpoint` events.
+	Checkpoints   bool `protobuf:"varint,21,opt,name=checkpoints,proto3" json:"checkpoints,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1273,6 +1275,13 @@ func (x *AskRequest) GetSeed() int64 {
 	return 0
 }
 
+func (x *AskRequest) GetCheckpoints() bool {
+	if x != nil {
+		return x.Checkpoints
+	}
+	return false
+}
+
 type AskResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Types that are valid to be assigned to Event:
@@ -1286,6 +1295,7 @@ type AskResponse struct {
 	//	*AskResponse_ToolEnded
 	//	*AskResponse_Unfinished
 	//	*AskResponse_ToolCallDelta
+	//	*AskResponse_Checkpoint
 	Event         isAskResponse_Event `protobuf_oneof:"event"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1409,6 +1419,15 @@ func (x *AskResponse) GetToolCallDelta() *ToolCallDelta {
 	return nil
 }
 
+func (x *AskResponse) GetCheckpoint() *Checkpoint {
+	if x != nil {
+		if x, ok := x.Event.(*AskResponse_Checkpoint); ok {
+			return x.Checkpoint
+		}
+	}
+	return nil
+}
+
 type isAskResponse_Event interface {
 	isAskResponse_Event()
 }
@@ -1453,6 +1472,10 @@ type AskResponse_ToolCallDelta struct {
 	ToolCallDelta *ToolCallDelta `protobuf:"bytes,9,opt,name=tool_call_delta,json=toolCallDelta,proto3,oneof"`
 }
 
+type AskResponse_Checkpoint struct {
+	Checkpoint *Checkpoint `protobuf:"bytes,10,opt,name=checkpoint,proto3,oneof"`
+}
+
 func (*AskResponse_Started) isAskResponse_Event() {}
 
 func (*AskResponse_TextDelta) isAskResponse_Event() {}
@@ -1471,6 +1494,56 @@ func (*AskResponse_Unfinished) isAskResponse_Event() {}
 
 func (*AskResponse_ToolCallDelta) isAskResponse_Event() {}
 
+func (*AskResponse_Checkpoint) isAskResponse_Event() {}
+
+// What a mode has added since the last checkpoint, before and after each tool that it runs. An app that
+// cancels appends all of them to the conversation, so that the model knows what has run. `finished` and
+// `unfinished` have the same again.
+type Checkpoint struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The results of one model turn's calls come one by one, each as a message.
+	Messages      []*Message `protobuf:"bytes,1,rep,name=messages,proto3" json:"messages,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Checkpoint) Reset() {
+	*x = Checkpoint{}
+	mi := &file_stipend_v1_assistant_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Checkpoint) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Checkpoint) ProtoMessage() {}
+
+func (x *Checkpoint) ProtoReflect() protoreflect.Message {
+	mi := &file_stipend_v1_assistant_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Checkpoint.ProtoReflect.Descriptor instead.
+func (*Checkpoint) Descriptor() ([]byte, []int) {
+	return file_stipend_v1_assistant_proto_rawDescGZIP(), []int{13}
+}
+
+func (x *Checkpoint) GetMessages() []*Message {
+	if x != nil {
+		return x.Messages
+	}
+	return nil
+}
+
 // The next piece of text or reasoning. Pieces may be of any length.
 type Delta struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -1481,7 +1554,7 @@ type Delta struct {
 
 func (x *Delta) Reset() {
 	*x = Delta{}
-	mi := &file_stipend_v1_assistant_proto_msgTypes[13]
+	mi := &file_stipend_v1_assistant_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1493,7 +1566,7 @@ func (x *Delta) String() string {
 func (*Delta) ProtoMessage() {}
 
 func (x *Delta) ProtoReflect() protoreflect.Message {
-	mi := &file_stipend_v1_assistant_proto_msgTypes[13]
+	mi := &file_stipend_v1_assistant_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1506,7 +1579,7 @@ func (x *Delta) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Delta.ProtoReflect.Descriptor instead.
 func (*Delta) Descriptor() ([]byte, []int) {
-	return file_stipend_v1_assistant_proto_rawDescGZIP(), []int{13}
+	return file_stipend_v1_assistant_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Delta) GetText() string {
@@ -1533,7 +1606,7 @@ type ToolCallDelta struct {
 
 func (x *ToolCallDelta) Reset() {
 	*x = ToolCallDelta{}
-	mi := &file_stipend_v1_assistant_proto_msgTypes[14]
+	mi := &file_stipend_v1_assistant_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1545,7 +1618,7 @@ func (x *ToolCallDelta) String() string {
 func (*ToolCallDelta) ProtoMessage() {}
 
 func (x *ToolCallDelta) ProtoReflect() protoreflect.Message {
-	mi := &file_stipend_v1_assistant_proto_msgTypes[14]
+	mi := &file_stipend_v1_assistant_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1558,7 +1631,7 @@ func (x *ToolCallDelta) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ToolCallDelta.ProtoReflect.Descriptor instead.
 func (*ToolCallDelta) Descriptor() ([]byte, []int) {
-	return file_stipend_v1_assistant_proto_rawDescGZIP(), []int{14}
+	return file_stipend_v1_assistant_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *ToolCallDelta) GetIndex() int32 {
@@ -1598,7 +1671,7 @@ type Heartbeat struct {
 
 func (x *Heartbeat) Reset() {
 	*x = Heartbeat{}
-	mi := &file_stipend_v1_assistant_proto_msgTypes[15]
+	mi := &file_stipend_v1_assistant_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1610,7 +1683,7 @@ func (x *Heartbeat) String() string {
 func (*Heartbeat) ProtoMessage() {}
 
 func (x *Heartbeat) ProtoReflect() protoreflect.Message {
-	mi := &file_stipend_v1_assistant_proto_msgTypes[15]
+	mi := &file_stipend_v1_assistant_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1623,7 +1696,7 @@ func (x *Heartbeat) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Heartbeat.ProtoReflect.Descriptor instead.
 func (*Heartbeat) Descriptor() ([]byte, []int) {
-	return file_stipend_v1_assistant_proto_rawDescGZIP(), []int{15}
+	return file_stipend_v1_assistant_proto_rawDescGZIP(), []int{16}
 }
 
 // The question was admitted.
@@ -1647,7 +1720,7 @@ type Started struct {
 
 func (x *Started) Reset() {
 	*x = Started{}
-	mi := &file_stipend_v1_assistant_proto_msgTypes[16]
+	mi := &file_stipend_v1_assistant_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1659,7 +1732,7 @@ func (x *Started) String() string {
 func (*Started) ProtoMessage() {}
 
 func (x *Started) ProtoReflect() protoreflect.Message {
-	mi := &file_stipend_v1_assistant_proto_msgTypes[16]
+	mi := &file_stipend_v1_assistant_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1672,7 +1745,7 @@ func (x *Started) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Started.ProtoReflect.Descriptor instead.
 func (*Started) Descriptor() ([]byte, []int) {
-	return file_stipend_v1_assistant_proto_rawDescGZIP(), []int{16}
+	return file_stipend_v1_assistant_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Started) GetAssistant() string {
@@ -1748,7 +1821,7 @@ type Finished struct {
 
 func (x *Finished) Reset() {
 	*x = Finished{}
-	mi := &file_stipend_v1_assistant_proto_msgTypes[17]
+	mi := &file_stipend_v1_assistant_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1760,7 +1833,7 @@ func (x *Finished) String() string {
 func (*Finished) ProtoMessage() {}
 
 func (x *Finished) ProtoReflect() protoreflect.Message {
-	mi := &file_stipend_v1_assistant_proto_msgTypes[17]
+	mi := &file_stipend_v1_assistant_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1773,7 +1846,7 @@ func (x *Finished) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Finished.ProtoReflect.Descriptor instead.
 func (*Finished) Descriptor() ([]byte, []int) {
-	return file_stipend_v1_assistant_proto_rawDescGZIP(), []int{17}
+	return file_stipend_v1_assistant_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Finished) GetMessages() []*Message {
@@ -1879,7 +1952,7 @@ type Usage struct {
 
 func (x *Usage) Reset() {
 	*x = Usage{}
-	mi := &file_stipend_v1_assistant_proto_msgTypes[18]
+	mi := &file_stipend_v1_assistant_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1891,7 +1964,7 @@ func (x *Usage) String() string {
 func (*Usage) ProtoMessage() {}
 
 func (x *Usage) ProtoReflect() protoreflect.Message {
-	mi := &file_stipend_v1_assistant_proto_msgTypes[18]
+	mi := &file_stipend_v1_assistant_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1904,7 +1977,7 @@ func (x *Usage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Usage.ProtoReflect.Descriptor instead.
 func (*Usage) Descriptor() ([]byte, []int) {
-	return file_stipend_v1_assistant_proto_rawDescGZIP(), []int{18}
+	return file_stipend_v1_assistant_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Usage) GetInputTokens() int64 {
@@ -1986,7 +2059,7 @@ type Evidence struct {
 
 func (x *Evidence) Reset() {
 	*x = Evidence{}
-	mi := &file_stipend_v1_assistant_proto_msgTypes[19]
+	mi := &file_stipend_v1_assistant_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1998,7 +2071,7 @@ func (x *Evidence) String() string {
 func (*Evidence) ProtoMessage() {}
 
 func (x *Evidence) ProtoReflect() protoreflect.Message {
-	mi := &file_stipend_v1_assistant_proto_msgTypes[19]
+	mi := &file_stipend_v1_assistant_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2011,7 +2084,7 @@ func (x *Evidence) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Evidence.ProtoReflect.Descriptor instead.
 func (*Evidence) Descriptor() ([]byte, []int) {
-	return file_stipend_v1_assistant_proto_rawDescGZIP(), []int{19}
+	return file_stipend_v1_assistant_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Evidence) GetModel() string {
@@ -2067,7 +2140,7 @@ type EmbedRequest struct {
 
 func (x *EmbedRequest) Reset() {
 	*x = EmbedRequest{}
-	mi := &file_stipend_v1_assistant_proto_msgTypes[20]
+	mi := &file_stipend_v1_assistant_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2079,7 +2152,7 @@ func (x *EmbedRequest) String() string {
 func (*EmbedRequest) ProtoMessage() {}
 
 func (x *EmbedRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_stipend_v1_assistant_proto_msgTypes[20]
+	mi := &file_stipend_v1_assistant_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2092,7 +2165,7 @@ func (x *EmbedRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EmbedRequest.ProtoReflect.Descriptor instead.
 func (*EmbedRequest) Descriptor() ([]byte, []int) {
-	return file_stipend_v1_assistant_proto_rawDescGZIP(), []int{20}
+	return file_stipend_v1_assistant_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *EmbedRequest) GetAssistant() string {
@@ -2155,7 +2228,7 @@ type EmbedResponse struct {
 
 func (x *EmbedResponse) Reset() {
 	*x = EmbedResponse{}
-	mi := &file_stipend_v1_assistant_proto_msgTypes[21]
+	mi := &file_stipend_v1_assistant_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2167,7 +2240,7 @@ func (x *EmbedResponse) String() string {
 func (*EmbedResponse) ProtoMessage() {}
 
 func (x *EmbedResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_stipend_v1_assistant_proto_msgTypes[21]
+	mi := &file_stipend_v1_assistant_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2180,7 +2253,7 @@ func (x *EmbedResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EmbedResponse.ProtoReflect.Descriptor instead.
 func (*EmbedResponse) Descriptor() ([]byte, []int) {
-	return file_stipend_v1_assistant_proto_rawDescGZIP(), []int{21}
+	return file_stipend_v1_assistant_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *EmbedResponse) GetEmbeddings() []*Embedding {
@@ -2248,7 +2321,7 @@ type Embedding struct {
 
 func (x *Embedding) Reset() {
 	*x = Embedding{}
-	mi := &file_stipend_v1_assistant_proto_msgTypes[22]
+	mi := &file_stipend_v1_assistant_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2260,7 +2333,7 @@ func (x *Embedding) String() string {
 func (*Embedding) ProtoMessage() {}
 
 func (x *Embedding) ProtoReflect() protoreflect.Message {
-	mi := &file_stipend_v1_assistant_proto_msgTypes[22]
+	mi := &file_stipend_v1_assistant_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2273,7 +2346,7 @@ func (x *Embedding) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Embedding.ProtoReflect.Descriptor instead.
 func (*Embedding) Descriptor() ([]byte, []int) {
-	return file_stipend_v1_assistant_proto_rawDescGZIP(), []int{22}
+	return file_stipend_v1_assistant_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *Embedding) GetValues() []float32 {
@@ -2301,7 +2374,7 @@ type TranscribeRequest struct {
 
 func (x *TranscribeRequest) Reset() {
 	*x = TranscribeRequest{}
-	mi := &file_stipend_v1_assistant_proto_msgTypes[23]
+	mi := &file_stipend_v1_assistant_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2313,7 +2386,7 @@ func (x *TranscribeRequest) String() string {
 func (*TranscribeRequest) ProtoMessage() {}
 
 func (x *TranscribeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_stipend_v1_assistant_proto_msgTypes[23]
+	mi := &file_stipend_v1_assistant_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2326,7 +2399,7 @@ func (x *TranscribeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TranscribeRequest.ProtoReflect.Descriptor instead.
 func (*TranscribeRequest) Descriptor() ([]byte, []int) {
-	return file_stipend_v1_assistant_proto_rawDescGZIP(), []int{23}
+	return file_stipend_v1_assistant_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *TranscribeRequest) GetAssistant() string {
@@ -2389,7 +2462,7 @@ type TranscribeResponse struct {
 
 func (x *TranscribeResponse) Reset() {
 	*x = TranscribeResponse{}
-	mi := &file_stipend_v1_assistant_proto_msgTypes[24]
+	mi := &file_stipend_v1_assistant_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2401,7 +2474,7 @@ func (x *TranscribeResponse) String() string {
 func (*TranscribeResponse) ProtoMessage() {}
 
 func (x *TranscribeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_stipend_v1_assistant_proto_msgTypes[24]
+	mi := &file_stipend_v1_assistant_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2414,7 +2487,7 @@ func (x *TranscribeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TranscribeResponse.ProtoReflect.Descriptor instead.
 func (*TranscribeResponse) Descriptor() ([]byte, []int) {
-	return file_stipend_v1_assistant_proto_rawDescGZIP(), []int{24}
+	return file_stipend_v1_assistant_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *TranscribeResponse) GetText() string {
@@ -2481,7 +2554,7 @@ type ListOwnFiguresRequest struct {
 
 func (x *ListOwnFiguresRequest) Reset() {
 	*x = ListOwnFiguresRequest{}
-	mi := &file_stipend_v1_assistant_proto_msgTypes[25]
+	mi := &file_stipend_v1_assistant_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2493,7 +2566,7 @@ func (x *ListOwnFiguresRequest) String() string {
 func (*ListOwnFiguresRequest) ProtoMessage() {}
 
 func (x *ListOwnFiguresRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_stipend_v1_assistant_proto_msgTypes[25]
+	mi := &file_stipend_v1_assistant_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2506,7 +2579,7 @@ func (x *ListOwnFiguresRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListOwnFiguresRequest.ProtoReflect.Descriptor instead.
 func (*ListOwnFiguresRequest) Descriptor() ([]byte, []int) {
-	return file_stipend_v1_assistant_proto_rawDescGZIP(), []int{25}
+	return file_stipend_v1_assistant_proto_rawDescGZIP(), []int{26}
 }
 
 type ListOwnFiguresResponse struct {
@@ -2518,7 +2591,7 @@ type ListOwnFiguresResponse struct {
 
 func (x *ListOwnFiguresResponse) Reset() {
 	*x = ListOwnFiguresResponse{}
-	mi := &file_stipend_v1_assistant_proto_msgTypes[26]
+	mi := &file_stipend_v1_assistant_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2530,7 +2603,7 @@ func (x *ListOwnFiguresResponse) String() string {
 func (*ListOwnFiguresResponse) ProtoMessage() {}
 
 func (x *ListOwnFiguresResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_stipend_v1_assistant_proto_msgTypes[26]
+	mi := &file_stipend_v1_assistant_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2543,7 +2616,7 @@ func (x *ListOwnFiguresResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListOwnFiguresResponse.ProtoReflect.Descriptor instead.
 func (*ListOwnFiguresResponse) Descriptor() ([]byte, []int) {
-	return file_stipend_v1_assistant_proto_rawDescGZIP(), []int{26}
+	return file_stipend_v1_assistant_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *ListOwnFiguresResponse) GetFigures() []*Figures {
@@ -2561,7 +2634,7 @@ type ListModesRequest struct {
 
 func (x *ListModesRequest) Reset() {
 	*x = ListModesRequest{}
-	mi := &file_stipend_v1_assistant_proto_msgTypes[27]
+	mi := &file_stipend_v1_assistant_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2573,7 +2646,7 @@ func (x *ListModesRequest) String() string {
 func (*ListModesRequest) ProtoMessage() {}
 
 func (x *ListModesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_stipend_v1_assistant_proto_msgTypes[27]
+	mi := &file_stipend_v1_assistant_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2586,7 +2659,7 @@ func (x *ListModesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListModesRequest.ProtoReflect.Descriptor instead.
 func (*ListModesRequest) Descriptor() ([]byte, []int) {
-	return file_stipend_v1_assistant_proto_rawDescGZIP(), []int{27}
+	return file_stipend_v1_assistant_proto_rawDescGZIP(), []int{28}
 }
 
 type ListModesResponse struct {
@@ -2598,7 +2671,7 @@ type ListModesResponse struct {
 
 func (x *ListModesResponse) Reset() {
 	*x = ListModesResponse{}
-	mi := &file_stipend_v1_assistant_proto_msgTypes[28]
+	mi := &file_stipend_v1_assistant_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2610,7 +2683,7 @@ func (x *ListModesResponse) String() string {
 func (*ListModesResponse) ProtoMessage() {}
 
 func (x *ListModesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_stipend_v1_assistant_proto_msgTypes[28]
+	mi := &file_stipend_v1_assistant_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2623,7 +2696,7 @@ func (x *ListModesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListModesResponse.ProtoReflect.Descriptor instead.
 func (*ListModesResponse) Descriptor() ([]byte, []int) {
-	return file_stipend_v1_assistant_proto_rawDescGZIP(), []int{28}
+	return file_stipend_v1_assistant_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *ListModesResponse) GetModes() []*Mode {
@@ -2641,7 +2714,7 @@ type ExportOwnDataRequest struct {
 
 func (x *ExportOwnDataRequest) Reset() {
 	*x = ExportOwnDataRequest{}
-	mi := &file_stipend_v1_assistant_proto_msgTypes[29]
+	mi := &file_stipend_v1_assistant_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2653,7 +2726,7 @@ func (x *ExportOwnDataRequest) String() string {
 func (*ExportOwnDataRequest) ProtoMessage() {}
 
 func (x *ExportOwnDataRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_stipend_v1_assistant_proto_msgTypes[29]
+	mi := &file_stipend_v1_assistant_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2666,7 +2739,7 @@ func (x *ExportOwnDataRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExportOwnDataRequest.ProtoReflect.Descriptor instead.
 func (*ExportOwnDataRequest) Descriptor() ([]byte, []int) {
-	return file_stipend_v1_assistant_proto_rawDescGZIP(), []int{29}
+	return file_stipend_v1_assistant_proto_rawDescGZIP(), []int{30}
 }
 
 type ExportOwnDataResponse struct {
@@ -2679,7 +2752,7 @@ type ExportOwnDataResponse struct {
 
 func (x *ExportOwnDataResponse) Reset() {
 	*x = ExportOwnDataResponse{}
-	mi := &file_stipend_v1_assistant_proto_msgTypes[30]
+	mi := &file_stipend_v1_assistant_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2691,7 +2764,7 @@ func (x *ExportOwnDataResponse) String() string {
 func (*ExportOwnDataResponse) ProtoMessage() {}
 
 func (x *ExportOwnDataResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_stipend_v1_assistant_proto_msgTypes[30]
+	mi := &file_stipend_v1_assistant_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2704,7 +2777,7 @@ func (x *ExportOwnDataResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExportOwnDataResponse.ProtoReflect.Descriptor instead.
 func (*ExportOwnDataResponse) Descriptor() ([]byte, []int) {
-	return file_stipend_v1_assistant_proto_rawDescGZIP(), []int{30}
+	return file_stipend_v1_assistant_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *ExportOwnDataResponse) GetJson() string {
@@ -2818,7 +2891,7 @@ const file_stipend_v1_assistant_proto_rawDesc = "" +
 	"\tagreed_at\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\bagreedAt\"%\n" +
 	"\x0fWithdrawRequest\x12\x12\n" +
 	"\x04host\x18\x01 \x01(\tR\x04host\"\x12\n" +
-	"\x10WithdrawResponse\"\xab\x06\n" +
+	"\x10WithdrawResponse\"\xcd\x06\n" +
 	"\n" +
 	"AskRequest\x12\x1c\n" +
 	"\tassistant\x18\x01 \x01(\tR\tassistant\x12\x16\n" +
@@ -2843,12 +2916,13 @@ const file_stipend_v1_assistant_proto_rawDesc = "" +
 	"\vtemperature\x18\x11 \x01(\x01H\x02R\vtemperature\x88\x01\x01\x12\x18\n" +
 	"\x05top_p\x18\x12 \x01(\x01H\x03R\x04topP\x88\x01\x01\x12\x12\n" +
 	"\x04stop\x18\x13 \x03(\tR\x04stop\x12\x17\n" +
-	"\x04seed\x18\x14 \x01(\x03H\x04R\x04seed\x88\x01\x01B\x14\n" +
+	"\x04seed\x18\x14 \x01(\x03H\x04R\x04seed\x88\x01\x01\x12 \n" +
+	"\vcheckpoints\x18\x15 \x01(\bR\vcheckpointsB\x14\n" +
 	"\x12_max_output_tokensB\x16\n" +
 	"\x14_parallel_tool_callsB\x0e\n" +
 	"\f_temperatureB\b\n" +
 	"\x06_top_pB\a\n" +
-	"\x05_seed\"\x96\x04\n" +
+	"\x05_seed\"\xd0\x04\n" +
 	"\vAskResponse\x12/\n" +
 	"\astarted\x18\x01 \x01(\v2\x13.stipend.v1.StartedH\x00R\astarted\x122\n" +
 	"\n" +
@@ -2862,8 +2936,15 @@ const file_stipend_v1_assistant_proto_rawDesc = "" +
 	"\n" +
 	"unfinished\x18\b \x01(\v2\x14.stipend.v1.FinishedH\x00R\n" +
 	"unfinished\x12C\n" +
-	"\x0ftool_call_delta\x18\t \x01(\v2\x19.stipend.v1.ToolCallDeltaH\x00R\rtoolCallDeltaB\a\n" +
-	"\x05event\"\x1b\n" +
+	"\x0ftool_call_delta\x18\t \x01(\v2\x19.stipend.v1.ToolCallDeltaH\x00R\rtoolCallDelta\x128\n" +
+	"\n" +
+	"checkpoint\x18\n" +
+	" \x01(\v2\x16.stipend.v1.CheckpointH\x00R\n" +
+	"checkpointB\a\n" +
+	"\x05event\"=\n" +
+	"\n" +
+	"Checkpoint\x12/\n" +
+	"\bmessages\x18\x01 \x03(\v2\x13.stipend.v1.MessageR\bmessages\"\x1b\n" +
 	"\x05Delta\x12\x12\n" +
 	"\x04text\x18\x01 \x01(\tR\x04text\"p\n" +
 	"\rToolCallDelta\x12\x14\n" +
@@ -3012,7 +3093,7 @@ func file_stipend_v1_assistant_proto_rawDescGZIP() []byte {
 }
 
 var file_stipend_v1_assistant_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_stipend_v1_assistant_proto_msgTypes = make([]protoimpl.MessageInfo, 31)
+var file_stipend_v1_assistant_proto_msgTypes = make([]protoimpl.MessageInfo, 32)
 var file_stipend_v1_assistant_proto_goTypes = []any{
 	(Stop)(0),                      // 0: stipend.v1.Stop
 	(*GetBasicsRequest)(nil),       // 1: stipend.v1.GetBasicsRequest
@@ -3028,115 +3109,118 @@ var file_stipend_v1_assistant_proto_goTypes = []any{
 	(*WithdrawResponse)(nil),       // 11: stipend.v1.WithdrawResponse
 	(*AskRequest)(nil),             // 12: stipend.v1.AskRequest
 	(*AskResponse)(nil),            // 13: stipend.v1.AskResponse
-	(*Delta)(nil),                  // 14: stipend.v1.Delta
-	(*ToolCallDelta)(nil),          // 15: stipend.v1.ToolCallDelta
-	(*Heartbeat)(nil),              // 16: stipend.v1.Heartbeat
-	(*Started)(nil),                // 17: stipend.v1.Started
-	(*Finished)(nil),               // 18: stipend.v1.Finished
-	(*Usage)(nil),                  // 19: stipend.v1.Usage
-	(*Evidence)(nil),               // 20: stipend.v1.Evidence
-	(*EmbedRequest)(nil),           // 21: stipend.v1.EmbedRequest
-	(*EmbedResponse)(nil),          // 22: stipend.v1.EmbedResponse
-	(*Embedding)(nil),              // 23: stipend.v1.Embedding
-	(*TranscribeRequest)(nil),      // 24: stipend.v1.TranscribeRequest
-	(*TranscribeResponse)(nil),     // 25: stipend.v1.TranscribeResponse
-	(*ListOwnFiguresRequest)(nil),  // 26: stipend.v1.ListOwnFiguresRequest
-	(*ListOwnFiguresResponse)(nil), // 27: stipend.v1.ListOwnFiguresResponse
-	(*ListModesRequest)(nil),       // 28: stipend.v1.ListModesRequest
-	(*ListModesResponse)(nil),      // 29: stipend.v1.ListModesResponse
-	(*ExportOwnDataRequest)(nil),   // 30: stipend.v1.ExportOwnDataRequest
-	(*ExportOwnDataResponse)(nil),  // 31: stipend.v1.ExportOwnDataResponse
-	(*Limits)(nil),                 // 32: stipend.v1.Limits
-	(*Use)(nil),                    // 33: stipend.v1.Use
-	(*timestamppb.Timestamp)(nil),  // 34: google.protobuf.Timestamp
-	(*Balance)(nil),                // 35: stipend.v1.Balance
-	(Effort)(0),                    // 36: stipend.v1.Effort
-	(*Message)(nil),                // 37: stipend.v1.Message
-	(*Tool)(nil),                   // 38: stipend.v1.Tool
-	(*durationpb.Duration)(nil),    // 39: google.protobuf.Duration
-	(*ToolCall)(nil),               // 40: stipend.v1.ToolCall
-	(*ToolOutcome)(nil),            // 41: stipend.v1.ToolOutcome
-	(*InlineFile)(nil),             // 42: stipend.v1.InlineFile
-	(*Figures)(nil),                // 43: stipend.v1.Figures
-	(*Mode)(nil),                   // 44: stipend.v1.Mode
+	(*Checkpoint)(nil),             // 14: stipend.v1.Checkpoint
+	(*Delta)(nil),                  // 15: stipend.v1.Delta
+	(*ToolCallDelta)(nil),          // 16: stipend.v1.ToolCallDelta
+	(*Heartbeat)(nil),              // 17: stipend.v1.Heartbeat
+	(*Started)(nil),                // 18: stipend.v1.Started
+	(*Finished)(nil),               // 19: stipend.v1.Finished
+	(*Usage)(nil),                  // 20: stipend.v1.Usage
+	(*Evidence)(nil),               // 21: stipend.v1.Evidence
+	(*EmbedRequest)(nil),           // 22: stipend.v1.EmbedRequest
+	(*EmbedResponse)(nil),          // 23: stipend.v1.EmbedResponse
+	(*Embedding)(nil),              // 24: stipend.v1.Embedding
+	(*TranscribeRequest)(nil),      // 25: stipend.v1.TranscribeRequest
+	(*TranscribeResponse)(nil),     // 26: stipend.v1.TranscribeResponse
+	(*ListOwnFiguresRequest)(nil),  // 27: stipend.v1.ListOwnFiguresRequest
+	(*ListOwnFiguresResponse)(nil), // 28: stipend.v1.ListOwnFiguresResponse
+	(*ListModesRequest)(nil),       // 29: stipend.v1.ListModesRequest
+	(*ListModesResponse)(nil),      // 30: stipend.v1.ListModesResponse
+	(*ExportOwnDataRequest)(nil),   // 31: stipend.v1.ExportOwnDataRequest
+	(*ExportOwnDataResponse)(nil),  // 32: stipend.v1.ExportOwnDataResponse
+	(*Limits)(nil),                 // 33: stipend.v1.Limits
+	(*Use)(nil),                    // 34: stipend.v1.Use
+	(*timestamppb.Timestamp)(nil),  // 35: google.protobuf.Timestamp
+	(*Balance)(nil),                // 36: stipend.v1.Balance
+	(Effort)(0),                    // 37: stipend.v1.Effort
+	(*Message)(nil),                // 38: stipend.v1.Message
+	(*Tool)(nil),                   // 39: stipend.v1.Tool
+	(*durationpb.Duration)(nil),    // 40: google.protobuf.Duration
+	(*ToolCall)(nil),               // 41: stipend.v1.ToolCall
+	(*ToolOutcome)(nil),            // 42: stipend.v1.ToolOutcome
+	(*InlineFile)(nil),             // 43: stipend.v1.InlineFile
+	(*Figures)(nil),                // 44: stipend.v1.Figures
+	(*Mode)(nil),                   // 45: stipend.v1.Mode
 }
 var file_stipend_v1_assistant_proto_depIdxs = []int32{
 	6,  // 0: stipend.v1.ListOfferedResponse.assistants:type_name -> stipend.v1.Offer
-	32, // 1: stipend.v1.ListOfferedResponse.budget:type_name -> stipend.v1.Limits
-	33, // 2: stipend.v1.ListOfferedResponse.used_today:type_name -> stipend.v1.Use
-	33, // 3: stipend.v1.ListOfferedResponse.used_this_month:type_name -> stipend.v1.Use
+	33, // 1: stipend.v1.ListOfferedResponse.budget:type_name -> stipend.v1.Limits
+	34, // 2: stipend.v1.ListOfferedResponse.used_today:type_name -> stipend.v1.Use
+	34, // 3: stipend.v1.ListOfferedResponse.used_this_month:type_name -> stipend.v1.Use
 	5,  // 4: stipend.v1.ListOfferedResponse.agreements:type_name -> stipend.v1.Agreement
-	33, // 5: stipend.v1.ListOfferedResponse.held:type_name -> stipend.v1.Use
-	34, // 6: stipend.v1.ListOfferedResponse.plan_until:type_name -> google.protobuf.Timestamp
-	35, // 7: stipend.v1.ListOfferedResponse.balances:type_name -> stipend.v1.Balance
+	34, // 5: stipend.v1.ListOfferedResponse.held:type_name -> stipend.v1.Use
+	35, // 6: stipend.v1.ListOfferedResponse.plan_until:type_name -> google.protobuf.Timestamp
+	36, // 7: stipend.v1.ListOfferedResponse.balances:type_name -> stipend.v1.Balance
 	6,  // 8: stipend.v1.ListOfferedResponse.other_assistants:type_name -> stipend.v1.Offer
-	34, // 9: stipend.v1.Agreement.agreed_at:type_name -> google.protobuf.Timestamp
-	34, // 10: stipend.v1.Offer.agreed_at:type_name -> google.protobuf.Timestamp
-	36, // 11: stipend.v1.Offer.effort:type_name -> stipend.v1.Effort
-	36, // 12: stipend.v1.Offer.efforts:type_name -> stipend.v1.Effort
+	35, // 9: stipend.v1.Agreement.agreed_at:type_name -> google.protobuf.Timestamp
+	35, // 10: stipend.v1.Offer.agreed_at:type_name -> google.protobuf.Timestamp
+	37, // 11: stipend.v1.Offer.effort:type_name -> stipend.v1.Effort
+	37, // 12: stipend.v1.Offer.efforts:type_name -> stipend.v1.Effort
 	7,  // 13: stipend.v1.Offer.size_limits:type_name -> stipend.v1.SizeLimits
 	6,  // 14: stipend.v1.Offer.fallbacks:type_name -> stipend.v1.Offer
-	34, // 15: stipend.v1.AgreeResponse.agreed_at:type_name -> google.protobuf.Timestamp
-	37, // 16: stipend.v1.AskRequest.messages:type_name -> stipend.v1.Message
-	38, // 17: stipend.v1.AskRequest.tools:type_name -> stipend.v1.Tool
-	36, // 18: stipend.v1.AskRequest.effort:type_name -> stipend.v1.Effort
-	39, // 19: stipend.v1.AskRequest.wait:type_name -> google.protobuf.Duration
-	17, // 20: stipend.v1.AskResponse.started:type_name -> stipend.v1.Started
-	14, // 21: stipend.v1.AskResponse.text_delta:type_name -> stipend.v1.Delta
-	14, // 22: stipend.v1.AskResponse.reasoning_delta:type_name -> stipend.v1.Delta
-	18, // 23: stipend.v1.AskResponse.finished:type_name -> stipend.v1.Finished
-	16, // 24: stipend.v1.AskResponse.heartbeat:type_name -> stipend.v1.Heartbeat
-	40, // 25: stipend.v1.AskResponse.tool_started:type_name -> stipend.v1.ToolCall
-	41, // 26: stipend.v1.AskResponse.tool_ended:type_name -> stipend.v1.ToolOutcome
-	18, // 27: stipend.v1.AskResponse.unfinished:type_name -> stipend.v1.Finished
-	15, // 28: stipend.v1.AskResponse.tool_call_delta:type_name -> stipend.v1.ToolCallDelta
-	36, // 29: stipend.v1.Started.effort:type_name -> stipend.v1.Effort
-	37, // 30: stipend.v1.Finished.messages:type_name -> stipend.v1.Message
-	0,  // 31: stipend.v1.Finished.stop:type_name -> stipend.v1.Stop
-	19, // 32: stipend.v1.Finished.usage:type_name -> stipend.v1.Usage
-	20, // 33: stipend.v1.Finished.evidence:type_name -> stipend.v1.Evidence
-	33, // 34: stipend.v1.Finished.used_today:type_name -> stipend.v1.Use
-	33, // 35: stipend.v1.Finished.used_this_month:type_name -> stipend.v1.Use
-	39, // 36: stipend.v1.Evidence.latency:type_name -> google.protobuf.Duration
-	39, // 37: stipend.v1.EmbedRequest.wait:type_name -> google.protobuf.Duration
-	23, // 38: stipend.v1.EmbedResponse.embeddings:type_name -> stipend.v1.Embedding
-	19, // 39: stipend.v1.EmbedResponse.usage:type_name -> stipend.v1.Usage
-	20, // 40: stipend.v1.EmbedResponse.evidence:type_name -> stipend.v1.Evidence
-	33, // 41: stipend.v1.EmbedResponse.used_today:type_name -> stipend.v1.Use
-	33, // 42: stipend.v1.EmbedResponse.used_this_month:type_name -> stipend.v1.Use
-	42, // 43: stipend.v1.TranscribeRequest.audio:type_name -> stipend.v1.InlineFile
-	39, // 44: stipend.v1.TranscribeRequest.wait:type_name -> google.protobuf.Duration
-	19, // 45: stipend.v1.TranscribeResponse.usage:type_name -> stipend.v1.Usage
-	20, // 46: stipend.v1.TranscribeResponse.evidence:type_name -> stipend.v1.Evidence
-	33, // 47: stipend.v1.TranscribeResponse.used_today:type_name -> stipend.v1.Use
-	33, // 48: stipend.v1.TranscribeResponse.used_this_month:type_name -> stipend.v1.Use
-	43, // 49: stipend.v1.ListOwnFiguresResponse.figures:type_name -> stipend.v1.Figures
-	44, // 50: stipend.v1.ListModesResponse.modes:type_name -> stipend.v1.Mode
-	1,  // 51: stipend.v1.Assistant.GetBasics:input_type -> stipend.v1.GetBasicsRequest
-	3,  // 52: stipend.v1.Assistant.ListOffered:input_type -> stipend.v1.ListOfferedRequest
-	8,  // 53: stipend.v1.Assistant.Agree:input_type -> stipend.v1.AgreeRequest
-	10, // 54: stipend.v1.Assistant.Withdraw:input_type -> stipend.v1.WithdrawRequest
-	12, // 55: stipend.v1.Assistant.Ask:input_type -> stipend.v1.AskRequest
-	21, // 56: stipend.v1.Assistant.Embed:input_type -> stipend.v1.EmbedRequest
-	24, // 57: stipend.v1.Assistant.Transcribe:input_type -> stipend.v1.TranscribeRequest
-	26, // 58: stipend.v1.Assistant.ListOwnFigures:input_type -> stipend.v1.ListOwnFiguresRequest
-	28, // 59: stipend.v1.Assistant.ListModes:input_type -> stipend.v1.ListModesRequest
-	30, // 60: stipend.v1.Assistant.ExportOwnData:input_type -> stipend.v1.ExportOwnDataRequest
-	2,  // 61: stipend.v1.Assistant.GetBasics:output_type -> stipend.v1.GetBasicsResponse
-	4,  // 62: stipend.v1.Assistant.ListOffered:output_type -> stipend.v1.ListOfferedResponse
-	9,  // 63: stipend.v1.Assistant.Agree:output_type -> stipend.v1.AgreeResponse
-	11, // 64: stipend.v1.Assistant.Withdraw:output_type -> stipend.v1.WithdrawResponse
-	13, // 65: stipend.v1.Assistant.Ask:output_type -> stipend.v1.AskResponse
-	22, // 66: stipend.v1.Assistant.Embed:output_type -> stipend.v1.EmbedResponse
-	25, // 67: stipend.v1.Assistant.Transcribe:output_type -> stipend.v1.TranscribeResponse
-	27, // 68: stipend.v1.Assistant.ListOwnFigures:output_type -> stipend.v1.ListOwnFiguresResponse
-	29, // 69: stipend.v1.Assistant.ListModes:output_type -> stipend.v1.ListModesResponse
-	31, // 70: stipend.v1.Assistant.ExportOwnData:output_type -> stipend.v1.ExportOwnDataResponse
-	61, // [61:71] is the sub-list for method output_type
-	51, // [51:61] is the sub-list for method input_type
-	51, // [51:51] is the sub-list for extension type_name
-	51, // [51:51] is the sub-list for extension extendee
-	0,  // [0:51] is the sub-list for field type_name
+	35, // 15: stipend.v1.AgreeResponse.agreed_at:type_name -> google.protobuf.Timestamp
+	38, // 16: stipend.v1.AskRequest.messages:type_name -> stipend.v1.Message
+	39, // 17: stipend.v1.AskRequest.tools:type_name -> stipend.v1.Tool
+	37, // 18: stipend.v1.AskRequest.effort:type_name -> stipend.v1.Effort
+	40, // 19: stipend.v1.AskRequest.wait:type_name -> google.protobuf.Duration
+	18, // 20: stipend.v1.AskResponse.started:type_name -> stipend.v1.Started
+	15, // 21: stipend.v1.AskResponse.text_delta:type_name -> stipend.v1.Delta
+	15, // 22: stipend.v1.AskResponse.reasoning_delta:type_name -> stipend.v1.Delta
+	19, // 23: stipend.v1.AskResponse.finished:type_name -> stipend.v1.Finished
+	17, // 24: stipend.v1.AskResponse.heartbeat:type_name -> stipend.v1.Heartbeat
+	41, // 25: stipend.v1.AskResponse.tool_started:type_name -> stipend.v1.ToolCall
+	42, // 26: stipend.v1.AskResponse.tool_ended:type_name -> stipend.v1.ToolOutcome
+	19, // 27: stipend.v1.AskResponse.unfinished:type_name -> stipend.v1.Finished
+	16, // 28: stipend.v1.AskResponse.tool_call_delta:type_name -> stipend.v1.ToolCallDelta
+	14, // 29: stipend.v1.AskResponse.checkpoint:type_name -> stipend.v1.Checkpoint
+	38, // 30: stipend.v1.Checkpoint.messages:type_name -> stipend.v1.Message
+	37, // 31: stipend.v1.Started.effort:type_name -> stipend.v1.Effort
+	38, // 32: stipend.v1.Finished.messages:type_name -> stipend.v1.Message
+	0,  // 33: stipend.v1.Finished.stop:type_name -> stipend.v1.Stop
+	20, // 34: stipend.v1.Finished.usage:type_name -> stipend.v1.Usage
+	21, // 35: stipend.v1.Finished.evidence:type_name -> stipend.v1.Evidence
+	34, // 36: stipend.v1.Finished.used_today:type_name -> stipend.v1.Use
+	34, // 37: stipend.v1.Finished.used_this_month:type_name -> stipend.v1.Use
+	40, // 38: stipend.v1.Evidence.latency:type_name -> google.protobuf.Duration
+	40, // 39: stipend.v1.EmbedRequest.wait:type_name -> google.protobuf.Duration
+	24, // 40: stipend.v1.EmbedResponse.embeddings:type_name -> stipend.v1.Embedding
+	20, // 41: stipend.v1.EmbedResponse.usage:type_name -> stipend.v1.Usage
+	21, // 42: stipend.v1.EmbedResponse.evidence:type_name -> stipend.v1.Evidence
+	34, // 43: stipend.v1.EmbedResponse.used_today:type_name -> stipend.v1.Use
+	34, // 44: stipend.v1.EmbedResponse.used_this_month:type_name -> stipend.v1.Use
+	43, // 45: stipend.v1.TranscribeRequest.audio:type_name -> stipend.v1.InlineFile
+	40, // 46: stipend.v1.TranscribeRequest.wait:type_name -> google.protobuf.Duration
+	20, // 47: stipend.v1.TranscribeResponse.usage:type_name -> stipend.v1.Usage
+	21, // 48: stipend.v1.TranscribeResponse.evidence:type_name -> stipend.v1.Evidence
+	34, // 49: stipend.v1.TranscribeResponse.used_today:type_name -> stipend.v1.Use
+	34, // 50: stipend.v1.TranscribeResponse.used_this_month:type_name -> stipend.v1.Use
+	44, // 51: stipend.v1.ListOwnFiguresResponse.figures:type_name -> stipend.v1.Figures
+	45, // 52: stipend.v1.ListModesResponse.modes:type_name -> stipend.v1.Mode
+	1,  // 53: stipend.v1.Assistant.GetBasics:input_type -> stipend.v1.GetBasicsRequest
+	3,  // 54: stipend.v1.Assistant.ListOffered:input_type -> stipend.v1.ListOfferedRequest
+	8,  // 55: stipend.v1.Assistant.Agree:input_type -> stipend.v1.AgreeRequest
+	10, // 56: stipend.v1.Assistant.Withdraw:input_type -> stipend.v1.WithdrawRequest
+	12, // 57: stipend.v1.Assistant.Ask:input_type -> stipend.v1.AskRequest
+	22, // 58: stipend.v1.Assistant.Embed:input_type -> stipend.v1.EmbedRequest
+	25, // 59: stipend.v1.Assistant.Transcribe:input_type -> stipend.v1.TranscribeRequest
+	27, // 60: stipend.v1.Assistant.ListOwnFigures:input_type -> stipend.v1.ListOwnFiguresRequest
+	29, // 61: stipend.v1.Assistant.ListModes:input_type -> stipend.v1.ListModesRequest
+	31, // 62: stipend.v1.Assistant.ExportOwnData:input_type -> stipend.v1.ExportOwnDataRequest
+	2,  // 63: stipend.v1.Assistant.GetBasics:output_type -> stipend.v1.GetBasicsResponse
+	4,  // 64: stipend.v1.Assistant.ListOffered:output_type -> stipend.v1.ListOfferedResponse
+	9,  // 65: stipend.v1.Assistant.Agree:output_type -> stipend.v1.AgreeResponse
+	11, // 66: stipend.v1.Assistant.Withdraw:output_type -> stipend.v1.WithdrawResponse
+	13, // 67: stipend.v1.Assistant.Ask:output_type -> stipend.v1.AskResponse
+	23, // 68: stipend.v1.Assistant.Embed:output_type -> stipend.v1.EmbedResponse
+	26, // 69: stipend.v1.Assistant.Transcribe:output_type -> stipend.v1.TranscribeResponse
+	28, // 70: stipend.v1.Assistant.ListOwnFigures:output_type -> stipend.v1.ListOwnFiguresResponse
+	30, // 71: stipend.v1.Assistant.ListModes:output_type -> stipend.v1.ListModesResponse
+	32, // 72: stipend.v1.Assistant.ExportOwnData:output_type -> stipend.v1.ExportOwnDataResponse
+	63, // [63:73] is the sub-list for method output_type
+	53, // [53:63] is the sub-list for method input_type
+	53, // [53:53] is the sub-list for extension type_name
+	53, // [53:53] is the sub-list for extension extendee
+	0,  // [0:53] is the sub-list for field type_name
 }
 
 func init() { file_stipend_v1_assistant_proto_init() }
@@ -3160,19 +3244,20 @@ func file_stipend_v1_assistant_proto_init() {
 		(*AskResponse_ToolEnded)(nil),
 		(*AskResponse_Unfinished)(nil),
 		(*AskResponse_ToolCallDelta)(nil),
+		(*AskResponse_Checkpoint)(nil),
 	}
-	file_stipend_v1_assistant_proto_msgTypes[17].OneofWrappers = []any{}
 	file_stipend_v1_assistant_proto_msgTypes[18].OneofWrappers = []any{}
 	file_stipend_v1_assistant_proto_msgTypes[19].OneofWrappers = []any{}
-	file_stipend_v1_assistant_proto_msgTypes[21].OneofWrappers = []any{}
-	file_stipend_v1_assistant_proto_msgTypes[24].OneofWrappers = []any{}
+	file_stipend_v1_assistant_proto_msgTypes[20].OneofWrappers = []any{}
+	file_stipend_v1_assistant_proto_msgTypes[22].OneofWrappers = []any{}
+	file_stipend_v1_assistant_proto_msgTypes[25].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_stipend_v1_assistant_proto_rawDesc), len(file_stipend_v1_assistant_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   31,
+			NumMessages:   32,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

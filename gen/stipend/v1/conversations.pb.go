@@ -782,7 +782,9 @@ type CreateConversationRequest struct {
 	// The app's system prompt for every turn, after the mode's. At most 256 KiB.
 	System string `protobuf:"bytes,4,opt,name=system,proto3" json:"system,omitempty"`
 	// As in Conversation.
-	DropOldTurns  bool `protobuf:"varint,5,opt,name=drop_old_turns,json=dropOldTurns,proto3" json:"drop_old_turns,omitempty"`
+	DropOldTurns bool `protobuf:"varint,5,opt,name=drop_old_turns,json=dropOldTurns,proto3" json:"drop_old_turns,omitempty"`
+	// The app's own id for this call, of at most 255 bytes. A repeat returns the conversation that the first made.
+	RequestId     string `protobuf:"bytes,6,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -850,6 +852,13 @@ func (x *CreateConversationRequest) GetDropOldTurns() bool {
 		return x.DropOldTurns
 	}
 	return false
+}
+
+func (x *CreateConversationRequest) GetRequestId() string {
+	if x != nil {
+		return x.RequestId
+	}
+	return ""
 }
 
 type CreateConversationResponse struct {
@@ -2167,13 +2176,15 @@ const file_stipend_v1_conversations_proto_rawDesc = "" +
 	"\rMetadataEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\r\n" +
-	"\vTurnStopped\"\xa1\x01\n" +
+	"\vTurnStopped\"\xc0\x01\n" +
 	"\x19CreateConversationRequest\x12\x14\n" +
 	"\x05title\x18\x01 \x01(\tR\x05title\x12\x1c\n" +
 	"\tassistant\x18\x02 \x01(\tR\tassistant\x12\x12\n" +
 	"\x04mode\x18\x03 \x01(\tR\x04mode\x12\x16\n" +
 	"\x06system\x18\x04 \x01(\tR\x06system\x12$\n" +
-	"\x0edrop_old_turns\x18\x05 \x01(\bR\fdropOldTurns\"Z\n" +
+	"\x0edrop_old_turns\x18\x05 \x01(\bR\fdropOldTurns\x12\x1d\n" +
+	"\n" +
+	"request_id\x18\x06 \x01(\tR\trequestId\"Z\n" +
 	"\x1aCreateConversationResponse\x12<\n" +
 	"\fconversation\x18\x01 \x01(\v2\x18.stipend.v1.ConversationR\fconversation\"A\n" +
 	"\x16GetConversationRequest\x12'\n" +

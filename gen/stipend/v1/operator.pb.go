@@ -23,8 +23,65 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+type ShareKind int32
+
+const (
+	ShareKind_SHARE_KIND_UNSPECIFIED ShareKind = 0
+	// One of the month's 12 values with the most use.
+	ShareKind_SHARE_KIND_VALUE ShareKind = 1
+	// All further values.
+	ShareKind_SHARE_KIND_OTHERS ShareKind = 2
+	// What the log does not have: deleted people's use, and any from before the log began.
+	ShareKind_SHARE_KIND_UNLOGGED ShareKind = 3
+)
+
+// Enum value maps for ShareKind.
+var (
+	ShareKind_name = map[int32]string{
+		0: "SHARE_KIND_UNSPECIFIED",
+		1: "SHARE_KIND_VALUE",
+		2: "SHARE_KIND_OTHERS",
+		3: "SHARE_KIND_UNLOGGED",
+	}
+	ShareKind_value = map[string]int32{
+		"SHARE_KIND_UNSPECIFIED": 0,
+		"SHARE_KIND_VALUE":       1,
+		"SHARE_KIND_OTHERS":      2,
+		"SHARE_KIND_UNLOGGED":    3,
+	}
+)
+
+func (x ShareKind) Enum() *ShareKind {
+	p := new(ShareKind)
+	*p = x
+	return p
+}
+
+func (x ShareKind) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (ShareKind) Descriptor() protoreflect.EnumDescriptor {
+	return file_stipend_v1_operator_proto_enumTypes[0].Descriptor()
+}
+
+func (ShareKind) Type() protoreflect.EnumType {
+	return &file_stipend_v1_operator_proto_enumTypes[0]
+}
+
+func (x ShareKind) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use ShareKind.Descriptor instead.
+func (ShareKind) EnumDescriptor() ([]byte, []int) {
+	return file_stipend_v1_operator_proto_rawDescGZIP(), []int{0}
+}
+
 type GetSetUpRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Leaves out `people`, which takes long to count.
+	SkipPeople    bool `protobuf:"varint,1,opt,name=skip_people,json=skipPeople,proto3" json:"skip_people,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -57,6 +114,13 @@ func (x *GetSetUpRequest) ProtoReflect() protoreflect.Message {
 // Deprecated: Use GetSetUpRequest.ProtoReflect.Descriptor instead.
 func (*GetSetUpRequest) Descriptor() ([]byte, []int) {
 	return file_stipend_v1_operator_proto_rawDescGZIP(), []int{0}
+}
+
+func (x *GetSetUpRequest) GetSkipPeople() bool {
+	if x != nil {
+		return x.SkipPeople
+	}
+	return false
 }
 
 type GetSetUpResponse struct {
@@ -614,8 +678,10 @@ type Person struct {
 	Group       string `protobuf:"bytes,13,opt,name=group,proto3" json:"group,omitempty"`
 	GroupSource Source `protobuf:"varint,14,opt,name=group_source,json=groupSource,proto3,enum=stipend.v1.Source" json:"group_source,omitempty"`
 	// The credit that they have left.
-	CreditMicros  int64 `protobuf:"varint,15,opt,name=credit_micros,json=creditMicros,proto3" json:"credit_micros,omitempty"`
-	Blocked       bool  `protobuf:"varint,16,opt,name=blocked,proto3" json:"blocked,omitempty"`
+	CreditMicros int64 `protobuf:"varint,15,opt,name=credit_micros,json=creditMicros,proto3" json:"credit_micros,omitempty"`
+	Blocked      bool  `protobuf:"varint,16,opt,name=blocked,proto3" json:"blocked,omitempty"`
+	// Set where their last question of today did not fit a budget. Only in GetOverview, and with ListPeople's with_refusals.
+	Refusal       *Refusal `protobuf:"bytes,17,opt,name=refusal,proto3" json:"refusal,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -762,6 +828,13 @@ func (x *Person) GetBlocked() bool {
 	return false
 }
 
+func (x *Person) GetRefusal() *Refusal {
+	if x != nil {
+		return x.Refusal
+	}
+	return nil
+}
+
 type GrantedAssistant struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
 	Assistant string                 `protobuf:"bytes,1,opt,name=assistant,proto3" json:"assistant,omitempty"`
@@ -836,15 +909,26 @@ type ListPeopleRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The start of a handle, taken literally.
 	StartingWith string `protobuf:"bytes,1,opt,name=starting_with,json=startingWith,proto3" json:"starting_with,omitempty"`
-	// With accounts or subjects, only people named in either are listed.
+	// With accounts, subjects or handles, only people named in any of them are listed.
 	Accounts []string `protobuf:"bytes,2,rep,name=accounts,proto3" json:"accounts,omitempty"`
 	// Leaves out people with no assistant from a grant or a plan.
 	GranteesOnly bool `protobuf:"varint,3,opt,name=grantees_only,json=granteesOnly,proto3" json:"grantees_only,omitempty"`
 	// Default 100; more than 1,000 is taken as 1,000.
 	PageSize int32 `protobuf:"varint,4,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
 	// The previous page's next_page_token.
-	PageToken     string   `protobuf:"bytes,5,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
-	Subjects      []string `protobuf:"bytes,6,rep,name=subjects,proto3" json:"subjects,omitempty"`
+	PageToken string   `protobuf:"bytes,5,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	Subjects  []string `protobuf:"bytes,6,rep,name=subjects,proto3" json:"subjects,omitempty"`
+	// Whole handles, in any case. At most 10,000, as of the other two.
+	Handles []string `protobuf:"bytes,7,rep,name=handles,proto3" json:"handles,omitempty"`
+	// Only those to whom this plan, or this group, applies now.
+	Plan  string `protobuf:"bytes,8,opt,name=plan,proto3" json:"plan,omitempty"`
+	Group string `protobuf:"bytes,9,opt,name=group,proto3" json:"group,omitempty"`
+	// Only those who have used 80% or more of a limit.
+	NearLimitOnly bool `protobuf:"varint,10,opt,name=near_limit_only,json=nearLimitOnly,proto3" json:"near_limit_only,omitempty"`
+	// Only those whose last question of today did not fit a budget.
+	RefusedOnly bool `protobuf:"varint,11,opt,name=refused_only,json=refusedOnly,proto3" json:"refused_only,omitempty"`
+	// Sets Person.refusal. Refusals come within a few seconds.
+	WithRefusals  bool `protobuf:"varint,12,opt,name=with_refusals,json=withRefusals,proto3" json:"with_refusals,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -919,6 +1003,48 @@ func (x *ListPeopleRequest) GetSubjects() []string {
 		return x.Subjects
 	}
 	return nil
+}
+
+func (x *ListPeopleRequest) GetHandles() []string {
+	if x != nil {
+		return x.Handles
+	}
+	return nil
+}
+
+func (x *ListPeopleRequest) GetPlan() string {
+	if x != nil {
+		return x.Plan
+	}
+	return ""
+}
+
+func (x *ListPeopleRequest) GetGroup() string {
+	if x != nil {
+		return x.Group
+	}
+	return ""
+}
+
+func (x *ListPeopleRequest) GetNearLimitOnly() bool {
+	if x != nil {
+		return x.NearLimitOnly
+	}
+	return false
+}
+
+func (x *ListPeopleRequest) GetRefusedOnly() bool {
+	if x != nil {
+		return x.RefusedOnly
+	}
+	return false
+}
+
+func (x *ListPeopleRequest) GetWithRefusals() bool {
+	if x != nil {
+		return x.WithRefusals
+	}
+	return false
 }
 
 type ListPeopleResponse struct {
@@ -2322,8 +2448,14 @@ func (x *SetPolicyResponse) GetPolicy() *Policy {
 
 type GetOverviewRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Ranks `used_most` by tokens, not by cost.
-	ByTokens      bool `protobuf:"varint,1,opt,name=by_tokens,json=byTokens,proto3" json:"by_tokens,omitempty"`
+	// Ranks `used_most` and `shares` by tokens, not by cost.
+	ByTokens bool `protobuf:"varint,1,opt,name=by_tokens,json=byTokens,proto3" json:"by_tokens,omitempty"`
+	// 2026-10, or any date in that month. Empty: this month.
+	Month string `protobuf:"bytes,2,opt,name=month,proto3" json:"month,omitempty"`
+	// Asks for `shares`, by model, plan or label. That reads the month's whole log.
+	By string `protobuf:"bytes,3,opt,name=by,proto3" json:"by,omitempty"`
+	// Leaves out all that is about people, which takes longest.
+	SkipPeople    bool `protobuf:"varint,4,opt,name=skip_people,json=skipPeople,proto3" json:"skip_people,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2365,6 +2497,27 @@ func (x *GetOverviewRequest) GetByTokens() bool {
 	return false
 }
 
+func (x *GetOverviewRequest) GetMonth() string {
+	if x != nil {
+		return x.Month
+	}
+	return ""
+}
+
+func (x *GetOverviewRequest) GetBy() string {
+	if x != nil {
+		return x.By
+	}
+	return ""
+}
+
+func (x *GetOverviewRequest) GetSkipPeople() bool {
+	if x != nil {
+		return x.SkipPeople
+	}
+	return false
+}
+
 type GetOverviewResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The UTC day, such as 2026-10-25.
@@ -2373,13 +2526,21 @@ type GetOverviewResponse struct {
 	Days []*DayUse `protobuf:"bytes,2,rep,name=days,proto3" json:"days,omitempty"`
 	// At most 8, the highest first.
 	UsedMost []*Person `protobuf:"bytes,3,rep,name=used_most,json=usedMost,proto3" json:"used_most,omitempty"`
-	// At most 8 of those who have used 80% or more of a limit, the nearest first.
+	// At most 8 of those who have used 80% or more of a limit, the nearest first. Only for this month.
 	NearLimit []*Person `protobuf:"bytes,4,rep,name=near_limit,json=nearLimit,proto3" json:"near_limit,omitempty"`
 	// How many of those there are in all.
 	NearLimitCount int64  `protobuf:"varint,5,opt,name=near_limit_count,json=nearLimitCount,proto3" json:"near_limit_count,omitempty"`
 	Currency       string `protobuf:"bytes,6,opt,name=currency,proto3" json:"currency,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// By day, then kind, then value. They add up to `days`.
+	Shares []*DayShare `protobuf:"bytes,7,rep,name=shares,proto3" json:"shares,omitempty"`
+	// The month's use of each of `used_most`, where that is an earlier month.
+	UsedMostThen []*Use `protobuf:"bytes,8,rep,name=used_most_then,json=usedMostThen,proto3" json:"used_most_then,omitempty"`
+	// The part of `days` that is deleted people's, and so in no one's figures. Unset without any.
+	Deleted *Use `protobuf:"bytes,9,opt,name=deleted,proto3" json:"deleted,omitempty"`
+	// The first day with any use that is still kept. Only where the request names a month.
+	FirstDay      string `protobuf:"bytes,10,opt,name=first_day,json=firstDay,proto3" json:"first_day,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *GetOverviewResponse) Reset() {
@@ -2454,6 +2615,104 @@ func (x *GetOverviewResponse) GetCurrency() string {
 	return ""
 }
 
+func (x *GetOverviewResponse) GetShares() []*DayShare {
+	if x != nil {
+		return x.Shares
+	}
+	return nil
+}
+
+func (x *GetOverviewResponse) GetUsedMostThen() []*Use {
+	if x != nil {
+		return x.UsedMostThen
+	}
+	return nil
+}
+
+func (x *GetOverviewResponse) GetDeleted() *Use {
+	if x != nil {
+		return x.Deleted
+	}
+	return nil
+}
+
+func (x *GetOverviewResponse) GetFirstDay() string {
+	if x != nil {
+		return x.FirstDay
+	}
+	return ""
+}
+
+// One UTC day's use with one model, plan or label.
+type DayShare struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Day   string                 `protobuf:"bytes,1,opt,name=day,proto3" json:"day,omitempty"`
+	Kind  ShareKind              `protobuf:"varint,2,opt,name=kind,proto3,enum=stipend.v1.ShareKind" json:"kind,omitempty"`
+	// Empty for questions without a plan or a label.
+	Value         string `protobuf:"bytes,3,opt,name=value,proto3" json:"value,omitempty"`
+	Use           *Use   `protobuf:"bytes,4,opt,name=use,proto3" json:"use,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DayShare) Reset() {
+	*x = DayShare{}
+	mi := &file_stipend_v1_operator_proto_msgTypes[37]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DayShare) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DayShare) ProtoMessage() {}
+
+func (x *DayShare) ProtoReflect() protoreflect.Message {
+	mi := &file_stipend_v1_operator_proto_msgTypes[37]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DayShare.ProtoReflect.Descriptor instead.
+func (*DayShare) Descriptor() ([]byte, []int) {
+	return file_stipend_v1_operator_proto_rawDescGZIP(), []int{37}
+}
+
+func (x *DayShare) GetDay() string {
+	if x != nil {
+		return x.Day
+	}
+	return ""
+}
+
+func (x *DayShare) GetKind() ShareKind {
+	if x != nil {
+		return x.Kind
+	}
+	return ShareKind_SHARE_KIND_UNSPECIFIED
+}
+
+func (x *DayShare) GetValue() string {
+	if x != nil {
+		return x.Value
+	}
+	return ""
+}
+
+func (x *DayShare) GetUse() *Use {
+	if x != nil {
+		return x.Use
+	}
+	return nil
+}
+
 // Everyone's use of one assistant on one UTC day.
 type DayUse struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -2467,7 +2726,7 @@ type DayUse struct {
 
 func (x *DayUse) Reset() {
 	*x = DayUse{}
-	mi := &file_stipend_v1_operator_proto_msgTypes[37]
+	mi := &file_stipend_v1_operator_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2479,7 +2738,7 @@ func (x *DayUse) String() string {
 func (*DayUse) ProtoMessage() {}
 
 func (x *DayUse) ProtoReflect() protoreflect.Message {
-	mi := &file_stipend_v1_operator_proto_msgTypes[37]
+	mi := &file_stipend_v1_operator_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2492,7 +2751,7 @@ func (x *DayUse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DayUse.ProtoReflect.Descriptor instead.
 func (*DayUse) Descriptor() ([]byte, []int) {
-	return file_stipend_v1_operator_proto_rawDescGZIP(), []int{37}
+	return file_stipend_v1_operator_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *DayUse) GetDay() string {
@@ -2528,8 +2787,10 @@ var File_stipend_v1_operator_proto protoreflect.FileDescriptor
 const file_stipend_v1_operator_proto_rawDesc = "" +
 	"\n" +
 	"\x19stipend/v1/operator.proto\x12\n" +
-	"stipend.v1\x1a google/protobuf/field_mask.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1astipend/v1/assistant.proto\x1a\x17stipend/v1/budget.proto\x1a\x17stipend/v1/credit.proto\x1a\x18stipend/v1/history.proto\x1a\x18stipend/v1/message.proto\x1a\x15stipend/v1/plan.proto\x1a\x17stipend/v1/policy.proto\x1a\x19stipend/v1/question.proto\"\x11\n" +
-	"\x0fGetSetUpRequest\"\x9d\x01\n" +
+	"stipend.v1\x1a google/protobuf/field_mask.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16stipend/v1/alert.proto\x1a\x1astipend/v1/assistant.proto\x1a\x17stipend/v1/budget.proto\x1a\x17stipend/v1/credit.proto\x1a\x18stipend/v1/history.proto\x1a\x18stipend/v1/message.proto\x1a\x15stipend/v1/plan.proto\x1a\x17stipend/v1/policy.proto\x1a\x19stipend/v1/question.proto\"2\n" +
+	"\x0fGetSetUpRequest\x12\x1f\n" +
+	"\vskip_people\x18\x01 \x01(\bR\n" +
+	"skipPeople\"\x9d\x01\n" +
 	"\x10GetSetUpResponse\x12:\n" +
 	"\n" +
 	"assistants\x18\x01 \x03(\v2\x1a.stipend.v1.AssistantSetUpR\n" +
@@ -2579,7 +2840,7 @@ const file_stipend_v1_operator_proto_rawDesc = "" +
 	"\asubject\x18\x01 \x01(\tR\asubject\x12\x16\n" +
 	"\x06handle\x18\x02 \x01(\tR\x06handle\"?\n" +
 	"\x11AddPeopleResponse\x12*\n" +
-	"\x06people\x18\x01 \x03(\v2\x12.stipend.v1.PersonR\x06people\"\xbd\x05\n" +
+	"\x06people\x18\x01 \x03(\v2\x12.stipend.v1.PersonR\x06people\"\xec\x05\n" +
 	"\x06Person\x12\x18\n" +
 	"\aaccount\x18\x01 \x01(\tR\aaccount\x12\x18\n" +
 	"\asubject\x18\x02 \x01(\tR\asubject\x12\x16\n" +
@@ -2602,13 +2863,14 @@ const file_stipend_v1_operator_proto_rawDesc = "" +
 	"\x05group\x18\r \x01(\tR\x05group\x125\n" +
 	"\fgroup_source\x18\x0e \x01(\x0e2\x12.stipend.v1.SourceR\vgroupSource\x12#\n" +
 	"\rcredit_micros\x18\x0f \x01(\x03R\fcreditMicros\x12\x18\n" +
-	"\ablocked\x18\x10 \x01(\bR\ablocked\"\xc9\x01\n" +
+	"\ablocked\x18\x10 \x01(\bR\ablocked\x12-\n" +
+	"\arefusal\x18\x11 \x01(\v2\x13.stipend.v1.RefusalR\arefusal\"\xc9\x01\n" +
 	"\x10GrantedAssistant\x12\x1c\n" +
 	"\tassistant\x18\x01 \x01(\tR\tassistant\x12#\n" +
 	"\rassistant_set\x18\x02 \x01(\bR\fassistantSet\x129\n" +
 	"\n" +
 	"granted_at\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\tgrantedAt\x127\n" +
-	"\tagreed_at\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\bagreedAt\"\xd1\x01\n" +
+	"\tagreed_at\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\bagreedAt\"\x85\x03\n" +
 	"\x11ListPeopleRequest\x12#\n" +
 	"\rstarting_with\x18\x01 \x01(\tR\fstartingWith\x12\x1a\n" +
 	"\baccounts\x18\x02 \x03(\tR\baccounts\x12#\n" +
@@ -2616,7 +2878,14 @@ const file_stipend_v1_operator_proto_rawDesc = "" +
 	"\tpage_size\x18\x04 \x01(\x05R\bpageSize\x12\x1d\n" +
 	"\n" +
 	"page_token\x18\x05 \x01(\tR\tpageToken\x12\x1a\n" +
-	"\bsubjects\x18\x06 \x03(\tR\bsubjects\"h\n" +
+	"\bsubjects\x18\x06 \x03(\tR\bsubjects\x12\x18\n" +
+	"\ahandles\x18\a \x03(\tR\ahandles\x12\x12\n" +
+	"\x04plan\x18\b \x01(\tR\x04plan\x12\x14\n" +
+	"\x05group\x18\t \x01(\tR\x05group\x12&\n" +
+	"\x0fnear_limit_only\x18\n" +
+	" \x01(\bR\rnearLimitOnly\x12!\n" +
+	"\frefused_only\x18\v \x01(\bR\vrefusedOnly\x12#\n" +
+	"\rwith_refusals\x18\f \x01(\bR\fwithRefusals\"h\n" +
 	"\x12ListPeopleResponse\x12*\n" +
 	"\x06people\x18\x01 \x03(\v2\x12.stipend.v1.PersonR\x06people\x12&\n" +
 	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"F\n" +
@@ -2711,9 +2980,13 @@ const file_stipend_v1_operator_proto_rawDesc = "" +
 	"\vupdate_mask\x18\x02 \x01(\v2\x1a.google.protobuf.FieldMaskR\n" +
 	"updateMask\"?\n" +
 	"\x11SetPolicyResponse\x12*\n" +
-	"\x06policy\x18\x01 \x01(\v2\x12.stipend.v1.PolicyR\x06policy\"1\n" +
+	"\x06policy\x18\x01 \x01(\v2\x12.stipend.v1.PolicyR\x06policy\"x\n" +
 	"\x12GetOverviewRequest\x12\x1b\n" +
-	"\tby_tokens\x18\x01 \x01(\bR\bbyTokens\"\xfd\x01\n" +
+	"\tby_tokens\x18\x01 \x01(\bR\bbyTokens\x12\x14\n" +
+	"\x05month\x18\x02 \x01(\tR\x05month\x12\x0e\n" +
+	"\x02by\x18\x03 \x01(\tR\x02by\x12\x1f\n" +
+	"\vskip_people\x18\x04 \x01(\bR\n" +
+	"skipPeople\"\xaa\x03\n" +
 	"\x13GetOverviewResponse\x12\x14\n" +
 	"\x05today\x18\x01 \x01(\tR\x05today\x12&\n" +
 	"\x04days\x18\x02 \x03(\v2\x12.stipend.v1.DayUseR\x04days\x12/\n" +
@@ -2721,12 +2994,27 @@ const file_stipend_v1_operator_proto_rawDesc = "" +
 	"\n" +
 	"near_limit\x18\x04 \x03(\v2\x12.stipend.v1.PersonR\tnearLimit\x12(\n" +
 	"\x10near_limit_count\x18\x05 \x01(\x03R\x0enearLimitCount\x12\x1a\n" +
-	"\bcurrency\x18\x06 \x01(\tR\bcurrency\"w\n" +
+	"\bcurrency\x18\x06 \x01(\tR\bcurrency\x12,\n" +
+	"\x06shares\x18\a \x03(\v2\x14.stipend.v1.DayShareR\x06shares\x125\n" +
+	"\x0eused_most_then\x18\b \x03(\v2\x0f.stipend.v1.UseR\fusedMostThen\x12)\n" +
+	"\adeleted\x18\t \x01(\v2\x0f.stipend.v1.UseR\adeleted\x12\x1b\n" +
+	"\tfirst_day\x18\n" +
+	" \x01(\tR\bfirstDay\"\x80\x01\n" +
+	"\bDayShare\x12\x10\n" +
+	"\x03day\x18\x01 \x01(\tR\x03day\x12)\n" +
+	"\x04kind\x18\x02 \x01(\x0e2\x15.stipend.v1.ShareKindR\x04kind\x12\x14\n" +
+	"\x05value\x18\x03 \x01(\tR\x05value\x12!\n" +
+	"\x03use\x18\x04 \x01(\v2\x0f.stipend.v1.UseR\x03use\"w\n" +
 	"\x06DayUse\x12\x10\n" +
 	"\x03day\x18\x01 \x01(\tR\x03day\x12\x1c\n" +
 	"\tassistant\x18\x02 \x01(\tR\tassistant\x12\x1a\n" +
 	"\brequests\x18\x03 \x01(\x03R\brequests\x12!\n" +
-	"\x03use\x18\x04 \x01(\v2\x0f.stipend.v1.UseR\x03use2\xd9\x12\n" +
+	"\x03use\x18\x04 \x01(\v2\x0f.stipend.v1.UseR\x03use*m\n" +
+	"\tShareKind\x12\x1a\n" +
+	"\x16SHARE_KIND_UNSPECIFIED\x10\x00\x12\x14\n" +
+	"\x10SHARE_KIND_VALUE\x10\x01\x12\x15\n" +
+	"\x11SHARE_KIND_OTHERS\x10\x02\x12\x17\n" +
+	"\x13SHARE_KIND_UNLOGGED\x10\x032\xa6\x13\n" +
 	"\x11AssistantOperator\x12E\n" +
 	"\bGetSetUp\x12\x1b.stipend.v1.GetSetUpRequest\x1a\x1c.stipend.v1.GetSetUpResponse\x12H\n" +
 	"\tAddPeople\x12\x1c.stipend.v1.AddPeopleRequest\x1a\x1d.stipend.v1.AddPeopleResponse\x12K\n" +
@@ -2740,7 +3028,9 @@ const file_stipend_v1_operator_proto_rawDesc = "" +
 	"\x10ForgetOldFigures\x12#.stipend.v1.ForgetOldFiguresRequest\x1a$.stipend.v1.ForgetOldFiguresResponse\x12H\n" +
 	"\tGetPolicy\x12\x1c.stipend.v1.GetPolicyRequest\x1a\x1d.stipend.v1.GetPolicyResponse\x12H\n" +
 	"\tSetPolicy\x12\x1c.stipend.v1.SetPolicyRequest\x1a\x1d.stipend.v1.SetPolicyResponse\x12N\n" +
-	"\vGetOverview\x12\x1e.stipend.v1.GetOverviewRequest\x1a\x1f.stipend.v1.GetOverviewResponse\x12B\n" +
+	"\vGetOverview\x12\x1e.stipend.v1.GetOverviewRequest\x1a\x1f.stipend.v1.GetOverviewResponse\x12K\n" +
+	"\n" +
+	"ListAlerts\x12\x1d.stipend.v1.ListAlertsRequest\x1a\x1e.stipend.v1.ListAlertsResponse\x12B\n" +
 	"\aSetPlan\x12\x1a.stipend.v1.SetPlanRequest\x1a\x1b.stipend.v1.SetPlanResponse\x12H\n" +
 	"\tListPlans\x12\x1c.stipend.v1.ListPlansRequest\x1a\x1d.stipend.v1.ListPlansResponse\x12K\n" +
 	"\n" +
@@ -2778,201 +3068,214 @@ func file_stipend_v1_operator_proto_rawDescGZIP() []byte {
 	return file_stipend_v1_operator_proto_rawDescData
 }
 
-var file_stipend_v1_operator_proto_msgTypes = make([]protoimpl.MessageInfo, 38)
+var file_stipend_v1_operator_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
+var file_stipend_v1_operator_proto_msgTypes = make([]protoimpl.MessageInfo, 39)
 var file_stipend_v1_operator_proto_goTypes = []any{
-	(*GetSetUpRequest)(nil),          // 0: stipend.v1.GetSetUpRequest
-	(*GetSetUpResponse)(nil),         // 1: stipend.v1.GetSetUpResponse
-	(*AssistantSetUp)(nil),           // 2: stipend.v1.AssistantSetUp
-	(*AssistantHealth)(nil),          // 3: stipend.v1.AssistantHealth
-	(*AddPeopleRequest)(nil),         // 4: stipend.v1.AddPeopleRequest
-	(*NewPerson)(nil),                // 5: stipend.v1.NewPerson
-	(*AddPeopleResponse)(nil),        // 6: stipend.v1.AddPeopleResponse
-	(*Person)(nil),                   // 7: stipend.v1.Person
-	(*GrantedAssistant)(nil),         // 8: stipend.v1.GrantedAssistant
-	(*ListPeopleRequest)(nil),        // 9: stipend.v1.ListPeopleRequest
-	(*ListPeopleResponse)(nil),       // 10: stipend.v1.ListPeopleResponse
-	(*GetPersonRequest)(nil),         // 11: stipend.v1.GetPersonRequest
-	(*GetPersonResponse)(nil),        // 12: stipend.v1.GetPersonResponse
-	(*ExportPersonRequest)(nil),      // 13: stipend.v1.ExportPersonRequest
-	(*ExportPersonResponse)(nil),     // 14: stipend.v1.ExportPersonResponse
-	(*DeletePersonRequest)(nil),      // 15: stipend.v1.DeletePersonRequest
-	(*DeletePersonResponse)(nil),     // 16: stipend.v1.DeletePersonResponse
-	(*GrantRequest)(nil),             // 17: stipend.v1.GrantRequest
-	(*GrantResponse)(nil),            // 18: stipend.v1.GrantResponse
-	(*ChangeRequest)(nil),            // 19: stipend.v1.ChangeRequest
-	(*ChangeResponse)(nil),           // 20: stipend.v1.ChangeResponse
-	(*RevokeRequest)(nil),            // 21: stipend.v1.RevokeRequest
-	(*RevokeResponse)(nil),           // 22: stipend.v1.RevokeResponse
-	(*BlockPersonRequest)(nil),       // 23: stipend.v1.BlockPersonRequest
-	(*BlockPersonResponse)(nil),      // 24: stipend.v1.BlockPersonResponse
-	(*UnblockPersonRequest)(nil),     // 25: stipend.v1.UnblockPersonRequest
-	(*UnblockPersonResponse)(nil),    // 26: stipend.v1.UnblockPersonResponse
-	(*ListFiguresRequest)(nil),       // 27: stipend.v1.ListFiguresRequest
-	(*ListFiguresResponse)(nil),      // 28: stipend.v1.ListFiguresResponse
-	(*ForgetOldFiguresRequest)(nil),  // 29: stipend.v1.ForgetOldFiguresRequest
-	(*ForgetOldFiguresResponse)(nil), // 30: stipend.v1.ForgetOldFiguresResponse
-	(*GetPolicyRequest)(nil),         // 31: stipend.v1.GetPolicyRequest
-	(*GetPolicyResponse)(nil),        // 32: stipend.v1.GetPolicyResponse
-	(*SetPolicyRequest)(nil),         // 33: stipend.v1.SetPolicyRequest
-	(*SetPolicyResponse)(nil),        // 34: stipend.v1.SetPolicyResponse
-	(*GetOverviewRequest)(nil),       // 35: stipend.v1.GetOverviewRequest
-	(*GetOverviewResponse)(nil),      // 36: stipend.v1.GetOverviewResponse
-	(*DayUse)(nil),                   // 37: stipend.v1.DayUse
-	(Effort)(0),                      // 38: stipend.v1.Effort
-	(*timestamppb.Timestamp)(nil),    // 39: google.protobuf.Timestamp
-	(*Limits)(nil),                   // 40: stipend.v1.Limits
-	(*Use)(nil),                      // 41: stipend.v1.Use
-	(Source)(0),                      // 42: stipend.v1.Source
-	(*Balance)(nil),                  // 43: stipend.v1.Balance
-	(*Hold)(nil),                     // 44: stipend.v1.Hold
-	(*Agreement)(nil),                // 45: stipend.v1.Agreement
-	(*PastAgreement)(nil),            // 46: stipend.v1.PastAgreement
-	(*Refusal)(nil),                  // 47: stipend.v1.Refusal
-	(*fieldmaskpb.FieldMask)(nil),    // 48: google.protobuf.FieldMask
-	(*Figures)(nil),                  // 49: stipend.v1.Figures
-	(*Policy)(nil),                   // 50: stipend.v1.Policy
-	(*SetPlanRequest)(nil),           // 51: stipend.v1.SetPlanRequest
-	(*ListPlansRequest)(nil),         // 52: stipend.v1.ListPlansRequest
-	(*DeletePlanRequest)(nil),        // 53: stipend.v1.DeletePlanRequest
-	(*AssignPlanRequest)(nil),        // 54: stipend.v1.AssignPlanRequest
-	(*SetGroupRequest)(nil),          // 55: stipend.v1.SetGroupRequest
-	(*ListGroupsRequest)(nil),        // 56: stipend.v1.ListGroupsRequest
-	(*DeleteGroupRequest)(nil),       // 57: stipend.v1.DeleteGroupRequest
-	(*AssignGroupRequest)(nil),       // 58: stipend.v1.AssignGroupRequest
-	(*AddCreditRequest)(nil),         // 59: stipend.v1.AddCreditRequest
-	(*RevokeCreditRequest)(nil),      // 60: stipend.v1.RevokeCreditRequest
-	(*ListCreditsRequest)(nil),       // 61: stipend.v1.ListCreditsRequest
-	(*ListQuestionsRequest)(nil),     // 62: stipend.v1.ListQuestionsRequest
-	(*ListSpendRequest)(nil),         // 63: stipend.v1.ListSpendRequest
-	(*RecordUseRequest)(nil),         // 64: stipend.v1.RecordUseRequest
-	(*RevokeUseRequest)(nil),         // 65: stipend.v1.RevokeUseRequest
-	(*SetPlanResponse)(nil),          // 66: stipend.v1.SetPlanResponse
-	(*ListPlansResponse)(nil),        // 67: stipend.v1.ListPlansResponse
-	(*DeletePlanResponse)(nil),       // 68: stipend.v1.DeletePlanResponse
-	(*AssignPlanResponse)(nil),       // 69: stipend.v1.AssignPlanResponse
-	(*SetGroupResponse)(nil),         // 70: stipend.v1.SetGroupResponse
-	(*ListGroupsResponse)(nil),       // 71: stipend.v1.ListGroupsResponse
-	(*DeleteGroupResponse)(nil),      // 72: stipend.v1.DeleteGroupResponse
-	(*AssignGroupResponse)(nil),      // 73: stipend.v1.AssignGroupResponse
-	(*AddCreditResponse)(nil),        // 74: stipend.v1.AddCreditResponse
-	(*RevokeCreditResponse)(nil),     // 75: stipend.v1.RevokeCreditResponse
-	(*ListCreditsResponse)(nil),      // 76: stipend.v1.ListCreditsResponse
-	(*ListQuestionsResponse)(nil),    // 77: stipend.v1.ListQuestionsResponse
-	(*ListSpendResponse)(nil),        // 78: stipend.v1.ListSpendResponse
-	(*RecordUseResponse)(nil),        // 79: stipend.v1.RecordUseResponse
-	(*RevokeUseResponse)(nil),        // 80: stipend.v1.RevokeUseResponse
+	(ShareKind)(0),                   // 0: stipend.v1.ShareKind
+	(*GetSetUpRequest)(nil),          // 1: stipend.v1.GetSetUpRequest
+	(*GetSetUpResponse)(nil),         // 2: stipend.v1.GetSetUpResponse
+	(*AssistantSetUp)(nil),           // 3: stipend.v1.AssistantSetUp
+	(*AssistantHealth)(nil),          // 4: stipend.v1.AssistantHealth
+	(*AddPeopleRequest)(nil),         // 5: stipend.v1.AddPeopleRequest
+	(*NewPerson)(nil),                // 6: stipend.v1.NewPerson
+	(*AddPeopleResponse)(nil),        // 7: stipend.v1.AddPeopleResponse
+	(*Person)(nil),                   // 8: stipend.v1.Person
+	(*GrantedAssistant)(nil),         // 9: stipend.v1.GrantedAssistant
+	(*ListPeopleRequest)(nil),        // 10: stipend.v1.ListPeopleRequest
+	(*ListPeopleResponse)(nil),       // 11: stipend.v1.ListPeopleResponse
+	(*GetPersonRequest)(nil),         // 12: stipend.v1.GetPersonRequest
+	(*GetPersonResponse)(nil),        // 13: stipend.v1.GetPersonResponse
+	(*ExportPersonRequest)(nil),      // 14: stipend.v1.ExportPersonRequest
+	(*ExportPersonResponse)(nil),     // 15: stipend.v1.ExportPersonResponse
+	(*DeletePersonRequest)(nil),      // 16: stipend.v1.DeletePersonRequest
+	(*DeletePersonResponse)(nil),     // 17: stipend.v1.DeletePersonResponse
+	(*GrantRequest)(nil),             // 18: stipend.v1.GrantRequest
+	(*GrantResponse)(nil),            // 19: stipend.v1.GrantResponse
+	(*ChangeRequest)(nil),            // 20: stipend.v1.ChangeRequest
+	(*ChangeResponse)(nil),           // 21: stipend.v1.ChangeResponse
+	(*RevokeRequest)(nil),            // 22: stipend.v1.RevokeRequest
+	(*RevokeResponse)(nil),           // 23: stipend.v1.RevokeResponse
+	(*BlockPersonRequest)(nil),       // 24: stipend.v1.BlockPersonRequest
+	(*BlockPersonResponse)(nil),      // 25: stipend.v1.BlockPersonResponse
+	(*UnblockPersonRequest)(nil),     // 26: stipend.v1.UnblockPersonRequest
+	(*UnblockPersonResponse)(nil),    // 27: stipend.v1.UnblockPersonResponse
+	(*ListFiguresRequest)(nil),       // 28: stipend.v1.ListFiguresRequest
+	(*ListFiguresResponse)(nil),      // 29: stipend.v1.ListFiguresResponse
+	(*ForgetOldFiguresRequest)(nil),  // 30: stipend.v1.ForgetOldFiguresRequest
+	(*ForgetOldFiguresResponse)(nil), // 31: stipend.v1.ForgetOldFiguresResponse
+	(*GetPolicyRequest)(nil),         // 32: stipend.v1.GetPolicyRequest
+	(*GetPolicyResponse)(nil),        // 33: stipend.v1.GetPolicyResponse
+	(*SetPolicyRequest)(nil),         // 34: stipend.v1.SetPolicyRequest
+	(*SetPolicyResponse)(nil),        // 35: stipend.v1.SetPolicyResponse
+	(*GetOverviewRequest)(nil),       // 36: stipend.v1.GetOverviewRequest
+	(*GetOverviewResponse)(nil),      // 37: stipend.v1.GetOverviewResponse
+	(*DayShare)(nil),                 // 38: stipend.v1.DayShare
+	(*DayUse)(nil),                   // 39: stipend.v1.DayUse
+	(Effort)(0),                      // 40: stipend.v1.Effort
+	(*timestamppb.Timestamp)(nil),    // 41: google.protobuf.Timestamp
+	(*Limits)(nil),                   // 42: stipend.v1.Limits
+	(*Use)(nil),                      // 43: stipend.v1.Use
+	(Source)(0),                      // 44: stipend.v1.Source
+	(*Refusal)(nil),                  // 45: stipend.v1.Refusal
+	(*Balance)(nil),                  // 46: stipend.v1.Balance
+	(*Hold)(nil),                     // 47: stipend.v1.Hold
+	(*Agreement)(nil),                // 48: stipend.v1.Agreement
+	(*PastAgreement)(nil),            // 49: stipend.v1.PastAgreement
+	(*fieldmaskpb.FieldMask)(nil),    // 50: google.protobuf.FieldMask
+	(*Figures)(nil),                  // 51: stipend.v1.Figures
+	(*Policy)(nil),                   // 52: stipend.v1.Policy
+	(*ListAlertsRequest)(nil),        // 53: stipend.v1.ListAlertsRequest
+	(*SetPlanRequest)(nil),           // 54: stipend.v1.SetPlanRequest
+	(*ListPlansRequest)(nil),         // 55: stipend.v1.ListPlansRequest
+	(*DeletePlanRequest)(nil),        // 56: stipend.v1.DeletePlanRequest
+	(*AssignPlanRequest)(nil),        // 57: stipend.v1.AssignPlanRequest
+	(*SetGroupRequest)(nil),          // 58: stipend.v1.SetGroupRequest
+	(*ListGroupsRequest)(nil),        // 59: stipend.v1.ListGroupsRequest
+	(*DeleteGroupRequest)(nil),       // 60: stipend.v1.DeleteGroupRequest
+	(*AssignGroupRequest)(nil),       // 61: stipend.v1.AssignGroupRequest
+	(*AddCreditRequest)(nil),         // 62: stipend.v1.AddCreditRequest
+	(*RevokeCreditRequest)(nil),      // 63: stipend.v1.RevokeCreditRequest
+	(*ListCreditsRequest)(nil),       // 64: stipend.v1.ListCreditsRequest
+	(*ListQuestionsRequest)(nil),     // 65: stipend.v1.ListQuestionsRequest
+	(*ListSpendRequest)(nil),         // 66: stipend.v1.ListSpendRequest
+	(*RecordUseRequest)(nil),         // 67: stipend.v1.RecordUseRequest
+	(*RevokeUseRequest)(nil),         // 68: stipend.v1.RevokeUseRequest
+	(*ListAlertsResponse)(nil),       // 69: stipend.v1.ListAlertsResponse
+	(*SetPlanResponse)(nil),          // 70: stipend.v1.SetPlanResponse
+	(*ListPlansResponse)(nil),        // 71: stipend.v1.ListPlansResponse
+	(*DeletePlanResponse)(nil),       // 72: stipend.v1.DeletePlanResponse
+	(*AssignPlanResponse)(nil),       // 73: stipend.v1.AssignPlanResponse
+	(*SetGroupResponse)(nil),         // 74: stipend.v1.SetGroupResponse
+	(*ListGroupsResponse)(nil),       // 75: stipend.v1.ListGroupsResponse
+	(*DeleteGroupResponse)(nil),      // 76: stipend.v1.DeleteGroupResponse
+	(*AssignGroupResponse)(nil),      // 77: stipend.v1.AssignGroupResponse
+	(*AddCreditResponse)(nil),        // 78: stipend.v1.AddCreditResponse
+	(*RevokeCreditResponse)(nil),     // 79: stipend.v1.RevokeCreditResponse
+	(*ListCreditsResponse)(nil),      // 80: stipend.v1.ListCreditsResponse
+	(*ListQuestionsResponse)(nil),    // 81: stipend.v1.ListQuestionsResponse
+	(*ListSpendResponse)(nil),        // 82: stipend.v1.ListSpendResponse
+	(*RecordUseResponse)(nil),        // 83: stipend.v1.RecordUseResponse
+	(*RevokeUseResponse)(nil),        // 84: stipend.v1.RevokeUseResponse
 }
 var file_stipend_v1_operator_proto_depIdxs = []int32{
-	2,  // 0: stipend.v1.GetSetUpResponse.assistants:type_name -> stipend.v1.AssistantSetUp
-	38, // 1: stipend.v1.AssistantSetUp.effort:type_name -> stipend.v1.Effort
-	38, // 2: stipend.v1.AssistantSetUp.max_effort:type_name -> stipend.v1.Effort
-	3,  // 3: stipend.v1.AssistantSetUp.health:type_name -> stipend.v1.AssistantHealth
-	39, // 4: stipend.v1.AssistantHealth.since:type_name -> google.protobuf.Timestamp
-	39, // 5: stipend.v1.AssistantHealth.retry_at:type_name -> google.protobuf.Timestamp
-	5,  // 6: stipend.v1.AddPeopleRequest.people:type_name -> stipend.v1.NewPerson
-	7,  // 7: stipend.v1.AddPeopleResponse.people:type_name -> stipend.v1.Person
-	8,  // 8: stipend.v1.Person.assistants:type_name -> stipend.v1.GrantedAssistant
-	40, // 9: stipend.v1.Person.budget:type_name -> stipend.v1.Limits
-	41, // 10: stipend.v1.Person.used_today:type_name -> stipend.v1.Use
-	41, // 11: stipend.v1.Person.used_this_month:type_name -> stipend.v1.Use
-	42, // 12: stipend.v1.Person.plan_source:type_name -> stipend.v1.Source
-	39, // 13: stipend.v1.Person.plan_until:type_name -> google.protobuf.Timestamp
-	8,  // 14: stipend.v1.Person.plan_assistants:type_name -> stipend.v1.GrantedAssistant
-	40, // 15: stipend.v1.Person.effective_budget:type_name -> stipend.v1.Limits
-	42, // 16: stipend.v1.Person.group_source:type_name -> stipend.v1.Source
-	39, // 17: stipend.v1.GrantedAssistant.granted_at:type_name -> google.protobuf.Timestamp
-	39, // 18: stipend.v1.GrantedAssistant.agreed_at:type_name -> google.protobuf.Timestamp
-	7,  // 19: stipend.v1.ListPeopleResponse.people:type_name -> stipend.v1.Person
-	7,  // 20: stipend.v1.GetPersonResponse.person:type_name -> stipend.v1.Person
-	43, // 21: stipend.v1.GetPersonResponse.balances:type_name -> stipend.v1.Balance
-	44, // 22: stipend.v1.GetPersonResponse.holds:type_name -> stipend.v1.Hold
-	45, // 23: stipend.v1.GetPersonResponse.agreements:type_name -> stipend.v1.Agreement
-	46, // 24: stipend.v1.GetPersonResponse.past_agreements:type_name -> stipend.v1.PastAgreement
-	47, // 25: stipend.v1.GetPersonResponse.refusals:type_name -> stipend.v1.Refusal
-	40, // 26: stipend.v1.GrantRequest.budget:type_name -> stipend.v1.Limits
-	48, // 27: stipend.v1.GrantRequest.update_mask:type_name -> google.protobuf.FieldMask
-	40, // 28: stipend.v1.ChangeRequest.budget:type_name -> stipend.v1.Limits
-	48, // 29: stipend.v1.ChangeRequest.update_mask:type_name -> google.protobuf.FieldMask
-	42, // 30: stipend.v1.RevokeResponse.plan_source:type_name -> stipend.v1.Source
-	49, // 31: stipend.v1.ListFiguresResponse.figures:type_name -> stipend.v1.Figures
-	49, // 32: stipend.v1.ListFiguresResponse.total:type_name -> stipend.v1.Figures
-	50, // 33: stipend.v1.GetPolicyResponse.policy:type_name -> stipend.v1.Policy
-	41, // 34: stipend.v1.GetPolicyResponse.used_today:type_name -> stipend.v1.Use
-	41, // 35: stipend.v1.GetPolicyResponse.used_this_month:type_name -> stipend.v1.Use
-	50, // 36: stipend.v1.SetPolicyRequest.policy:type_name -> stipend.v1.Policy
-	48, // 37: stipend.v1.SetPolicyRequest.update_mask:type_name -> google.protobuf.FieldMask
-	50, // 38: stipend.v1.SetPolicyResponse.policy:type_name -> stipend.v1.Policy
-	37, // 39: stipend.v1.GetOverviewResponse.days:type_name -> stipend.v1.DayUse
-	7,  // 40: stipend.v1.GetOverviewResponse.used_most:type_name -> stipend.v1.Person
-	7,  // 41: stipend.v1.GetOverviewResponse.near_limit:type_name -> stipend.v1.Person
-	41, // 42: stipend.v1.DayUse.use:type_name -> stipend.v1.Use
-	0,  // 43: stipend.v1.AssistantOperator.GetSetUp:input_type -> stipend.v1.GetSetUpRequest
-	4,  // 44: stipend.v1.AssistantOperator.AddPeople:input_type -> stipend.v1.AddPeopleRequest
-	9,  // 45: stipend.v1.AssistantOperator.ListPeople:input_type -> stipend.v1.ListPeopleRequest
-	15, // 46: stipend.v1.AssistantOperator.DeletePerson:input_type -> stipend.v1.DeletePersonRequest
-	17, // 47: stipend.v1.AssistantOperator.Grant:input_type -> stipend.v1.GrantRequest
-	19, // 48: stipend.v1.AssistantOperator.Change:input_type -> stipend.v1.ChangeRequest
-	21, // 49: stipend.v1.AssistantOperator.Revoke:input_type -> stipend.v1.RevokeRequest
-	27, // 50: stipend.v1.AssistantOperator.ListFigures:input_type -> stipend.v1.ListFiguresRequest
-	29, // 51: stipend.v1.AssistantOperator.ForgetOldFigures:input_type -> stipend.v1.ForgetOldFiguresRequest
-	31, // 52: stipend.v1.AssistantOperator.GetPolicy:input_type -> stipend.v1.GetPolicyRequest
-	33, // 53: stipend.v1.AssistantOperator.SetPolicy:input_type -> stipend.v1.SetPolicyRequest
-	35, // 54: stipend.v1.AssistantOperator.GetOverview:input_type -> stipend.v1.GetOverviewRequest
-	51, // 55: stipend.v1.AssistantOperator.SetPlan:input_type -> stipend.v1.SetPlanRequest
-	52, // 56: stipend.v1.AssistantOperator.ListPlans:input_type -> stipend.v1.ListPlansRequest
-	53, // 57: stipend.v1.AssistantOperator.DeletePlan:input_type -> stipend.v1.DeletePlanRequest
-	54, // 58: stipend.v1.AssistantOperator.AssignPlan:input_type -> stipend.v1.AssignPlanRequest
-	55, // 59: stipend.v1.AssistantOperator.SetGroup:input_type -> stipend.v1.SetGroupRequest
-	56, // 60: stipend.v1.AssistantOperator.ListGroups:input_type -> stipend.v1.ListGroupsRequest
-	57, // 61: stipend.v1.AssistantOperator.DeleteGroup:input_type -> stipend.v1.DeleteGroupRequest
-	58, // 62: stipend.v1.AssistantOperator.AssignGroup:input_type -> stipend.v1.AssignGroupRequest
-	59, // 63: stipend.v1.AssistantOperator.AddCredit:input_type -> stipend.v1.AddCreditRequest
-	60, // 64: stipend.v1.AssistantOperator.RevokeCredit:input_type -> stipend.v1.RevokeCreditRequest
-	61, // 65: stipend.v1.AssistantOperator.ListCredits:input_type -> stipend.v1.ListCreditsRequest
-	23, // 66: stipend.v1.AssistantOperator.BlockPerson:input_type -> stipend.v1.BlockPersonRequest
-	25, // 67: stipend.v1.AssistantOperator.UnblockPerson:input_type -> stipend.v1.UnblockPersonRequest
-	11, // 68: stipend.v1.AssistantOperator.GetPerson:input_type -> stipend.v1.GetPersonRequest
-	13, // 69: stipend.v1.AssistantOperator.ExportPerson:input_type -> stipend.v1.ExportPersonRequest
-	62, // 70: stipend.v1.AssistantOperator.ListQuestions:input_type -> stipend.v1.ListQuestionsRequest
-	63, // 71: stipend.v1.AssistantOperator.ListSpend:input_type -> stipend.v1.ListSpendRequest
-	64, // 72: stipend.v1.AssistantOperator.RecordUse:input_type -> stipend.v1.RecordUseRequest
-	65, // 73: stipend.v1.AssistantOperator.RevokeUse:input_type -> stipend.v1.RevokeUseRequest
-	1,  // 74: stipend.v1.AssistantOperator.GetSetUp:output_type -> stipend.v1.GetSetUpResponse
-	6,  // 75: stipend.v1.AssistantOperator.AddPeople:output_type -> stipend.v1.AddPeopleResponse
-	10, // 76: stipend.v1.AssistantOperator.ListPeople:output_type -> stipend.v1.ListPeopleResponse
-	16, // 77: stipend.v1.AssistantOperator.DeletePerson:output_type -> stipend.v1.DeletePersonResponse
-	18, // 78: stipend.v1.AssistantOperator.Grant:output_type -> stipend.v1.GrantResponse
-	20, // 79: stipend.v1.AssistantOperator.Change:output_type -> stipend.v1.ChangeResponse
-	22, // 80: stipend.v1.AssistantOperator.Revoke:output_type -> stipend.v1.RevokeResponse
-	28, // 81: stipend.v1.AssistantOperator.ListFigures:output_type -> stipend.v1.ListFiguresResponse
-	30, // 82: stipend.v1.AssistantOperator.ForgetOldFigures:output_type -> stipend.v1.ForgetOldFiguresResponse
-	32, // 83: stipend.v1.AssistantOperator.GetPolicy:output_type -> stipend.v1.GetPolicyResponse
-	34, // 84: stipend.v1.AssistantOperator.SetPolicy:output_type -> stipend.v1.SetPolicyResponse
-	36, // 85: stipend.v1.AssistantOperator.GetOverview:output_type -> stipend.v1.GetOverviewResponse
-	66, // 86: stipend.v1.AssistantOperator.SetPlan:output_type -> stipend.v1.SetPlanResponse
-	67, // 87: stipend.v1.AssistantOperator.ListPlans:output_type -> stipend.v1.ListPlansResponse
-	68, // 88: stipend.v1.AssistantOperator.DeletePlan:output_type -> stipend.v1.DeletePlanResponse
-	69, // 89: stipend.v1.AssistantOperator.AssignPlan:output_type -> stipend.v1.AssignPlanResponse
-	70, // 90: stipend.v1.AssistantOperator.SetGroup:output_type -> stipend.v1.SetGroupResponse
-	71, // 91: stipend.v1.AssistantOperator.ListGroups:output_type -> stipend.v1.ListGroupsResponse
-	72, // 92: stipend.v1.AssistantOperator.DeleteGroup:output_type -> stipend.v1.DeleteGroupResponse
-	73, // 93: stipend.v1.AssistantOperator.AssignGroup:output_type -> stipend.v1.AssignGroupResponse
-	74, // 94: stipend.v1.AssistantOperator.AddCredit:output_type -> stipend.v1.AddCreditResponse
-	75, // 95: stipend.v1.AssistantOperator.RevokeCredit:output_type -> stipend.v1.RevokeCreditResponse
-	76, // 96: stipend.v1.AssistantOperator.ListCredits:output_type -> stipend.v1.ListCreditsResponse
-	24, // 97: stipend.v1.AssistantOperator.BlockPerson:output_type -> stipend.v1.BlockPersonResponse
-	26, // 98: stipend.v1.AssistantOperator.UnblockPerson:output_type -> stipend.v1.UnblockPersonResponse
-	12, // 99: stipend.v1.AssistantOperator.GetPerson:output_type -> stipend.v1.GetPersonResponse
-	14, // 100: stipend.v1.AssistantOperator.ExportPerson:output_type -> stipend.v1.ExportPersonResponse
-	77, // 101: stipend.v1.AssistantOperator.ListQuestions:output_type -> stipend.v1.ListQuestionsResponse
-	78, // 102: stipend.v1.AssistantOperator.ListSpend:output_type -> stipend.v1.ListSpendResponse
-	79, // 103: stipend.v1.AssistantOperator.RecordUse:output_type -> stipend.v1.RecordUseResponse
-	80, // 104: stipend.v1.AssistantOperator.RevokeUse:output_type -> stipend.v1.RevokeUseResponse
-	74, // [74:105] is the sub-list for method output_type
-	43, // [43:74] is the sub-list for method input_type
-	43, // [43:43] is the sub-list for extension type_name
-	43, // [43:43] is the sub-list for extension extendee
-	0,  // [0:43] is the sub-list for field type_name
+	3,  // 0: stipend.v1.GetSetUpResponse.assistants:type_name -> stipend.v1.AssistantSetUp
+	40, // 1: stipend.v1.AssistantSetUp.effort:type_name -> stipend.v1.Effort
+	40, // 2: stipend.v1.AssistantSetUp.max_effort:type_name -> stipend.v1.Effort
+	4,  // 3: stipend.v1.AssistantSetUp.health:type_name -> stipend.v1.AssistantHealth
+	41, // 4: stipend.v1.AssistantHealth.since:type_name -> google.protobuf.Timestamp
+	41, // 5: stipend.v1.AssistantHealth.retry_at:type_name -> google.protobuf.Timestamp
+	6,  // 6: stipend.v1.AddPeopleRequest.people:type_name -> stipend.v1.NewPerson
+	8,  // 7: stipend.v1.AddPeopleResponse.people:type_name -> stipend.v1.Person
+	9,  // 8: stipend.v1.Person.assistants:type_name -> stipend.v1.GrantedAssistant
+	42, // 9: stipend.v1.Person.budget:type_name -> stipend.v1.Limits
+	43, // 10: stipend.v1.Person.used_today:type_name -> stipend.v1.Use
+	43, // 11: stipend.v1.Person.used_this_month:type_name -> stipend.v1.Use
+	44, // 12: stipend.v1.Person.plan_source:type_name -> stipend.v1.Source
+	41, // 13: stipend.v1.Person.plan_until:type_name -> google.protobuf.Timestamp
+	9,  // 14: stipend.v1.Person.plan_assistants:type_name -> stipend.v1.GrantedAssistant
+	42, // 15: stipend.v1.Person.effective_budget:type_name -> stipend.v1.Limits
+	44, // 16: stipend.v1.Person.group_source:type_name -> stipend.v1.Source
+	45, // 17: stipend.v1.Person.refusal:type_name -> stipend.v1.Refusal
+	41, // 18: stipend.v1.GrantedAssistant.granted_at:type_name -> google.protobuf.Timestamp
+	41, // 19: stipend.v1.GrantedAssistant.agreed_at:type_name -> google.protobuf.Timestamp
+	8,  // 20: stipend.v1.ListPeopleResponse.people:type_name -> stipend.v1.Person
+	8,  // 21: stipend.v1.GetPersonResponse.person:type_name -> stipend.v1.Person
+	46, // 22: stipend.v1.GetPersonResponse.balances:type_name -> stipend.v1.Balance
+	47, // 23: stipend.v1.GetPersonResponse.holds:type_name -> stipend.v1.Hold
+	48, // 24: stipend.v1.GetPersonResponse.agreements:type_name -> stipend.v1.Agreement
+	49, // 25: stipend.v1.GetPersonResponse.past_agreements:type_name -> stipend.v1.PastAgreement
+	45, // 26: stipend.v1.GetPersonResponse.refusals:type_name -> stipend.v1.Refusal
+	42, // 27: stipend.v1.GrantRequest.budget:type_name -> stipend.v1.Limits
+	50, // 28: stipend.v1.GrantRequest.update_mask:type_name -> google.protobuf.FieldMask
+	42, // 29: stipend.v1.ChangeRequest.budget:type_name -> stipend.v1.Limits
+	50, // 30: stipend.v1.ChangeRequest.update_mask:type_name -> google.protobuf.FieldMask
+	44, // 31: stipend.v1.RevokeResponse.plan_source:type_name -> stipend.v1.Source
+	51, // 32: stipend.v1.ListFiguresResponse.figures:type_name -> stipend.v1.Figures
+	51, // 33: stipend.v1.ListFiguresResponse.total:type_name -> stipend.v1.Figures
+	52, // 34: stipend.v1.GetPolicyResponse.policy:type_name -> stipend.v1.Policy
+	43, // 35: stipend.v1.GetPolicyResponse.used_today:type_name -> stipend.v1.Use
+	43, // 36: stipend.v1.GetPolicyResponse.used_this_month:type_name -> stipend.v1.Use
+	52, // 37: stipend.v1.SetPolicyRequest.policy:type_name -> stipend.v1.Policy
+	50, // 38: stipend.v1.SetPolicyRequest.update_mask:type_name -> google.protobuf.FieldMask
+	52, // 39: stipend.v1.SetPolicyResponse.policy:type_name -> stipend.v1.Policy
+	39, // 40: stipend.v1.GetOverviewResponse.days:type_name -> stipend.v1.DayUse
+	8,  // 41: stipend.v1.GetOverviewResponse.used_most:type_name -> stipend.v1.Person
+	8,  // 42: stipend.v1.GetOverviewResponse.near_limit:type_name -> stipend.v1.Person
+	38, // 43: stipend.v1.GetOverviewResponse.shares:type_name -> stipend.v1.DayShare
+	43, // 44: stipend.v1.GetOverviewResponse.used_most_then:type_name -> stipend.v1.Use
+	43, // 45: stipend.v1.GetOverviewResponse.deleted:type_name -> stipend.v1.Use
+	0,  // 46: stipend.v1.DayShare.kind:type_name -> stipend.v1.ShareKind
+	43, // 47: stipend.v1.DayShare.use:type_name -> stipend.v1.Use
+	43, // 48: stipend.v1.DayUse.use:type_name -> stipend.v1.Use
+	1,  // 49: stipend.v1.AssistantOperator.GetSetUp:input_type -> stipend.v1.GetSetUpRequest
+	5,  // 50: stipend.v1.AssistantOperator.AddPeople:input_type -> stipend.v1.AddPeopleRequest
+	10, // 51: stipend.v1.AssistantOperator.ListPeople:input_type -> stipend.v1.ListPeopleRequest
+	16, // 52: stipend.v1.AssistantOperator.DeletePerson:input_type -> stipend.v1.DeletePersonRequest
+	18, // 53: stipend.v1.AssistantOperator.Grant:input_type -> stipend.v1.GrantRequest
+	20, // 54: stipend.v1.AssistantOperator.Change:input_type -> stipend.v1.ChangeRequest
+	22, // 55: stipend.v1.AssistantOperator.Revoke:input_type -> stipend.v1.RevokeRequest
+	28, // 56: stipend.v1.AssistantOperator.ListFigures:input_type -> stipend.v1.ListFiguresRequest
+	30, // 57: stipend.v1.AssistantOperator.ForgetOldFigures:input_type -> stipend.v1.ForgetOldFiguresRequest
+	32, // 58: stipend.v1.AssistantOperator.GetPolicy:input_type -> stipend.v1.GetPolicyRequest
+	34, // 59: stipend.v1.AssistantOperator.SetPolicy:input_type -> stipend.v1.SetPolicyRequest
+	36, // 60: stipend.v1.AssistantOperator.GetOverview:input_type -> stipend.v1.GetOverviewRequest
+	53, // 61: stipend.v1.AssistantOperator.ListAlerts:input_type -> stipend.v1.ListAlertsRequest
+	54, // 62: stipend.v1.AssistantOperator.SetPlan:input_type -> stipend.v1.SetPlanRequest
+	55, // 63: stipend.v1.AssistantOperator.ListPlans:input_type -> stipend.v1.ListPlansRequest
+	56, // 64: stipend.v1.AssistantOperator.DeletePlan:input_type -> stipend.v1.DeletePlanRequest
+	57, // 65: stipend.v1.AssistantOperator.AssignPlan:input_type -> stipend.v1.AssignPlanRequest
+	58, // 66: stipend.v1.AssistantOperator.SetGroup:input_type -> stipend.v1.SetGroupRequest
+	59, // 67: stipend.v1.AssistantOperator.ListGroups:input_type -> stipend.v1.ListGroupsRequest
+	60, // 68: stipend.v1.AssistantOperator.DeleteGroup:input_type -> stipend.v1.DeleteGroupRequest
+	61, // 69: stipend.v1.AssistantOperator.AssignGroup:input_type -> stipend.v1.AssignGroupRequest
+	62, // 70: stipend.v1.AssistantOperator.AddCredit:input_type -> stipend.v1.AddCreditRequest
+	63, // 71: stipend.v1.AssistantOperator.RevokeCredit:input_type -> stipend.v1.RevokeCreditRequest
+	64, // 72: stipend.v1.AssistantOperator.ListCredits:input_type -> stipend.v1.ListCreditsRequest
+	24, // 73: stipend.v1.AssistantOperator.BlockPerson:input_type -> stipend.v1.BlockPersonRequest
+	26, // 74: stipend.v1.AssistantOperator.UnblockPerson:input_type -> stipend.v1.UnblockPersonRequest
+	12, // 75: stipend.v1.AssistantOperator.GetPerson:input_type -> stipend.v1.GetPersonRequest
+	14, // 76: stipend.v1.AssistantOperator.ExportPerson:input_type -> stipend.v1.ExportPersonRequest
+	65, // 77: stipend.v1.AssistantOperator.ListQuestions:input_type -> stipend.v1.ListQuestionsRequest
+	66, // 78: stipend.v1.AssistantOperator.ListSpend:input_type -> stipend.v1.ListSpendRequest
+	67, // 79: stipend.v1.AssistantOperator.RecordUse:input_type -> stipend.v1.RecordUseRequest
+	68, // 80: stipend.v1.AssistantOperator.RevokeUse:input_type -> stipend.v1.RevokeUseRequest
+	2,  // 81: stipend.v1.AssistantOperator.GetSetUp:output_type -> stipend.v1.GetSetUpResponse
+	7,  // 82: stipend.v1.AssistantOperator.AddPeople:output_type -> stipend.v1.AddPeopleResponse
+	11, // 83: stipend.v1.AssistantOperator.ListPeople:output_type -> stipend.v1.ListPeopleResponse
+	17, // 84: stipend.v1.AssistantOperator.DeletePerson:output_type -> stipend.v1.DeletePersonResponse
+	19, // 85: stipend.v1.AssistantOperator.Grant:output_type -> stipend.v1.GrantResponse
+	21, // 86: stipend.v1.AssistantOperator.Change:output_type -> stipend.v1.ChangeResponse
+	23, // 87: stipend.v1.AssistantOperator.Revoke:output_type -> stipend.v1.RevokeResponse
+	29, // 88: stipend.v1.AssistantOperator.ListFigures:output_type -> stipend.v1.ListFiguresResponse
+	31, // 89: stipend.v1.AssistantOperator.ForgetOldFigures:output_type -> stipend.v1.ForgetOldFiguresResponse
+	33, // 90: stipend.v1.AssistantOperator.GetPolicy:output_type -> stipend.v1.GetPolicyResponse
+	35, // 91: stipend.v1.AssistantOperator.SetPolicy:output_type -> stipend.v1.SetPolicyResponse
+	37, // 92: stipend.v1.AssistantOperator.GetOverview:output_type -> stipend.v1.GetOverviewResponse
+	69, // 93: stipend.v1.AssistantOperator.ListAlerts:output_type -> stipend.v1.ListAlertsResponse
+	70, // 94: stipend.v1.AssistantOperator.SetPlan:output_type -> stipend.v1.SetPlanResponse
+	71, // 95: stipend.v1.AssistantOperator.ListPlans:output_type -> stipend.v1.ListPlansResponse
+	72, // 96: stipend.v1.AssistantOperator.DeletePlan:output_type -> stipend.v1.DeletePlanResponse
+	73, // 97: stipend.v1.AssistantOperator.AssignPlan:output_type -> stipend.v1.AssignPlanResponse
+	74, // 98: stipend.v1.AssistantOperator.SetGroup:output_type -> stipend.v1.SetGroupResponse
+	75, // 99: stipend.v1.AssistantOperator.ListGroups:output_type -> stipend.v1.ListGroupsResponse
+	76, // 100: stipend.v1.AssistantOperator.DeleteGroup:output_type -> stipend.v1.DeleteGroupResponse
+	77, // 101: stipend.v1.AssistantOperator.AssignGroup:output_type -> stipend.v1.AssignGroupResponse
+	78, // 102: stipend.v1.AssistantOperator.AddCredit:output_type -> stipend.v1.AddCreditResponse
+	79, // 103: stipend.v1.AssistantOperator.RevokeCredit:output_type -> stipend.v1.RevokeCreditResponse
+	80, // 104: stipend.v1.AssistantOperator.ListCredits:output_type -> stipend.v1.ListCreditsResponse
+	25, // 105: stipend.v1.AssistantOperator.BlockPerson:output_type -> stipend.v1.BlockPersonResponse
+	27, // 106: stipend.v1.AssistantOperator.UnblockPerson:output_type -> stipend.v1.UnblockPersonResponse
+	13, // 107: stipend.v1.AssistantOperator.GetPerson:output_type -> stipend.v1.GetPersonResponse
+	15, // 108: stipend.v1.AssistantOperator.ExportPerson:output_type -> stipend.v1.ExportPersonResponse
+	81, // 109: stipend.v1.AssistantOperator.ListQuestions:output_type -> stipend.v1.ListQuestionsResponse
+	82, // 110: stipend.v1.AssistantOperator.ListSpend:output_type -> stipend.v1.ListSpendResponse
+	83, // 111: stipend.v1.AssistantOperator.RecordUse:output_type -> stipend.v1.RecordUseResponse
+	84, // 112: stipend.v1.AssistantOperator.RevokeUse:output_type -> stipend.v1.RevokeUseResponse
+	81, // [81:113] is the sub-list for method output_type
+	49, // [49:81] is the sub-list for method input_type
+	49, // [49:49] is the sub-list for extension type_name
+	49, // [49:49] is the sub-list for extension extendee
+	0,  // [0:49] is the sub-list for field type_name
 }
 
 func init() { file_stipend_v1_operator_proto_init() }
@@ -2980,6 +3283,7 @@ func file_stipend_v1_operator_proto_init() {
 	if File_stipend_v1_operator_proto != nil {
 		return
 	}
+	file_stipend_v1_alert_proto_init()
 	file_stipend_v1_assistant_proto_init()
 	file_stipend_v1_budget_proto_init()
 	file_stipend_v1_credit_proto_init()
@@ -2993,13 +3297,14 @@ func file_stipend_v1_operator_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_stipend_v1_operator_proto_rawDesc), len(file_stipend_v1_operator_proto_rawDesc)),
-			NumEnums:      0,
-			NumMessages:   38,
+			NumEnums:      1,
+			NumMessages:   39,
 			NumExtensions: 0,
 			NumServices:   1,
 		},
 		GoTypes:           file_stipend_v1_operator_proto_goTypes,
 		DependencyIndexes: file_stipend_v1_operator_proto_depIdxs,
+		EnumInfos:         file_stipend_v1_operator_proto_enumTypes,
 		MessageInfos:      file_stipend_v1_operator_proto_msgTypes,
 	}.Build()
 	File_stipend_v1_operator_proto = out.File

@@ -31,6 +31,7 @@ const (
 	AssistantOperator_GetPolicy_FullMethodName        = "/stipend.v1.AssistantOperator/GetPolicy"
 	AssistantOperator_SetPolicy_FullMethodName        = "/stipend.v1.AssistantOperator/SetPolicy"
 	AssistantOperator_GetOverview_FullMethodName      = "/stipend.v1.AssistantOperator/GetOverview"
+	AssistantOperator_ListAlerts_FullMethodName       = "/stipend.v1.AssistantOperator/ListAlerts"
 	AssistantOperator_SetPlan_FullMethodName          = "/stipend.v1.AssistantOperator/SetPlan"
 	AssistantOperator_ListPlans_FullMethodName        = "/stipend.v1.AssistantOperator/ListPlans"
 	AssistantOperator_DeletePlan_FullMethodName       = "/stipend.v1.AssistantOperator/DeletePlan"
@@ -87,8 +88,10 @@ type AssistantOperatorClient interface {
 	GetPolicy(ctx context.Context, in *GetPolicyRequest, opts ...grpc.CallOption) (*GetPolicyResponse, error)
 	// Changes some of the policy, and leaves the rest.
 	SetPolicy(ctx context.Context, in *SetPolicyRequest, opts ...grpc.CallOption) (*SetPolicyResponse, error)
-	// This UTC month at a glance: use by day, who used most, who is near a limit.
+	// A UTC month at a glance: use by day, who used most, who is near a limit.
 	GetOverview(ctx context.Context, in *GetOverviewRequest, opts ...grpc.CallOption) (*GetOverviewResponse, error)
+	// The alerts for the webhook, and how their delivery stands.
+	ListAlerts(ctx context.Context, in *ListAlertsRequest, opts ...grpc.CallOption) (*ListAlertsResponse, error)
 	// Creates or changes a plan.
 	SetPlan(ctx context.Context, in *SetPlanRequest, opts ...grpc.CallOption) (*SetPlanResponse, error)
 	// The plans, with their members' use.
@@ -258,6 +261,16 @@ func (c *assistantOperatorClient) GetOverview(ctx context.Context, in *GetOvervi
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(GetOverviewResponse)
 	err := c.cc.Invoke(ctx, AssistantOperator_GetOverview_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *assistantOperatorClient) ListAlerts(ctx context.Context, in *ListAlertsRequest, opts ...grpc.CallOption) (*ListAlertsResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ListAlertsResponse)
+	err := c.cc.Invoke(ctx, AssistantOperator_ListAlerts_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -498,8 +511,10 @@ type AssistantOperatorServer interface {
 	GetPolicy(context.Context, *GetPolicyRequest) (*GetPolicyResponse, error)
 	// Changes some of the policy, and leaves the rest.
 	SetPolicy(context.Context, *SetPolicyRequest) (*SetPolicyResponse, error)
-	// This UTC month at a glance: use by day, who used most, who is near a limit.
+	// A UTC month at a glance: use by day, who used most, who is near a limit.
 	GetOverview(context.Context, *GetOverviewRequest) (*GetOverviewResponse, error)
+	// The alerts for the webhook, and how their delivery stands.
+	ListAlerts(context.Context, *ListAlertsRequest) (*ListAlertsResponse, error)
 	// Creates or changes a plan.
 	SetPlan(context.Context, *SetPlanRequest) (*SetPlanResponse, error)
 	// The plans, with their members' use.
@@ -590,6 +605,9 @@ func (UnimplementedAssistantOperatorServer) SetPolicy(context.Context, *SetPolic
 }
 func (UnimplementedAssistantOperatorServer) GetOverview(context.Context, *GetOverviewRequest) (*GetOverviewResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method GetOverview not implemented")
+}
+func (UnimplementedAssistantOperatorServer) ListAlerts(context.Context, *ListAlertsRequest) (*ListAlertsResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ListAlerts not implemented")
 }
 func (UnimplementedAssistantOperatorServer) SetPlan(context.Context, *SetPlanRequest) (*SetPlanResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method SetPlan not implemented")
@@ -881,6 +899,24 @@ func _AssistantOperator_GetOverview_Handler(srv interface{}, ctx context.Context
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
 		return srv.(AssistantOperatorServer).GetOverview(ctx, req.(*GetOverviewRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _AssistantOperator_ListAlerts_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ListAlertsRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AssistantOperatorServer).ListAlerts(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: AssistantOperator_ListAlerts_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AssistantOperatorServer).ListAlerts(ctx, req.(*ListAlertsRequest))
 	}
 	return interceptor(ctx, in, info, handler)
 }
@@ -1274,6 +1310,10 @@ var AssistantOperator_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "GetOverview",
 			Handler:    _AssistantOperator_GetOverview_Handler,
+		},
+		{
+			MethodName: "ListAlerts",
+			Handler:    _AssistantOperator_ListAlerts_Handler,
 		},
 		{
 			MethodName: "SetPlan",

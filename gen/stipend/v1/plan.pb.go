@@ -102,6 +102,8 @@ type Plan struct {
 	// included. It is what shared_budget is measured against.
 	UsedToday     *Use `protobuf:"bytes,9,opt,name=used_today,json=usedToday,proto3" json:"used_today,omitempty"`
 	UsedThisMonth *Use `protobuf:"bytes,10,opt,name=used_this_month,json=usedThisMonth,proto3" json:"used_this_month,omitempty"`
+	// Output only, with ListPlans' count_members: how many known people it applies to now.
+	Members       int64 `protobuf:"varint,11,opt,name=members,proto3" json:"members,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -206,6 +208,13 @@ func (x *Plan) GetUsedThisMonth() *Use {
 	return nil
 }
 
+func (x *Plan) GetMembers() int64 {
+	if x != nil {
+		return x.Members
+	}
+	return 0
+}
+
 // People who share a budget, such as a family or a school.
 type Group struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -215,8 +224,9 @@ type Group struct {
 	// For all members together.
 	Budget *Limits `protobuf:"bytes,3,opt,name=budget,proto3" json:"budget,omitempty"`
 	// Output only, as a plan's.
-	UsedToday     *Use `protobuf:"bytes,4,opt,name=used_today,json=usedToday,proto3" json:"used_today,omitempty"`
-	UsedThisMonth *Use `protobuf:"bytes,5,opt,name=used_this_month,json=usedThisMonth,proto3" json:"used_this_month,omitempty"`
+	UsedToday     *Use  `protobuf:"bytes,4,opt,name=used_today,json=usedToday,proto3" json:"used_today,omitempty"`
+	UsedThisMonth *Use  `protobuf:"bytes,5,opt,name=used_this_month,json=usedThisMonth,proto3" json:"used_this_month,omitempty"`
+	Members       int64 `protobuf:"varint,6,opt,name=members,proto3" json:"members,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -284,6 +294,13 @@ func (x *Group) GetUsedThisMonth() *Use {
 		return x.UsedThisMonth
 	}
 	return nil
+}
+
+func (x *Group) GetMembers() int64 {
+	if x != nil {
+		return x.Members
+	}
+	return 0
 }
 
 type SetPlanRequest struct {
@@ -395,7 +412,9 @@ type ListPlansRequest struct {
 	// The previous page's next_page_token.
 	PageToken string `protobuf:"bytes,2,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
 	// Where given, only these are listed. At most 1,000.
-	Ids           []string `protobuf:"bytes,3,rep,name=ids,proto3" json:"ids,omitempty"`
+	Ids []string `protobuf:"bytes,3,rep,name=ids,proto3" json:"ids,omitempty"`
+	// Sets `members`, which reads all people.
+	CountMembers  bool `protobuf:"varint,4,opt,name=count_members,json=countMembers,proto3" json:"count_members,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -449,6 +468,13 @@ func (x *ListPlansRequest) GetIds() []string {
 		return x.Ids
 	}
 	return nil
+}
+
+func (x *ListPlansRequest) GetCountMembers() bool {
+	if x != nil {
+		return x.CountMembers
+	}
+	return false
 }
 
 type ListPlansResponse struct {
@@ -805,6 +831,7 @@ type ListGroupsRequest struct {
 	PageSize      int32    `protobuf:"varint,1,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
 	PageToken     string   `protobuf:"bytes,2,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
 	Ids           []string `protobuf:"bytes,3,rep,name=ids,proto3" json:"ids,omitempty"`
+	CountMembers  bool     `protobuf:"varint,4,opt,name=count_members,json=countMembers,proto3" json:"count_members,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -858,6 +885,13 @@ func (x *ListGroupsRequest) GetIds() []string {
 		return x.Ids
 	}
 	return nil
+}
+
+func (x *ListGroupsRequest) GetCountMembers() bool {
+	if x != nil {
+		return x.CountMembers
+	}
+	return false
 }
 
 type ListGroupsResponse struct {
@@ -1105,7 +1139,7 @@ var File_stipend_v1_plan_proto protoreflect.FileDescriptor
 const file_stipend_v1_plan_proto_rawDesc = "" +
 	"\n" +
 	"\x15stipend/v1/plan.proto\x12\n" +
-	"stipend.v1\x1a google/protobuf/field_mask.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x17stipend/v1/budget.proto\"\x94\x03\n" +
+	"stipend.v1\x1a google/protobuf/field_mask.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x17stipend/v1/budget.proto\"\xae\x03\n" +
 	"\x04Plan\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x1e\n" +
@@ -1121,26 +1155,29 @@ const file_stipend_v1_plan_proto_rawDesc = "" +
 	"\n" +
 	"used_today\x18\t \x01(\v2\x0f.stipend.v1.UseR\tusedToday\x127\n" +
 	"\x0fused_this_month\x18\n" +
-	" \x01(\v2\x0f.stipend.v1.UseR\rusedThisMonthB\x14\n" +
-	"\x12_max_output_tokens\"\xc0\x01\n" +
+	" \x01(\v2\x0f.stipend.v1.UseR\rusedThisMonth\x12\x18\n" +
+	"\amembers\x18\v \x01(\x03R\amembersB\x14\n" +
+	"\x12_max_output_tokens\"\xda\x01\n" +
 	"\x05Group\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12*\n" +
 	"\x06budget\x18\x03 \x01(\v2\x12.stipend.v1.LimitsR\x06budget\x12.\n" +
 	"\n" +
 	"used_today\x18\x04 \x01(\v2\x0f.stipend.v1.UseR\tusedToday\x127\n" +
-	"\x0fused_this_month\x18\x05 \x01(\v2\x0f.stipend.v1.UseR\rusedThisMonth\"s\n" +
+	"\x0fused_this_month\x18\x05 \x01(\v2\x0f.stipend.v1.UseR\rusedThisMonth\x12\x18\n" +
+	"\amembers\x18\x06 \x01(\x03R\amembers\"s\n" +
 	"\x0eSetPlanRequest\x12$\n" +
 	"\x04plan\x18\x01 \x01(\v2\x10.stipend.v1.PlanR\x04plan\x12;\n" +
 	"\vupdate_mask\x18\x02 \x01(\v2\x1a.google.protobuf.FieldMaskR\n" +
 	"updateMask\"7\n" +
 	"\x0fSetPlanResponse\x12$\n" +
-	"\x04plan\x18\x01 \x01(\v2\x10.stipend.v1.PlanR\x04plan\"`\n" +
+	"\x04plan\x18\x01 \x01(\v2\x10.stipend.v1.PlanR\x04plan\"\x85\x01\n" +
 	"\x10ListPlansRequest\x12\x1b\n" +
 	"\tpage_size\x18\x01 \x01(\x05R\bpageSize\x12\x1d\n" +
 	"\n" +
 	"page_token\x18\x02 \x01(\tR\tpageToken\x12\x10\n" +
-	"\x03ids\x18\x03 \x03(\tR\x03ids\"\x7f\n" +
+	"\x03ids\x18\x03 \x03(\tR\x03ids\x12#\n" +
+	"\rcount_members\x18\x04 \x01(\bR\fcountMembers\"\x7f\n" +
 	"\x11ListPlansResponse\x12&\n" +
 	"\x05plans\x18\x01 \x03(\v2\x10.stipend.v1.PlanR\x05plans\x12&\n" +
 	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\x12\x1a\n" +
@@ -1159,12 +1196,13 @@ const file_stipend_v1_plan_proto_rawDesc = "" +
 	"\vupdate_mask\x18\x02 \x01(\v2\x1a.google.protobuf.FieldMaskR\n" +
 	"updateMask\";\n" +
 	"\x10SetGroupResponse\x12'\n" +
-	"\x05group\x18\x01 \x01(\v2\x11.stipend.v1.GroupR\x05group\"a\n" +
+	"\x05group\x18\x01 \x01(\v2\x11.stipend.v1.GroupR\x05group\"\x86\x01\n" +
 	"\x11ListGroupsRequest\x12\x1b\n" +
 	"\tpage_size\x18\x01 \x01(\x05R\bpageSize\x12\x1d\n" +
 	"\n" +
 	"page_token\x18\x02 \x01(\tR\tpageToken\x12\x10\n" +
-	"\x03ids\x18\x03 \x03(\tR\x03ids\"\x83\x01\n" +
+	"\x03ids\x18\x03 \x03(\tR\x03ids\x12#\n" +
+	"\rcount_members\x18\x04 \x01(\bR\fcountMembers\"\x83\x01\n" +
 	"\x12ListGroupsResponse\x12)\n" +
 	"\x06groups\x18\x01 \x03(\v2\x11.stipend.v1.GroupR\x06groups\x12&\n" +
 	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\x12\x1a\n" +

@@ -1,20 +1,26 @@
-// The chat's controls. With conversations on, the service holds the history and
-// this page only watches; else the page holds it, and each turn is one Ask.
+// Sending, stopping and following turns. With conversations on, the service holds the
+// history and this page only watches; else the page holds it, and each turn is one Ask.
 
-import { all, explain, onClick, one, post, Refusal } from "./page.js";
-import { cutShort, framesOf, lastTurn, paint } from "./turns.js";
+import { assistant, choices, choose, draft, fill, mode, prompt } from "./composer.js";
+import { keep, load } from "./kept.js";
+import { all, explain, onClick, one, post, refresh, Refusal, toast } from "./page.js";
+import { cutShort, framesOf, lastTurn, paint, showTurns, writtenIn } from "./turns.js";
 
-const prompt = one("#prompt", HTMLTextAreaElement);
-const assistant = one("#assistant", HTMLSelectElement);
-const effort = one("#effort", HTMLSelectElement);
-const mode = one("#mode", HTMLSelectElement);
+/** @typedef {import("./composer.js").Draft} Draft */
+
 const stored = "stored" in one("#chat").dataset;
-
 let conversation = one("#chat").dataset.conversation ?? "";
-/** The history that the page holds, as messages in JSON. @type {string[]} */
-const messages = [];
-/** Whether the last turn added to that history, so that a retry goes on from there. */
-let lastAdded = false;
+const kept = load(conversation);
+const messages = kept.messages ?? [];
+/** How many messages there were before the last turn, so that a retry can go on from what it added. */
+let before = messages.length;
+/** A send that is repeated under its id, so that it is asked once. */
+let unconfirmed = kept.unconfirmed;
+/** The last send, and whether no turn shows it yet. @type {Draft} */
+let sent = { text: "", files: [] };
+let unshown = false;
+/** The numbers of the last stored event that is shown, and of the one before its turn. */
+let [seen, after] = [0, 0];
 /** Set while a stream is open. @type {AbortController | null} */
 let streaming = null;
 /** Set by a stop that must wait for the turn's id. */
@@ -26,14 +32,6 @@ const busy = () => streaming !== null || state() === "waiting" || state() === "s
 function showControls() {
   one("#send").textContent = busy() ? "Stop" : "Send";
   mode.disabled = conversation !== "";
-  for (const part of all("[data-assistant]")) part.hidden = part.dataset.assistant !== assistant.value;
-  for (const part of all("[data-mode]")) part.hidden = part.dataset.mode !== mode.value;
-}
-
-function showEfforts() {
-  const efforts = assistant.selectedOptions[0].dataset.efforts?.split(" ").filter(Boolean) ?? [];
-  effort.replaceChildren(new Option("Usual effort", ""), ...efforts.map((level) => new Option(`Effort: ${level}`, level)));
-  effort.hidden = efforts.length === 0;
 }
 
 /** @param {string} message */
@@ -42,32 +40,30 @@ function showTrouble(message) {
   one("#trouble").textContent = message;
 }
 
-/** Takes the budget and the conversations from a fresh copy of the page. */
-async function refreshAside() {
-  const fresh = new DOMParser().parseFromString(await (await fetch(location.href)).text(), "text/html");
-  for (const part of all("#budget, #recent", fresh)) {
-    // Replacing what has not changed would take the focus, or a click, from it.
-    const shown = one(`#${part.id}`);
-    if (!shown.isEqualNode(part)) shown.replaceWith(part);
-  }
+function save() {
+  const history = stored ? {} : { turns: one("#turns").innerHTML, messages };
+  if (keep(conversation, { choices: choices(), draft: prompt.value || (unshown ? sent.text : ""), unconfirmed, ...history })) return;
+  showTrouble("This chat has grown too large for the browser to keep. It ends when you leave the page.");
 }
 
 /**
  * Paints one stream to its end.
  * @param {string} route
- * @param {Record<string, string>} fields
+ * @param {Record<string, string | File[]>} fields
  * @param {AbortSignal} signal
  */
 async function read(route, fields, signal) {
-  const response = await post(`/console/chat/${route}`, { conversation, name: assistant.selectedOptions[0].text, ...fields }, signal);
+  const place = { conversation, seen: String(seen), after: String(after), name: assistant.selectedOptions[0].text };
+  const response = await post(`/console/chat/${route}`, { ...place, ...fields }, signal);
   showTrouble("");
   for await (const frame of framesOf(response)) {
     paint(frame);
-    if (frame.added) {
-      messages.push(...frame.added);
-      lastAdded = true;
-    }
+    for (const change of frame.history ?? []) messages.splice(change.from, Infinity, ...change.messages);
+    if (frame.seen) [seen, after] = [frame.seen, frame.after];
+    if (route !== "watch") unshown = false;
+    if (route !== "watch" && (frame.seen || frame.state !== "streaming")) unconfirmed = undefined;
     if (frame.conversation && !conversation) {
+      keep(conversation, { choices: choices() });
       conversation = frame.conversation;
       history.replaceState(null, "", `?c=${conversation}`);
     }
@@ -79,27 +75,26 @@ async function read(route, fields, signal) {
  * Follows a stream until no turn is running. A stored turn runs on without us,
  * so after a break it is watched again from its start.
  * @param {string} route
- * @param {Record<string, string>} fields
+ * @param {Record<string, string | File[]>} fields
  */
-async function follow(route, fields) {
+async function follow(route, fields = {}) {
   const { signal } = (streaming = new AbortController());
   showControls();
-  for (let again = true; again; ) {
+  for (let again = true; again; [route, fields] = ["watch", {}]) {
     let refused = false;
     await read(route, fields, signal).catch((error) => {
       refused = error instanceof Refusal && error.status < 500;
       if (!signal.aborted) showTrouble(explain(error));
     });
-    if ((again = stored && !refused && state() === "streaming")) {
-      [route, fields] = ["watch", { after: lastTurn()?.dataset.after ?? "0" }];
-      await new Promise((resolve) => setTimeout(resolve, 1000));
-    }
+    if ((again = stored && !refused && state() === "streaming")) await new Promise((resolve) => setTimeout(resolve, 1000));
   }
   endUnended(signal.aborted);
-  [streaming, stopWanted] = [null, false];
+  if (unshown && !prompt.value) fill(sent);
+  [streaming, stopWanted, unshown] = [null, false, false];
   showControls();
+  save();
   one("#announce").textContent = state() === "waiting" ? "The assistant asks for a permission." : state() ? `The turn has ${state()}.` : "";
-  await refreshAside().catch(() => {}); // it is only a little out of date
+  await refresh().catch(() => {}); // the next look will do
 }
 
 /** @param {boolean} stopped */
@@ -108,23 +103,24 @@ function endUnended(stopped) {
   if (turn?.dataset.state !== "streaming") return;
   if (!stopped) return cutShort(turn, "failed", one(`template[data-lost="${CSS.escape(assistant.value)}"]`, HTMLTemplateElement));
   cutShort(turn, "stopped", one("#stopped", HTMLTemplateElement));
-  for (const [role, selector] of [["ROLE_USER", ".prompt"], ["ROLE_ASSISTANT", ".answer"]]) {
-    messages.push(JSON.stringify({ role, parts: all(selector, turn).map((part) => ({ text: part.textContent?.trim() })) }));
-  }
+  const text = writtenIn(turn, ".answer:not([data-saved])");
+  if (text) messages.push(JSON.stringify({ role: "ROLE_ASSISTANT", parts: [{ text }] }));
+  unconfirmed = undefined;
 }
 
 /**
- * @param {string} text
- * @param {boolean} resume
+ * @param {Draft} message
+ * @param {boolean} retry
  */
-async function send(text, resume) {
-  const request = crypto.getRandomValues(new Uint32Array(4)).join("-");
-  const fields = { prompt: text, request, assistant: assistant.value, effort: effort.value, mode: mode.value, history: messages.join("\n") };
-  const before = lastTurn();
-  lastAdded = false;
+function send(message, retry) {
+  const words = [message.text, ...message.files.map((file) => file.name)].join("\n");
+  if (unconfirmed?.words === words) retry = true;
+  else unconfirmed = { words, request: crypto.getRandomValues(new Uint32Array(4)).join("-") };
+  if (!retry) before = messages.length;
+  [sent, unshown] = [message, true];
   one(".thread").scrollIntoView({ block: "end" });
-  await follow(stored ? "send" : "ask", resume ? { ...fields, resume: "on" } : fields);
-  if (lastTurn() === before) prompt.value ||= text; // it never arrived
+  const fields = { ...choices(), prompt: message.text, file: message.files, request: unconfirmed.request, history: messages.join("\n") };
+  void follow(stored ? "send" : "ask", messages.length > before ? { ...fields, resume: "on" } : fields);
 }
 
 /**
@@ -133,10 +129,11 @@ async function send(text, resume) {
  * @param {Record<string, string>} fields
  */
 async function act(route, fields) {
-  const { turn = "", after = "0" } = lastTurn()?.dataset ?? {};
-  const trouble = await post(`/console/chat/${route}`, { conversation, turn, ...fields }).then(() => "", explain);
-  if (!streaming) await follow("watch", { after });
-  if (trouble) showTrouble(trouble);
+  const trouble = await post(`/console/chat/${route}`, { conversation, turn: lastTurn()?.dataset.turn ?? "", ...fields }).then(() => "", explain);
+  if (!streaming) await follow("watch");
+  if (!trouble) return;
+  one("#chat").classList.remove("resting");
+  showTrouble(trouble);
 }
 
 async function stop() {
@@ -145,55 +142,81 @@ async function stop() {
   if (!stopWanted) await act("stop", {});
 }
 
-/** @param {string} text */
-function fill(text) {
-  prompt.value = text;
-  prompt.focus();
+/** Two quick taps are no double click to the browser, so the buttons that change under a finger rest for a moment. */
+function rest() {
+  one("#chat").classList.add("resting");
+  setTimeout(() => one("#chat").classList.remove("resting"), 700);
 }
 
-/** @param {HTMLElement} button */
-const promptBeside = (button) => button.closest(".turn")?.querySelector(".prompt")?.textContent ?? "";
+/**
+ * @param {HTMLElement} button
+ * @returns {Draft}
+ */
+function draftBeside(button) {
+  const turn = button.closest(".turn");
+  return { text: turn?.querySelector(".prompt")?.textContent ?? "", files: turn === lastTurn() ? sent.files : [] };
+}
+
+function sendDraft() {
+  const message = draft();
+  fill({ text: "", files: [] });
+  if (message.text || message.files.length > 0) send(message, false);
+}
 
 one("#composer").addEventListener("submit", (event) => {
   event.preventDefault();
-  const text = prompt.value.trim();
   if (busy()) return void stop();
-  fill("");
-  if (text) void send(text, false);
+  sendDraft();
+  rest();
 });
-
 prompt.addEventListener("keydown", (event) => {
   if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
   event.preventDefault();
-  if (!busy()) prompt.form?.requestSubmit();
+  if (!busy()) sendDraft();
 });
 
-onClick(".chips button", (chip) => fill(chip.textContent ?? ""));
-onClick("[data-edit]", (button) => fill(promptBeside(button)));
+onClick("[data-edit]", (button) => fill(draftBeside(button)));
 onClick("[data-retry]", (button) => {
   if (busy()) return;
-  const [turn, text] = [button.closest(".turn"), promptBeside(button)];
-  if (!stored && !turn?.querySelector(".receipt")) turn?.remove();
-  void send(text, lastAdded);
-  prompt.focus();
+  const [turn, message] = [button.closest(".turn"), draftBeside(button)];
+  if (!stored && !turn?.querySelector(".receipt, .step")) turn?.remove();
+  send(message, true);
+  prompt.focus({ preventScroll: true });
 });
 onClick("[data-decision]", (button) => {
-  const [asked] = all("[data-permission]");
-  prompt.focus();
-  void act("reply", { permission: asked.dataset.permission ?? "", decision: button.dataset.decision ?? "" });
+  rest();
+  prompt.focus({ preventScroll: true });
+  void act("reply", { permission: button.dataset.permission ?? "", decision: button.dataset.decision ?? "" });
+});
+onClick("[data-copy]", async (button) => {
+  try {
+    await navigator.clipboard.writeText(writtenIn(button.closest(".turn") ?? button, ".answer"));
+    toast("Copied as written.");
+  } catch {
+    toast("The browser does not let this page copy. It needs HTTPS.");
+  }
+});
+onClick("#new-chat", () => {
+  if (stored) return;
+  streaming?.abort();
+  one("#turns").replaceChildren();
+  [messages.length, unconfirmed, unshown] = [0, undefined, false];
 });
 
-// Agreeing must not load the page anew, which would lose the history that it holds.
-document.addEventListener("taken", (event) => {
-  const host = event.target instanceof HTMLElement && event.target.dataset.agree;
-  if (!host) return;
-  event.preventDefault();
-  for (const form of all("[data-agree]")) if (form.dataset.agree === host) form.remove();
-  prompt.focus();
-});
+/** Keeps the budget and the list current, and picks up what another tab has asked. */
+async function look() {
+  if (!document.hidden && !streaming) {
+    await refresh().catch(() => {});
+    if (!streaming && Number(all("[data-last-event]")[0]?.dataset.lastEvent) > seen) await follow("watch");
+  }
+  setTimeout(look, 2000);
+}
 
-assistant.addEventListener("change", showEfforts);
-one("#composer").addEventListener("change", showControls);
-showEfforts();
+addEventListener("pagehide", save);
 showControls();
-if (conversation) void follow("watch", { after: "0" });
+choose(kept.choices ?? {});
+prompt.value = kept.draft ?? "";
+showTurns(kept.turns ?? "");
+endUnended(true); // leaving the page has stopped it
+if (conversation) void follow("watch");
+setTimeout(look, 2000);

@@ -1,15 +1,11 @@
 // Forms, dialogs and signing in, on every page.
 
-import { all, explain, onClick, one, post } from "./page.js";
+import { all, explain, onClick, one, post, refresh, toast } from "./page.js";
 
-let fading = 0;
-
-/** @param {string} message */
-function toast(message) {
-  one("#toast").textContent = message;
-  clearTimeout(fading);
-  fading = window.setTimeout(() => one("#toast").replaceChildren(), 6000);
-}
+/**
+ * What follows an action; see forms.go.
+ * @typedef {{location?: string, message?: string, ask?: DOMStringMap}} Outcome
+ */
 
 /**
  * @param {DOMStringMap} words
@@ -25,26 +21,51 @@ function askFirst({ confirm = "", detail = "", verb = "" }, onYes) {
 }
 
 /**
- * Posts a form. If it is refused, all that was typed stays. A listener that
- * cancels the event "taken" keeps the page from being loaded anew.
+ * Posts a form. If it is refused, all that was typed stays.
  * @param {HTMLFormElement} form
+ * @param {string} [confirmed] The key of the question that the user said yes to.
  */
-async function submit(form) {
-  const fields = new URLSearchParams();
+async function submit(form, confirmed = "") {
+  const fields = new URLSearchParams({ confirmed });
   for (const [name, value] of new FormData(form)) fields.append(name, String(value));
+  const [place] = all("[data-error]", form);
+  if (place) place.hidden = true;
   form.ariaBusy = "true";
   try {
+    /** @type {Outcome} */
     const outcome = await (await post(form.action, fields)).json();
-    if (!form.dispatchEvent(new Event("taken", { bubbles: true, cancelable: true }))) return;
-    sessionStorage.setItem("toast", outcome.message ?? "");
-    location.replace(outcome.location ?? location.pathname + location.search);
+    if (outcome.ask) askFirst(outcome.ask, () => void submit(form, outcome.ask?.key));
+    else await finish(form, outcome);
   } catch (error) {
-    form.ariaBusy = null;
-    const [place] = all("[data-error]", form);
     if (!place) return toast(explain(error));
     place.hidden = false;
     place.textContent = explain(error);
+    place.scrollIntoView({ block: "nearest" });
+  } finally {
+    form.ariaBusy = null;
   }
+}
+
+/**
+ * Shows what an action did: on the next page, or on this one as it is now.
+ * @param {HTMLFormElement} form
+ * @param {Outcome} outcome
+ */
+async function finish(form, { location: next, message = "" }) {
+  form.dispatchEvent(new Event("taken", { bubbles: true }));
+  if (form.closest("#signed-out")) {
+    message = "You are signed in again, and can repeat what you did.";
+  } else if (next || "reloads" in form.dataset) {
+    sessionStorage.setItem("toast", message);
+    location.replace(next ?? location.pathname + location.search);
+    return new Promise(() => {}); // the form stays busy until then
+  } else {
+    await refresh().catch(() => (message += " Reload the page to see it."));
+  }
+  form.reset();
+  form.closest("dialog")?.close();
+  if (document.activeElement === document.body) one(document.querySelector("#prompt") ? "#prompt" : "main").focus({ preventScroll: true });
+  toast(message);
 }
 
 document.addEventListener("submit", (event) => {
@@ -57,18 +78,15 @@ document.addEventListener("submit", (event) => {
   else void submit(form);
 });
 
+// The second click of a double click would land on whatever the first brought up.
+document.addEventListener("click", (event) => {
+  if (event.detail < 2 || !(event.target instanceof Element) || !event.target.closest("button")) return;
+  event.preventDefault();
+  event.stopPropagation();
+}, { capture: true });
+
 onClick("[data-opens]", (button) => one(`#${button.dataset.opens}`, HTMLDialogElement).showModal());
 onClick("[data-closes]", (button) => button.closest("dialog")?.close());
-onClick("[data-submits]", (box) => box.closest("form")?.requestSubmit());
-
-onClick(".people input", (clicked) => {
-  const everyone = one("#tick-all", HTMLInputElement);
-  const boxes = /** @type {HTMLInputElement[]} */ (all(".people tbody input"));
-  if (clicked === everyone) for (const box of boxes) box.checked = everyone.checked;
-  const ticked = boxes.filter((box) => box.checked).length;
-  everyone.checked = ticked === boxes.length;
-  for (const label of all("[data-ticked]")) label.textContent = ticked ? ` to ${ticked} ${ticked === 1 ? "person" : "people"}` : "";
-});
 
 /** A sign-in link has its token in the fragment, which must not stay in the address. */
 function followLink() {
@@ -81,5 +99,7 @@ function followLink() {
 
 addEventListener("hashchange", followLink);
 followLink();
-toast(sessionStorage.getItem("toast") ?? "");
+const note = sessionStorage.getItem("toast") ?? "";
 sessionStorage.removeItem("toast");
+if (location.search === "?signed-out") sessionStorage.clear();
+toast(note);

@@ -1,5 +1,7 @@
 // What the scripts of all pages share.
 
+import { morph } from "./morph.js";
+
 /**
  * Returns the element that the page is known to have.
  * @template {Element} [T=HTMLElement]
@@ -44,19 +46,48 @@ export class Refusal extends Error {
   }
 }
 
+let fading = 0;
+
+/** @param {string} message */
+export function toast(message) {
+  one("#toast").textContent = message;
+  clearTimeout(fading);
+  fading = window.setTimeout(() => one("#toast").replaceChildren(), 8000);
+}
+
+/** @param {Record<string, string | File[]>} fields */
+function formOf(fields) {
+  const form = new FormData();
+  for (const [name, values] of Object.entries(fields)) for (const value of [values].flat()) form.append(name, value);
+  return form;
+}
+
 /**
  * Posts a form's fields, and throws unless they were taken.
  * @param {string} path
- * @param {URLSearchParams | Record<string, string>} fields
+ * @param {URLSearchParams | Record<string, string | File[]>} fields
  * @param {AbortSignal} [signal]
  * @returns {Promise<Response>}
  */
 export async function post(path, fields, signal) {
-  const response = await fetch(path, { method: "POST", body: new URLSearchParams(fields), signal });
+  const response = await fetch(path, { method: "POST", body: fields instanceof URLSearchParams ? fields : formOf(fields), signal });
   if (response.ok) return response;
-  if (response.status === 401 && !location.pathname.endsWith("/sign-in")) location.assign("/console/sign-in");
+  if (response.status === 401 && !path.endsWith("/sign-in")) {
+    one("#signed-out", HTMLDialogElement).showModal();
+    throw new Refusal("Your sign-in had ended. Nothing was changed.", response.status);
+  }
   const outcome = await response.json().catch(() => ({}));
   throw new Refusal(outcome.message ?? `The request was turned away, with the status ${response.status}.`, response.status);
+}
+
+/** Brings the page's live parts up to date from a fresh copy, or without any, all of it. */
+export async function refresh() {
+  const address = location.href;
+  const response = await fetch(address, { redirect: "error" });
+  const fresh = new DOMParser().parseFromString(await response.text(), "text/html");
+  if (!response.ok) throw new Refusal(response.statusText, response.status);
+  if (address !== location.href) return;
+  for (const part of all(document.querySelector("[data-live]") ? "[data-live]" : "main")) morph(part, fresh.getElementById(part.id) ?? part);
 }
 
 /**
@@ -64,5 +95,5 @@ export async function post(path, fields, signal) {
  * @returns {string}
  */
 export function explain(error) {
-  return error instanceof Refusal ? error.message : "The service cannot be reached. Try again.";
+  return error instanceof Refusal ? error.message : "No reply came from the service, so this may or may not have gone through. Try again.";
 }

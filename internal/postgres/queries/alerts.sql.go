@@ -10,6 +10,56 @@ import (
 	"github.com/google/uuid"
 )
 
+const listAlerts = `-- name: ListAlerts :many
+SELECT id, body, raised_at, attempts, result, delivered_at, due_at FROM alerts
+WHERE (raised_at, id) < (coalesce($1::timestamptz, 'infinity'), $2::uuid)
+ORDER BY raised_at DESC, id DESC LIMIT $3::bigint
+`
+
+type ListAlertsParams struct {
+	Before   *time.Time
+	BeforeID uuid.UUID
+	Most     int64
+}
+
+type ListAlertsRow struct {
+	ID          uuid.UUID
+	Body        string
+	RaisedAt    time.Time
+	Attempts    int32
+	Result      string
+	DeliveredAt *time.Time
+	DueAt       *time.Time
+}
+
+func (q *Queries) ListAlerts(ctx context.Context, arg ListAlertsParams) ([]ListAlertsRow, error) {
+	rows, err := q.db.Query(ctx, listAlerts, arg.Before, arg.BeforeID, arg.Most)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var items []ListAlertsRow
+	for rows.Next() {
+		var i ListAlertsRow
+		if err := rows.Scan(
+			&i.ID,
+			&i.Body,
+			&i.RaisedAt,
+			&i.Attempts,
+			&i.Result,
+			&i.DeliveredAt,
+			&i.DueAt,
+		); err != nil {
+			return nil, err
+		}
+		items = append(items, i)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
 const noteDelivery = `-- name: NoteDelivery :exec
 UPDATE alerts
 SET result = $1, delivered_at = CASE WHEN $2::boolean THEN now() END, due_at = now() + make_interval(secs => $3::float8)

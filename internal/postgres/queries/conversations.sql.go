@@ -19,6 +19,7 @@ FROM people p
 WHERE p.account = $8
   AND (SELECT count(*) < $9::bigint AND coalesce(sum(c.bytes), 0) + length($5::bytea) <= $10::bigint
        FROM conversations c WHERE c.account = p.account)
+ON CONFLICT DO NOTHING
 `
 
 type CreateConversationParams struct {
@@ -36,7 +37,7 @@ type CreateConversationParams struct {
 
 // A system prompt, a permission, a message, a result and an event can each be large.
 // length() reads none of them, so a query can tell a size before another fetches it.
-// Stores nothing where the person has no space for it. They must be locked.
+// Stores nothing where the person has no space for it, or has it already. They must be locked.
 func (q *Queries) CreateConversation(ctx context.Context, arg CreateConversationParams) (int64, error) {
 	result, err := q.db.Exec(ctx, createConversation,
 		arg.ID,

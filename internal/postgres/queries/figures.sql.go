@@ -10,6 +10,30 @@ import (
 	"github.com/google/uuid"
 )
 
+const firstDayOfUse = `-- name: FirstDayOfUse :many
+SELECT day FROM instance_use WHERE requests > 0 ORDER BY day LIMIT 1
+`
+
+func (q *Queries) FirstDayOfUse(ctx context.Context) ([]time.Time, error) {
+	rows, err := q.db.Query(ctx, firstDayOfUse)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var items []time.Time
+	for rows.Next() {
+		var day time.Time
+		if err := rows.Scan(&day); err != nil {
+			return nil, err
+		}
+		items = append(items, day)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
 const forgetAlerts = `-- name: ForgetAlerts :execrows
 DELETE FROM alerts WHERE key IN (SELECT a.key FROM alerts a WHERE a.raised_at < $1::timestamptz LIMIT $2::bigint FOR UPDATE SKIP LOCKED)
 `
@@ -264,7 +288,8 @@ FROM (
         d.tokens / nullif(coalesce(p.daily_tokens, pl.daily_tokens), 0)) AS share
     FROM monthly_use m
     JOIN people p ON p.account = m.account
-    LEFT JOIN LATERAL (SELECT id, name, assistants, daily_cost_micros, monthly_cost_micros, daily_tokens, monthly_tokens, shared_daily_cost_micros, shared_monthly_cost_micros, shared_daily_tokens, shared_monthly_tokens, max_output_tokens, modes, modes_only FROM plan_of(p, $1::timestamptz) WHERE EXISTS (SELECT FROM plans)) pl ON true
+    CROSS JOIN plan_id_of(p, $1::timestamptz) pid
+    LEFT JOIN plans pl ON pl.id = pid.id
     LEFT JOIN (
         SELECT k.account, sum(k.cost_micros::float8) FILTER (WHERE k.day = $2::date) AS by_day, sum(k.cost_micros::float8) AS by_month
         FROM credit_charges k WHERE k.day >= $3::date GROUP BY k.account
@@ -487,9 +512,27 @@ func (q *Queries) UseOf(ctx context.Context, arg UseOfParams) ([]UseOfRow, error
 	return items, nil
 }
 
+const useOfDeleted = `-- name: UseOfDeleted :one
+SELECT (u.cost_micros - m.cost_micros)::bigint AS cost_micros, (u.tokens - m.tokens)::bigint AS tokens
+FROM (SELECT coalesce(sum(cost_micros), 0) AS cost_micros, coalesce(sum(tokens), 0) AS tokens FROM instance_use WHERE day >= $1::date AND day < $2::date) u,
+     (SELECT coalesce(sum(cost_micros), 0) AS cost_micros, coalesce(sum(tokens), 0) AS tokens FROM monthly_use WHERE month = $1::date) m
+`
+
+type UseOfDeletedRow struct {
+	CostMicros int64
+	Tokens     int64
+}
+
+func (q *Queries) UseOfDeleted(ctx context.Context, month time.Time, nextMonth time.Time) (UseOfDeletedRow, error) {
+	row := q.db.QueryRow(ctx, useOfDeleted, month, nextMonth)
+	var i UseOfDeletedRow
+	err := row.Scan(&i.CostMicros, &i.Tokens)
+	return i, err
+}
+
 const usedMost = `-- name: UsedMost :many
-SELECT account FROM monthly_use
-WHERE month = $1::date AND tokens > 0
+SELECT account, cost_micros, tokens FROM monthly_use
+WHERE month = $1::date AND (tokens > 0 OR cost_micros > 0)
 ORDER BY CASE WHEN $2::boolean THEN tokens ELSE cost_micros END DESC, tokens DESC, account
 LIMIT $3::bigint
 `
@@ -500,19 +543,25 @@ type UsedMostParams struct {
 	Most     int64
 }
 
-func (q *Queries) UsedMost(ctx context.Context, arg UsedMostParams) ([]uuid.UUID, error) {
+type UsedMostRow struct {
+	Account    uuid.UUID
+	CostMicros int64
+	Tokens     int64
+}
+
+func (q *Queries) UsedMost(ctx context.Context, arg UsedMostParams) ([]UsedMostRow, error) {
 	rows, err := q.db.Query(ctx, usedMost, arg.Month, arg.ByTokens, arg.Most)
 	if err != nil {
 		return nil, err
 	}
 	defer rows.Close()
-	var items []uuid.UUID
+	var items []UsedMostRow
 	for rows.Next() {
-		var account uuid.UUID
-		if err := rows.Scan(&account); err != nil {
+		var i UsedMostRow
+		if err := rows.Scan(&i.Account, &i.CostMicros, &i.Tokens); err != nil {
 			return nil, err
 		}
-		items = append(items, account)
+		items = append(items, i)
 	}
 	if err := rows.Err(); err != nil {
 		return nil, err

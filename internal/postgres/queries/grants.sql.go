@@ -30,8 +30,8 @@ func (q *Queries) AddGrants(ctx context.Context, arg AddGrantsParams) error {
 
 const countGrantees = `-- name: CountGrantees :one
 SELECT ((SELECT count(*) FROM (SELECT DISTINCT account FROM grants) g) + (
-    SELECT count(*) FROM people p, plan_of(p, $1::timestamptz) pl
-    WHERE EXISTS (SELECT FROM plans) AND pl.assistants <> '{}' AND NOT EXISTS (SELECT FROM grants g WHERE g.account = p.account)))::bigint
+    SELECT count(*) FROM people p, plan_id_of(p, $1::timestamptz) pid JOIN plans pl ON pl.id = pid.id
+    WHERE pl.assistants <> '{}' AND NOT EXISTS (SELECT FROM grants g WHERE g.account = p.account)))::bigint
 `
 
 func (q *Queries) CountGrantees(ctx context.Context, now time.Time) (int64, error) {

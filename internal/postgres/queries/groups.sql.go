@@ -20,6 +20,36 @@ func (q *Queries) AssignGroup(ctx context.Context, groupID string, accounts []uu
 	return err
 }
 
+const countGroupsMembers = `-- name: CountGroupsMembers :many
+SELECT gr.id::text AS id, count(*) AS members FROM people p, group_id_of(p) gr
+WHERE (p.assigned_group = ANY($1::text[]) OR p.claimed_groups && $1::text[]) AND gr.id = ANY($1::text[]) GROUP BY 1
+`
+
+type CountGroupsMembersRow struct {
+	ID      string
+	Members int64
+}
+
+func (q *Queries) CountGroupsMembers(ctx context.Context, ids []string) ([]CountGroupsMembersRow, error) {
+	rows, err := q.db.Query(ctx, countGroupsMembers, ids)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var items []CountGroupsMembersRow
+	for rows.Next() {
+		var i CountGroupsMembersRow
+		if err := rows.Scan(&i.ID, &i.Members); err != nil {
+			return nil, err
+		}
+		items = append(items, i)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
 const deleteGroup = `-- name: DeleteGroup :execrows
 DELETE FROM groups WHERE id = $1
 `

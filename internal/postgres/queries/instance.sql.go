@@ -27,6 +27,16 @@ func (q *Queries) OpenInstance(ctx context.Context, currency string, pseudonymKe
 	return i, err
 }
 
+const planForValues = `-- name: PlanForValues :exec
+SELECT set_config('plan_cache_mode', 'force_custom_plan', true), set_config('jit', 'off', true)
+`
+
+// For the statements that follow, whose filters decide which index is of use.
+func (q *Queries) PlanForValues(ctx context.Context) error {
+	_, err := q.db.Exec(ctx, planForValues)
+	return err
+}
+
 const skipV1Triggers = `-- name: SkipV1Triggers :exec
 SELECT set_config('stipend.after_v1', 'on', true)
 `

@@ -65,20 +65,17 @@ func (q *Queries) KeepUseOfDeleted(ctx context.Context, account uuid.UUID) error
 	return err
 }
 
-const listNamedPeople = `-- name: ListNamedPeople :many
+const listPeople = `-- name: ListPeople :many
 SELECT account, subject, handle, handle_key, handle_given, welcomed, daily_cost_micros, monthly_cost_micros, daily_tokens, monthly_tokens, assigned_plan, assigned_until, assigned_group, claimed_plans, claimed_groups, claimed_at, claimed_until FROM people p
-WHERE (p.account = ANY($1::uuid[]) OR p.subject = ANY($2::text[]))
-  AND (p.handle_key, p.account) > ($3::text, $4::uuid)
-  AND starts_with(p.handle_key, $5::text)
-  AND (NOT $6::boolean OR EXISTS (SELECT FROM grants g WHERE g.account = p.account)
-       OR EXISTS (SELECT FROM plan_of(p, $7::timestamptz) pl WHERE pl.assistants <> '{}'))
+WHERE (p.handle_key, p.account) > ($1::text, $2::uuid)
+  AND p.handle_key >= $3::text AND p.handle_key < $3::text || repeat(chr(1114111), 64)
+  AND (NOT $4::boolean OR EXISTS (SELECT FROM grants g WHERE g.account = p.account)
+       OR EXISTS (SELECT FROM plan_of(p, $5::timestamptz) pl WHERE pl.assistants <> '{}'))
 ORDER BY p.handle_key, p.account
-LIMIT $8::bigint
+LIMIT $6::bigint
 `
 
-type ListNamedPeopleParams struct {
-	Accounts     []uuid.UUID
-	Subjects     []string
+type ListPeopleParams struct {
 	AfterKey     string
 	AfterAccount uuid.UUID
 	Prefix       string
@@ -87,10 +84,10 @@ type ListNamedPeopleParams struct {
 	Most         int64
 }
 
-func (q *Queries) ListNamedPeople(ctx context.Context, arg ListNamedPeopleParams) ([]Person, error) {
-	rows, err := q.db.Query(ctx, listNamedPeople,
-		arg.Accounts,
-		arg.Subjects,
+// The prefix is a range, which the index serves in any plan. No name of 255 bytes
+// has 64 of the last code point, so every key with the prefix is below its end.
+func (q *Queries) ListPeople(ctx context.Context, arg ListPeopleParams) ([]Person, error) {
+	rows, err := q.db.Query(ctx, listPeople,
 		arg.AfterKey,
 		arg.AfterAccount,
 		arg.Prefix,
@@ -134,34 +131,52 @@ func (q *Queries) ListNamedPeople(ctx context.Context, arg ListNamedPeopleParams
 	return items, nil
 }
 
-const listPeople = `-- name: ListPeople :many
+const listPeopleWhere = `-- name: ListPeopleWhere :many
 SELECT account, subject, handle, handle_key, handle_given, welcomed, daily_cost_micros, monthly_cost_micros, daily_tokens, monthly_tokens, assigned_plan, assigned_until, assigned_group, claimed_plans, claimed_groups, claimed_at, claimed_until FROM people p
 WHERE (p.handle_key, p.account) > ($1::text, $2::uuid)
   AND p.handle_key >= $3::text AND p.handle_key < $3::text || repeat(chr(1114111), 64)
-  AND (NOT $4::boolean OR EXISTS (SELECT FROM grants g WHERE g.account = p.account)
-       OR EXISTS (SELECT FROM plan_of(p, $5::timestamptz) pl WHERE pl.assistants <> '{}'))
+  AND (NOT $4::boolean OR p.account = ANY($5::uuid[]) OR p.subject = ANY($6::text[]) OR p.handle_key = ANY($7::text[]))
+  AND ($8::uuid[] IS NULL OR p.account = ANY($8::uuid[]))
+  AND ($9::text = '' OR $9::text = (SELECT pl.id FROM plan_id_of(p, $10::timestamptz) pl))
+  AND ($11::text = '' OR (p.assigned_group = $11::text OR $11::text = ANY(p.claimed_groups))
+                               AND $11::text = (SELECT gr.id FROM group_id_of(p) gr))
+  AND (NOT $12::boolean OR EXISTS (SELECT FROM grants g WHERE g.account = p.account)
+       OR EXISTS (SELECT FROM plan_of(p, $10::timestamptz) pl WHERE pl.assistants <> '{}'))
 ORDER BY p.handle_key, p.account
-LIMIT $6::bigint
+LIMIT $13::bigint
 `
 
-type ListPeopleParams struct {
+type ListPeopleWhereParams struct {
 	AfterKey     string
 	AfterAccount uuid.UUID
 	Prefix       string
-	GranteesOnly bool
+	Named        bool
+	Accounts     []uuid.UUID
+	Subjects     []string
+	HandleKeys   []string
+	Among        []uuid.UUID
+	Plan         string
 	Now          time.Time
+	GroupID      string
+	GranteesOnly bool
 	Most         int64
 }
 
-// The prefix is a range, which the index serves in any plan. No name of 255 bytes
-// has 64 of the last code point, so every key with the prefix is below its end.
-func (q *Queries) ListPeople(ctx context.Context, arg ListPeopleParams) ([]Person, error) {
-	rows, err := q.db.Query(ctx, listPeople,
+// For DB.Report.
+func (q *Queries) ListPeopleWhere(ctx context.Context, arg ListPeopleWhereParams) ([]Person, error) {
+	rows, err := q.db.Query(ctx, listPeopleWhere,
 		arg.AfterKey,
 		arg.AfterAccount,
 		arg.Prefix,
-		arg.GranteesOnly,
+		arg.Named,
+		arg.Accounts,
+		arg.Subjects,
+		arg.HandleKeys,
+		arg.Among,
+		arg.Plan,
 		arg.Now,
+		arg.GroupID,
+		arg.GranteesOnly,
 		arg.Most,
 	)
 	if err != nil {

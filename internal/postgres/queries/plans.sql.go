@@ -51,6 +51,35 @@ func (q *Queries) ClearEndedAssignments(ctx context.Context, arg ClearEndedAssig
 	return result.RowsAffected(), nil
 }
 
+const countPlansMembers = `-- name: CountPlansMembers :many
+SELECT pl.id::text AS id, count(*) AS members FROM people p, plan_id_of(p, $1::timestamptz) pl WHERE pl.id = ANY($2::text[]) GROUP BY 1
+`
+
+type CountPlansMembersRow struct {
+	ID      string
+	Members int64
+}
+
+func (q *Queries) CountPlansMembers(ctx context.Context, now time.Time, ids []string) ([]CountPlansMembersRow, error) {
+	rows, err := q.db.Query(ctx, countPlansMembers, now, ids)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var items []CountPlansMembersRow
+	for rows.Next() {
+		var i CountPlansMembersRow
+		if err := rows.Scan(&i.ID, &i.Members); err != nil {
+			return nil, err
+		}
+		items = append(items, i)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
 const deletePlan = `-- name: DeletePlan :execrows
 DELETE FROM plans WHERE id = $1
 `

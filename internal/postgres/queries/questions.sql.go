@@ -10,6 +10,74 @@ import (
 	"github.com/google/uuid"
 )
 
+const dayShares = `-- name: DayShares :many
+WITH logged AS MATERIALIZED (
+    SELECT q.day, CASE $1::text WHEN 'model' THEN q.model WHEN 'plan' THEN q.plan_id ELSE q.label END AS value,
+           sum(q.cost_micros) AS cost, sum(q.input_tokens + q.output_tokens) AS tokens
+    FROM questions q WHERE q.day >= $2::date AND q.day < $3::date GROUP BY 1, 2
+), top AS (
+    SELECT l.value FROM logged l GROUP BY 1 ORDER BY sum(CASE WHEN $4::boolean THEN l.tokens ELSE l.cost END) DESC, 1 LIMIT $5::bigint
+), parts AS (
+    SELECT l.day, CASE WHEN t.value IS NULL THEN 2 ELSE 1 END AS kind, coalesce(t.value, '') AS value, l.cost, l.tokens
+    FROM logged l LEFT JOIN top t ON t.value = l.value
+    UNION ALL
+    SELECT l.day, 3, '', -l.cost, -l.tokens FROM logged l
+    UNION ALL
+    SELECT u.day, 3, '', u.cost_micros, u.tokens FROM instance_use u WHERE u.day >= $2::date AND u.day < $3::date
+)
+SELECT day, kind::integer AS kind, value::text AS value, sum(cost)::bigint AS cost_micros, sum(tokens)::bigint AS tokens
+FROM parts GROUP BY 1, 2, 3 HAVING sum(cost) <> 0 OR sum(tokens) <> 0 ORDER BY 1, 2, 3
+`
+
+type DaySharesParams struct {
+	By        string
+	Month     time.Time
+	NextMonth time.Time
+	ByTokens  bool
+	Most      int64
+}
+
+type DaySharesRow struct {
+	Day        time.Time
+	Kind       int32
+	Value      string
+	CostMicros int64
+	Tokens     int64
+}
+
+// One statement, so that they add up to the instance's use. The kinds are the API's.
+func (q *Queries) DayShares(ctx context.Context, arg DaySharesParams) ([]DaySharesRow, error) {
+	rows, err := q.db.Query(ctx, dayShares,
+		arg.By,
+		arg.Month,
+		arg.NextMonth,
+		arg.ByTokens,
+		arg.Most,
+	)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var items []DaySharesRow
+	for rows.Next() {
+		var i DaySharesRow
+		if err := rows.Scan(
+			&i.Day,
+			&i.Kind,
+			&i.Value,
+			&i.CostMicros,
+			&i.Tokens,
+		); err != nil {
+			return nil, err
+		}
+		items = append(items, i)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
 const listQuestions = `-- name: ListQuestions :many
 
 SELECT q.account, q.id, q.day, q.requests, q.estimated_requests, q.asked_at, q.input_tokens, q.output_tokens, q.cached_tokens, q.cache_write_tokens, q.reasoning_tokens, q.cost_micros, q.credit_micros, q.request_key, q.rejected, q.outcome, q.assistant, q.model, q.host, q.label, q.plan_id, q.group_id, q.prices, q.provider_request_id, q.asked_by, q.prefix_key, q.opening_key, q.audio_tokens, q.audio_seconds, p.subject, p.handle
@@ -313,14 +381,4 @@ func (q *Queries) ListSpend(ctx context.Context, arg ListSpendParams) ([]ListSpe
 		return nil, err
 	}
 	return items, nil
-}
-
-const planForValues = `-- name: PlanForValues :exec
-SELECT set_config('plan_cache_mode', 'force_custom_plan', true), set_config('jit', 'off', true)
-`
-
-// For the statement that follows, whose filters decide which index is of use.
-func (q *Queries) PlanForValues(ctx context.Context) error {
-	_, err := q.db.Exec(ctx, planForValues)
-	return err
 }

@@ -49,6 +49,45 @@ func (q *Queries) AddRefusals(ctx context.Context, arg AddRefusalsParams) error 
 	return err
 }
 
+const lastRefusals = `-- name: LastRefusals :many
+SELECT r.account, r.day, r.reason, r.scope, r.limit_name, r.count, r.first_at, r.last_at FROM (
+    SELECT DISTINCT ON (l.account) l.account, l.day, l.reason, l.scope, l.limit_name, l.count, l.first_at, l.last_at FROM refusals l
+    WHERE l.day = $1::date AND l.reason IN ('LIMIT_REACHED', 'QUESTION_OVER_BUDGET') AND ($2::uuid[] IS NULL OR l.account = ANY($2::uuid[]))
+    ORDER BY l.account, l.last_at DESC, l.reason, l.scope, l.limit_name
+) r
+WHERE r.last_at >= coalesce((SELECT q.asked_at FROM questions q WHERE q.account = r.account AND q.day = r.day AND q.outcome <> 'RECORDED' ORDER BY q.id DESC LIMIT 1), '-infinity')
+`
+
+// Each person's latest refusal of a day for want of budget, unless a question of theirs was admitted since. NULL is everyone.
+func (q *Queries) LastRefusals(ctx context.Context, day time.Time, accounts []uuid.UUID) ([]Refusal, error) {
+	rows, err := q.db.Query(ctx, lastRefusals, day, accounts)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var items []Refusal
+	for rows.Next() {
+		var i Refusal
+		if err := rows.Scan(
+			&i.Account,
+			&i.Day,
+			&i.Reason,
+			&i.Scope,
+			&i.LimitName,
+			&i.Count,
+			&i.FirstAt,
+			&i.LastAt,
+		); err != nil {
+			return nil, err
+		}
+		items = append(items, i)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
 const refusalsOf = `-- name: RefusalsOf :many
 SELECT account, day, reason, scope, limit_name, count, first_at, last_at FROM refusals WHERE account = $1 AND day >= $2::date ORDER BY last_at DESC, reason, scope, limit_name
 `
