@@ -29,7 +29,7 @@ type askFlags struct {
 	kind                                     llm.Job
 	maxOutput, minOutput                     int32
 	wait                                     time.Duration
-	agree, reasoning, json                   bool
+	agree, agreeFallbacks, reasoning, json   bool
 	// given reports whether a flag is on the command line.
 	given func(name string) bool
 }
@@ -69,6 +69,7 @@ func (f *askFlags) addOfPerson(cmd *cobra.Command) {
 	flags.StringVarP(&f.assistant, "assistant", "a", "", "the assistant's `id` (default: the person's first)")
 	flags.DurationVar(&f.wait, "wait", wire.UsualWait, "how long to wait for other questions that hold the budget")
 	flags.BoolVar(&f.agree, "agree", false, "first agree that questions go to the assistant's provider")
+	flags.BoolVar(&f.agreeFallbacks, "agree-fallbacks", false, "as --agree, and also to the providers of its fallbacks")
 	f.given = flags.Changed
 }
 
@@ -114,17 +115,25 @@ func (f askFlags) pickedEffort() (pb.Effort, error) {
 // prepare agrees, if the flags say so, and returns the instance's currency.
 func (f askFlags) prepare(ctx context.Context, c *cli.Client) (string, error) {
 	offered, err := c.ListOffered(ctx, &pb.ListOfferedRequest{})
-	if err == nil && f.agree {
+	if err == nil && (f.agree || f.agreeFallbacks) {
 		id := f.assistant
+		var fallbacks []*pb.Offer
 		for _, offer := range append(offered.GetAssistants(), offered.GetOtherAssistants()...) {
 			if id == "" && cmp.Or(offer.GetKind(), llm.Chat.String()) == f.kind.String() {
 				id = offer.GetId()
+			}
+			if offer.GetId() == id && f.agreeFallbacks {
+				fallbacks = offer.GetFallbacks()
 			}
 		}
 		if id == "" {
 			return offered.GetCurrency(), nil // the call itself will say what is lacking
 		}
-		_, err = c.Agree(ctx, &pb.AgreeRequest{Assistant: id})
+		for _, offer := range append(fallbacks, &pb.Offer{Id: id}) {
+			if _, err = c.Agree(ctx, &pb.AgreeRequest{Assistant: offer.GetId()}); err != nil {
+				break
+			}
+		}
 	}
 	return offered.GetCurrency(), err
 }
@@ -194,7 +203,7 @@ func (a *app) asPerson(ctx context.Context, f askFlags, call func(context.Contex
 	if err != nil {
 		return err
 	}
-	view := &cli.AnswerView{Text: a.stdout, Notes: a.stderr, Reasoning: f.reasoning, Currency: currency}
+	view := &cli.AnswerView{Text: a.stdout, Notes: a.stderr, Reasoning: f.reasoning, Currency: currency, Asked: f.assistant}
 	defer view.EndLine()
 	return call(ctx, c, view)
 }

@@ -43,7 +43,7 @@ func checkAssistant(ctx context.Context, a assistants.Assistant, providers *http
 	}
 	var found []string
 	for _, f := range report.Failed {
-		found = append(found, fmt.Sprintf("%s: %v; %s", f.Name, f.Err, adviceFor(f, passed != "")))
+		found = append(found, fmt.Sprintf("%s: %v; %s", f.Name, f.Err, adviceFor(a.Endpoint.Credentials, f, passed != "")))
 	}
 	if passed != "" {
 		found = append(found, "It answers "+passed)
@@ -52,11 +52,13 @@ func checkAssistant(ctx context.Context, a assistants.Assistant, providers *http
 }
 
 // adviceFor says where to look. Where other questions pass, the fault is in how this one differs.
-func adviceFor(f assistants.TrialFailure, othersPass bool) string {
+func adviceFor(cloud llm.Credentials, f assistants.TrialFailure, othersPass bool) string {
 	failure, sent := errors.AsType[*llm.Failure](f.Err)
 	switch {
 	case sent && failure.Setting != "":
 		return "check its _" + failure.Setting
+	case sent && failure.Reason == refusal.ProviderKey && (cloud.Workload || cloud.AccessKeyID+cloud.ServiceAccount+cloud.ClientSecret != ""):
+		return "check that its cloud credentials are current, and have the role or permission for this model"
 	case f.Setting == "PDF" && sent && failure.Reason == refusal.ProviderFailed:
 		return "check its _PDF, and set its _CONTEXT_WINDOW if the server cannot count"
 	case sent && failure.Reason != refusal.ProviderRefused:

@@ -88,6 +88,7 @@ func TestCheckWarnsOfTypedPricesThatDifferFromTheTable(t *testing.T) {
 	sh := shell{t: t, environ: echoing(t)}.with("DATABASE_URL="+pgtest.URL(t), "STIPEND_AUTH_SECRET="+rig.Secret, "ASSISTANTS=echo",
 		"ASSISTANT_ECHO_MODEL=gpt-4o", "ASSISTANT_ECHO_CATALOG_PROVIDER=openai")
 	has(t, sh.ok("check"), "warning prices of echo", "_PRICE_INPUT", "2.5")
+	has(t, sh.with("ASSISTANT_CURRENCY=EUR").ok("check"), "not compared", "STIPEND_USD_RATE")
 	if got := sh.with("ASSISTANT_ECHO_PRICE_INPUT=2.5", "ASSISTANT_ECHO_PRICE_OUTPUT=10", "ASSISTANT_ECHO_PRICE_CACHE_READ=1.25").ok("check"); strings.Contains(got, "prices of") {
 		t.Errorf("the table's own prices gave a warning:\n%s", got)
 	}

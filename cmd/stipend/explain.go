@@ -24,6 +24,11 @@ var advice = map[refusal.Reason]string{
 
 // adviceOn returns the advice for a refusal with this metadata, or "".
 func adviceOn(reason refusal.Reason, facts map[string]string) string {
+	if id, why := facts["fallback"], facts["fallback_reason"]; why == string(refusal.NotAgreed) {
+		return "Its fallback " + id + " was not asked, for want of an agreement. Pass --agree-fallbacks to agree."
+	} else if why != "" {
+		return "Its fallback " + id + " was passed over (" + why + ")."
+	}
 	switch reason {
 	case refusal.NotInPlan:
 		if facts["max_output_tokens"] != "" {

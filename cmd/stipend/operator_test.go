@@ -6,10 +6,13 @@ import (
 	"net/http/httptest"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/tidwall/gjson"
 	"golang.org/x/text/encoding/unicode"
+	"google.golang.org/protobuf/encoding/protojson"
 
+	pb "github.com/stipend/stipend/gen/stipend/v1"
 	"github.com/stipend/stipend/internal/auth/authtest"
 	"github.com/stipend/stipend/internal/demo/fakeprovider"
 )
@@ -77,6 +80,26 @@ func TestAnAssistantIsPausedAndResumed(t *testing.T) {
 	has(t, sh.ok("policy", "--resume-assistant", "echo"), "Paused assistants free")
 	sh.ok("ask", "--as", "ada", "Hi")
 	has(t, sh.ok("figures"), "ada echo 1")
+}
+
+func TestAskSaysWhyAFallbackWasPassedOverAndAgreesToIt(t *testing.T) {
+	down := httptest.NewServer(fakeprovider.Script(func(c *fakeprovider.Call) {
+		c.Header().Set("Retry-After", "86400")
+		c.Reply(503, `{}`)
+	}))
+	t.Cleanup(down.Close)
+	sh := serving(t, "ASSISTANT_ECHO_FALLBACK=free", "ASSISTANT_ECHO_BASE_URL="+strings.Replace(down.URL, "127.0.0.1", "localhost", 1))
+	sh.ok("policy", "--default-assistant", "echo", "--default-daily-cost", "1")
+	sh.fails("--agree-fallbacks", "ask", "--as", "ada", "--agree", "Hi")
+	has(t, sh.try("ask", "--as", "ada", "-a", "echo", "--agree-fallbacks", "Hi").stderr, "answered by the fallback free")
+
+	var setUp pb.GetSetUpResponse
+	if err := protojson.Unmarshal([]byte(sh.ok("setup", "--json")), &setUp); err != nil {
+		t.Fatal(err)
+	}
+	if h := setUp.GetAssistants()[0].GetHealth(); h.GetRetryAt().AsTime().Sub(h.GetSince().AsTime()) != 15*time.Minute {
+		t.Errorf("the cool-down is not capped: %v", h)
+	}
 }
 
 func TestExportedHandlesCannotRunAsFormulas(t *testing.T) {

@@ -48,7 +48,7 @@ func stateOf(s *pb.AssistantSetUp) string {
 	case s.GetPaused():
 		return "paused"
 	case h.GetFailing():
-		return "failing: " + h.GetCause()
+		return "failing: " + h.GetCause() + "; next try " + formatTime(h.GetRetryAt())
 	case h.GetFailingKeys() > 0:
 		return fmt.Sprintf("%d of %d keys failing: %s", h.GetFailingKeys(), h.GetKeys(), h.GetCause())
 	}

@@ -19,7 +19,10 @@ type AnswerView struct {
 	// Reasoning says whether to show the model's reasoning.
 	Reasoning bool
 	Currency  string
+	// Asked is the assistant's id, where it is known before the answer starts.
+	Asked string
 
+	asked string
 	// openLine is the writer whose last line is not ended, or nil.
 	openLine io.Writer
 	thinking bool
@@ -29,6 +32,7 @@ type AnswerView struct {
 func (v *AnswerView) Show(event *pb.AskResponse) {
 	switch e := event.GetEvent().(type) {
 	case *pb.AskResponse_Started:
+		v.asked = cmp.Or(v.Asked, e.Started.GetAssistant())
 		for _, option := range e.Started.GetIgnoredOptions() {
 			if option == "strict" {
 				v.Note("[the provider does not enforce this schema: require every property, and allow no others]")
@@ -45,6 +49,9 @@ func (v *AnswerView) Show(event *pb.AskResponse) {
 	case *pb.AskResponse_ToolEnded:
 		v.ToolEnded(e.ToolEnded)
 	case *pb.AskResponse_Finished:
+		if by := e.Finished.GetAssistant(); by != "" && by != v.asked {
+			v.Note("[answered by the fallback %s]", by)
+		}
 		v.Summary(e.Finished)
 	case *pb.AskResponse_Unfinished:
 		v.Summary(e.Unfinished)

@@ -49,7 +49,8 @@ func (in *Instance) watchHealth(ctx context.Context, c server.Config) {
 			}
 			t, h := all[a.ID], a.Health()
 			if h.FailingKeys > t.failingKeys {
-				c.Log.Warn("leaving a provider alone for a while", "assistant", a.ID, "failing_keys", h.FailingKeys, "keys", h.Keys, "reason", h.Failure.Reason, "cause", h.Failure.Cause)
+				c.Log.Warn("leaving a provider alone for a while", "assistant", a.ID, "failing_keys", h.FailingKeys, "keys", h.Keys, "reason", h.Failure.Reason, "cause", h.Failure.Cause,
+					"key", h.Place, "until", h.RetryAt.UTC())
 			} else if h.FailingKeys < t.failingKeys {
 				c.Log.Info("a provider is no longer left alone", "assistant", a.ID, "failing_keys", h.FailingKeys, "keys", h.Keys)
 			}

@@ -3,9 +3,12 @@ package instance
 import (
 	"context"
 	"errors"
+	"fmt"
+	"slices"
 	"strings"
 	"time"
 
+	"github.com/stipend/stipend/assistants"
 	"github.com/stipend/stipend/figures"
 	"github.com/stipend/stipend/internal/settings"
 	"github.com/stipend/stipend/server"
@@ -79,7 +82,10 @@ func (in *Instance) reload(ctx context.Context, c server.Config, files *settings
 	case len(next.Assistants) == 0 && len(c.Assistants.Set()) > 0:
 		return errors.New("ASSISTANTS: it is empty; to stop all questions, use stipend policy --pause")
 	}
-	for i := range next.Assistants {
+	for i, a := range next.Assistants {
+		if a.Prices == nil && slices.ContainsFunc(c.Assistants.Set(), func(was *assistants.Assistant) bool { return was.ID == a.ID && was.Prices != nil }) {
+			return fmt.Errorf("%s: %s would lose its prices, and no money limit would stop it; if it is free now, set them to 0", a.Setting("PRICES"), a.ID)
+		}
 		next.Assistants[i].Endpoint.Silence = in.settings.Stall // STIPEND_PROVIDER_TIMEOUT is also the fronts'
 	}
 	if err := c.Assistants.Reload(next.Assistants); err != nil {

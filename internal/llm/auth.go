@@ -21,6 +21,9 @@ type Forgetter interface{ Forget() }
 type SignInError struct {
 	// Setting is the end of the name of the one that has them.
 	Setting string
+	// Status is the issuer's, and Code its OAuth error, where that is a plain word.
+	Status int
+	Code   string
 }
 
 func (*SignInError) Error() string { return "the cloud did not accept the credentials" }

@@ -64,9 +64,9 @@ var ErrBrokenFrame = errors.New("the stream held a broken event")
 // unauthorized describes an Authorizer's error.
 func unauthorized(ctx context.Context, err error) *Failure {
 	if refused, ok := errors.AsType[*SignInError](err); ok {
-		return &Failure{Reason: refusal.ProviderKey, Cause: refused.Error(), Setting: refused.Setting, Unreached: true}
+		return &Failure{Reason: refusal.ProviderKey, Cause: refused.Error(), Setting: refused.Setting, Status: refused.Status, Type: refused.Code, Unreached: true}
 	}
-	f := networkFailure(ctx, nil, "the request could not be authorized")
+	f := networkFailure(ctx, nil, "the cloud's token service gave no token")
 	f.Unreached = true
 	return f
 }

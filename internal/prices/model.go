@@ -109,7 +109,7 @@ func (r *Rates) readPrices(prices map[string]price) error {
 			r.LongAbove, long[ending] = p.Tiers[0].Start, exact(p.Tiers[0].Price)
 		}
 		if r.Of[ending] == nil || long[ending] == nil {
-			return fmt.Errorf("its price %.40q is none", key)
+			return fmt.Errorf("its price %.40q is no number of 0 or more", key)
 		}
 	}
 	if hour := r.Of["MINUTE"]; hour != nil {

@@ -13,6 +13,8 @@ const (
 	// Without a wait that is named, a cool-down starts after failuresInARow, and doubles from firstRest to longestRest.
 	failuresInARow         = 3
 	firstRest, longestRest = 2 * time.Second, 30 * time.Second
+	// longestNamed keeps one odd header from taking a provider out for a day.
+	longestNamed = 15 * time.Minute
 	// probeTime is how long a probe that shows nothing keeps the next one back.
 	probeTime = 10 * time.Second
 	// probeWait is the wait advised meanwhile.
@@ -46,7 +48,7 @@ type rest struct {
 }
 
 func (r *rest) extend(now time.Time, named time.Duration) {
-	r.until = now.Add(cmp.Or(named, min(firstRest<<min(r.count, 8), longestRest)))
+	r.until = now.Add(cmp.Or(min(named, longestNamed), min(firstRest<<min(r.count, 8), longestRest)))
 	r.count++
 }
 
@@ -95,7 +97,7 @@ func (k *key) succeeded(round int) {
 
 func (k *key) failed(person string, round int, f *llm.Failure, certain bool, now time.Time) {
 	if round != k.round {
-		if until := now.Add(f.RetryAfter); certain && k.failing() && until.After(k.all.until) {
+		if until := now.Add(min(f.RetryAfter, longestNamed)); certain && k.failing() && until.After(k.all.until) {
 			k.all.until = until
 		}
 		return

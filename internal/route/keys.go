@@ -85,7 +85,8 @@ func (k *Keys) Take(person string) (*Turn, *Cooling) {
 type Health struct {
 	// FailingKeys are in a cool-down, or have had no answer since one.
 	Keys, FailingKeys int
-	// These are of the key that is tried again first, and are set if any is failing.
+	// Place counts from 1. It and the rest are of the key that is tried again first, and are set if any is failing.
+	Place          int
 	Failure        *llm.Failure
 	Since, RetryAt time.Time
 }
@@ -98,12 +99,12 @@ func (k *Keys) Health() Health {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	h := Health{Keys: len(k.keys)}
-	for _, key := range k.keys {
+	for i, key := range k.keys {
 		if !key.failing() {
 			continue
 		}
 		if h.FailingKeys++; h.Failure == nil || key.all.until.Before(h.RetryAt) {
-			h.Failure, h.Since, h.RetryAt = key.last, key.since, key.all.until
+			h.Place, h.Failure, h.Since, h.RetryAt = i+1, key.last, key.since, key.all.until
 		}
 	}
 	return h

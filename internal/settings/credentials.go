@@ -2,6 +2,7 @@ package settings
 
 import (
 	"cmp"
+	"regexp"
 	"strings"
 
 	"github.com/stipend/stipend/internal/llm"
@@ -10,10 +11,13 @@ import (
 // ecsCredentials is where ECS serves the path that it gives a task.
 const ecsCredentials = "http://169.254.170.2"
 
+// comments are as in the settings file, so that a key which is commented out is not used.
+var comments = regexp.MustCompile(`(?m)(^|[\s,])#[^\r\n]*`)
+
 // readCredentials sets an endpoint's keys, or what it signs in to its cloud with.
 func (r *reader) readCredentials(p string, e *llm.Endpoint) {
 	e.Key, e.Cloud = r.secret(p+"KEY"), r.oneOf(p+"CLOUD", "", llm.Bedrock, llm.Mantle, llm.Vertex, llm.Azure)
-	if keys := words(r.secret(p + "KEYS")); len(keys) > 0 {
+	if keys := words(comments.ReplaceAllString(r.secret(p+"KEYS"), "")); len(keys) > 0 {
 		if e.Key != "" {
 			r.fault(p+"KEYS", "set either it or %sKEY, not both", p)
 		}

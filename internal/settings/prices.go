@@ -67,6 +67,8 @@ func (l listing) compare(a assistants.Assistant, now time.Time) (found []string)
 	switch {
 	case a.Prices == nil && seller != nil:
 		return []string{fmt.Sprintf("%s charges for questions, but it has no prices, so no money limit stops it; set %sPRICES=catalog, or type them", seller.ID, l.prefix)}
+	case a.Prices != nil && seller != nil && l.rate == nil:
+		return []string{"its prices are not compared with the table's, which are in USD; set STIPEND_USD_RATE"}
 	case a.Prices == nil || l.fill(&listed, budget.Prices{}, now) != nil:
 		return nil
 	}

@@ -188,7 +188,13 @@ func (r *reader) unknown() []string {
 	for _, name := range r.unread() {
 		nearest, distance := r.nearest(name)
 		ours := r.env.inFile[name] || strings.HasPrefix(name, "STIPEND_") || strings.HasPrefix(name, "ASSISTANT")
+		// An id that has a protocol is an assistant that is not listed, and no typing mistake.
+		unlisted := "ASSISTANT_" + idOf(name) + "_PROTOCOL"
 		switch {
+		case idOf(name) != "" && slices.Contains(r.unread(), unlisted):
+			if name == unlisted {
+				warnings = append(warnings, fmt.Sprintf("%s is not in ASSISTANTS, so its settings are ignored.", strings.ToLower(idOf(name))))
+			}
 		case nearest != "" && (ours || distance < 2):
 			warning := fmt.Sprintf("%s is no setting, and is ignored. Did you mean %s?", name, nearest)
 			if id := idOf(name); id != "" && id != idOf(nearest) {

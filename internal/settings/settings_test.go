@@ -87,6 +87,16 @@ func TestAMisspeltSettingIsWarnedOf(t *testing.T) {
 	}
 }
 
+func TestAnAssistantThatIsNotListedGetsOneWarningAndACommentIsNoKey(t *testing.T) {
+	s, err := read(t, "", "ASSISTANT_B_PROTOCOL=openai", "ASSISTANT_B_MODEL=m", "ASSISTANT_A_KEY=", "ASSISTANT_A_KEYS=k#1 # the new one\r\n# sk-old\r\nk2")
+	if err != nil || !slices.Equal(s.Warnings, []string{"b is not in ASSISTANTS, so its settings are ignored."}) {
+		t.Fatalf("got %q, %v", s.Warnings, err)
+	}
+	if keys := s.Assistants[0].Endpoint.Keys(); !slices.Equal(keys, []string{"k#1", "k2"}) {
+		t.Errorf("got %q", keys)
+	}
+}
+
 func TestAFileIsReadAsEditorsSaveIt(t *testing.T) {
 	const plain = "# the name\nASSISTANT_A_NAME=Zoë $1#2\n"
 	utf16, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(plain)

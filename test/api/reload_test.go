@@ -104,6 +104,7 @@ func TestBadSettingsChangeNothingAndAreLoggedUntilTheyAreMended(t *testing.T) {
 		"ASSISTANT_CLAUDE_IMAGES":    cheaper + "ASSISTANT_CLAUDE_IMAGES=maybe",
 		"line 8":                     cheaper + "sk-ant-pasted-by-mistake",
 		"ASSISTANTS: it is empty":    "",
+		"would lose its prices":      strings.ReplaceAll(cheaper, "ASSISTANT_CLAUDE_PRICE", "# "),
 		"it leads in a circle":       cheaper + "ASSISTANT_CLAUDE_FALLBACK=claude",
 		"ASSISTANT_CURRENCY":         cheaper + "ASSISTANT_CURRENCY=EUR",
 		"ASSISTANT_CLAUDE_KEYS_FILE": strings.Replace(cheaper, "/keys", "/later", 1),

@@ -40,9 +40,12 @@ function showTrouble(message) {
   one("#trouble").textContent = message;
 }
 
+/** Returns what is typed, after any words that never showed up as a turn. */
+const unsent = () => `${unshown ? sent.text : ""}\n\n${prompt.value}`.trim();
+
 function save() {
   const history = stored ? {} : { turns: one("#turns").innerHTML, messages };
-  if (keep(conversation, { choices: choices(), draft: prompt.value || (unshown ? sent.text : ""), unconfirmed, ...history })) return;
+  if (keep(conversation, { choices: choices(), draft: unsent(), unconfirmed, ...history })) return;
   showTrouble("This chat has grown too large for the browser to keep. It ends when you leave the page.");
 }
 
@@ -89,7 +92,7 @@ async function follow(route, fields = {}) {
     if ((again = stored && !refused && state() === "streaming")) await new Promise((resolve) => setTimeout(resolve, 1000));
   }
   endUnended(signal.aborted);
-  if (unshown && !prompt.value) fill(sent);
+  if (unshown) fill({ text: unsent(), files: [...sent.files, ...draft().files] });
   [streaming, stopWanted, unshown] = [null, false, false];
   showControls();
   save();

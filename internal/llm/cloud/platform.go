@@ -26,7 +26,7 @@ func askPlatform(ctx context.Context, hc *http.Client, url string, header http.H
 	}
 	defer resp.Body.Close()
 	if resp.StatusCode != http.StatusOK {
-		return signInError("WORKLOAD_IDENTITY", resp.StatusCode)
+		return signInError("WORKLOAD_IDENTITY", resp.StatusCode, "")
 	}
 	return json.NewDecoder(io.LimitReader(resp.Body, maxCredentialBytes)).Decode(into)
 }

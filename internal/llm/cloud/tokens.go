@@ -7,6 +7,7 @@ import (
 	"errors"
 	"net/http"
 	"net/url"
+	"regexp"
 	"time"
 
 	"github.com/golang-jwt/jwt/v5"
@@ -39,7 +40,7 @@ func newBearer(setting string, hc *http.Client, issue func(context.Context) (*oa
 		limited.Timeout = fetchTimeout
 		token, err := issue(context.WithValue(ctx, oauth2.HTTPClient, &limited))
 		if refused, ok := errors.AsType[*oauth2.RetrieveError](err); ok {
-			err = signInError(setting, refused.Response.StatusCode)
+			err = signInError(setting, refused.Response.StatusCode, refused.ErrorCode)
 		} else if err == nil && token.AccessToken == "" {
 			err = &llm.SignInError{Setting: setting}
 		}
@@ -51,12 +52,17 @@ func newBearer(setting string, hc *http.Client, issue func(context.Context) (*oa
 }
 
 // signInError tells an issuer that refuses from one that is away.
-func signInError(setting string, status int) error {
+func signInError(setting string, status int, code string) error {
 	if status == http.StatusTooManyRequests || status >= http.StatusInternalServerError {
 		return errors.New("the issuer is away")
 	}
-	return &llm.SignInError{Setting: setting}
+	if status == http.StatusNotFound && setting != "WORKLOAD_IDENTITY" {
+		setting = "TOKEN_URL"
+	}
+	return &llm.SignInError{Setting: setting, Status: status, Code: oauthCode.FindString(code)}
 }
+
+var oauthCode = regexp.MustCompile(`^[a-z_]{1,40}$`)
 
 func google(c llm.Credentials, hc *http.Client) (llm.Authorizer, error) {
 	if c.Workload {
@@ -74,7 +80,7 @@ func google(c llm.Credentials, hc *http.Client) (llm.Authorizer, error) {
 		TokenURL string `json:"token_uri"`
 	}
 	if json.Unmarshal([]byte(c.ServiceAccount), &file) != nil || file.Email == "" {
-		return nil, bad("SERVICE_ACCOUNT", "must be the JSON of a service account's key; give a file's path as _SERVICE_ACCOUNT_FILE")
+		return nil, bad("SERVICE_ACCOUNT", "is not the whole JSON of a service account's key; a file's path goes in _SERVICE_ACCOUNT_FILE")
 	}
 	if _, err := jwt.ParseRSAPrivateKeyFromPEM([]byte(file.Key)); err != nil {
 		return nil, bad("SERVICE_ACCOUNT", "has no private_key that is an RSA key in PEM")

@@ -80,7 +80,7 @@ func TestAFailedAuthorizationIsFreeAndSendsNothing(t *testing.T) {
 	})
 	c := llm.NewClient(llm.Endpoint{}, bareCodec(t, llm.Anthropic, p.URL), llm.SSE, []llm.Authorizer{fetchToken}, p.Client())
 	o := c.Attempt(t.Context(), new(hello()), time.Now(), nil)
-	equal(t, "failure", o.Failure, &llm.Failure{Reason: refusal.ProviderFailed, Cause: "the request could not be authorized", Unreached: true})
+	equal(t, "failure", o.Failure, &llm.Failure{Reason: refusal.ProviderFailed, Cause: "the cloud's token service gave no token", Unreached: true})
 	equal(t, "free", o.Free, true)
 	_, err := c.Count(t.Context(), hello())
 	equal[error](t, "counting", err, o.Failure)
