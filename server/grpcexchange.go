@@ -12,6 +12,7 @@ import (
 	"google.golang.org/grpc/encoding"
 	_ "google.golang.org/grpc/encoding/gzip" // or grpc-go refuses such a call before its handler runs
 	"google.golang.org/grpc/mem"
+	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/peer"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
@@ -63,6 +64,9 @@ func (s *Server) serveGRPC(stream grpc.ServerStream, serve func(*grpcExchange) e
 	timeout := s.config.Stall
 	if failure, ok := errors.AsType[*gate.Failure](err); ok && failure.Stalled {
 		timeout = min(timeout, time.Second) // it has had its time
+	}
+	if plain := plainRefusal(err); plain != nil {
+		stream.SetTrailer(metadata.New(plain))
 	}
 	x.conn.end(x, timeout)
 	return grpcStatus(err).Err()

@@ -51,8 +51,7 @@ func grpcStatus(err error) *status.Status {
 	return bare
 }
 
-// connectError is grpcStatus for HTTP. The reason and the wait also go into
-// headers, for clients that would rather not unpack details.
+// connectError is grpcStatus for HTTP.
 func connectError(err error) error {
 	failure, failed := errors.AsType[*gate.Failure](err)
 	if !failed {
@@ -65,11 +64,21 @@ func connectError(err error) error {
 			web.AddDetail(packed)
 		}
 	}
-	if r := failure.Refusal; r != nil {
-		web.Meta().Set("Stipend-Reason", string(r.Reason))
-		if r.RetryAfter > 0 {
-			web.Meta().Set("Retry-After", strconv.Itoa(int(math.Ceil(r.RetryAfter.Seconds()))))
-		}
+	for name, value := range plainRefusal(err) {
+		web.Meta().Set(name, value)
 	}
 	return web
+}
+
+// plainRefusal returns a refusal's reason and wait as metadata, for clients that cannot unpack details. It is nil for any other end.
+func plainRefusal(err error) map[string]string {
+	failure, failed := errors.AsType[*gate.Failure](err)
+	if !failed || failure.Refusal == nil {
+		return nil
+	}
+	plain := map[string]string{"stipend-reason": string(failure.Refusal.Reason)}
+	if wait := failure.Refusal.RetryAfter; wait > 0 {
+		plain["retry-after"] = strconv.Itoa(int(math.Ceil(wait.Seconds())))
+	}
+	return plain
 }
