@@ -1,11 +1,11 @@
 .DEFAULT_GOAL := help
-.PHONY: help build dist generate prices drift lint test check soak bench release
+.PHONY: help build dist generate prices drift lint test test-clients check soak bench release
 
 VERSION ?= $(shell git describe --tags --always --dirty)
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64 windows/arm64
 
 help: ## List the targets
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "%-10s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "%-13s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
 build: ## Build bin/stipend
 	go build -o bin/stipend ./cmd/stipend
@@ -27,9 +27,9 @@ drift: generate ## Fail if the generated code or go.mod is not as committed
 	go mod tidy -diff
 	@test -z "$$(git status --porcelain gen internal/postgres/queries | tee /dev/stderr)"
 
-lint: bin/apidiff bin/buf bin/golangci-lint tools/node_modules examples/node/node_modules test/clients/node_modules test/clients/.venv ## Type-check and lint the source, and check that the API and the Go names are compatible with every release
-	go vet ./...
-	bin/golangci-lint run
+lint: bin/apidiff bin/buf bin/golangci-lint tools/node_modules clients/typescript/dist test/clients/node_modules test/clients/.venv ## Type-check and lint the source, and check that the API and the Go names are compatible with every release
+	go vet -tags clients ./...
+	bin/golangci-lint run --build-tags clients
 	bin/buf lint
 	bin/buf breaking --against test/released/api.binpb
 	tools/apidiff.sh assistants budget figures server
@@ -41,7 +41,10 @@ lint: bin/apidiff bin/buf bin/golangci-lint tools/node_modules examples/node/nod
 test: ## Run the tests with the race detector
 	go test -race -timeout 30m ./...
 
-check: drift lint test ## All that CI checks
+test-clients: clients/typescript/dist ## Test the Kotlin and TypeScript libraries, and signing in with Keycloak; needs Node, Chromium, Java and Maven
+	STIPEND_TEST_NO_SKIP=1 go test -tags clients -count 1 -p 1 -timeout 30m ./test/sdk ./test/idp
+
+check: drift lint test test-clients ## All that CI checks
 
 soak: ## Ask 70,000 questions plainly, under a cap, in chaos, and on plans through midnight; then beside people who flood, and through outages
 	go run ./test/soak
@@ -62,6 +65,11 @@ release: bin/buf ## Record this commit, its API and a database as release NAME, 
 	go test ./test/api -run TestWhatAnyReleaseStored -release '$(NAME)'
 	bin/buf build --exclude-source-info -o test/released/api.binpb
 	echo '$(NAME)' "$$(git rev-parse HEAD)" >>test/released/commits
+
+# Building it is its type check.
+clients/typescript/dist: clients/typescript/node_modules $(shell find proto clients/proto -name '*.proto') $(wildcard clients/typescript/src/*.ts)
+	npm run --silent --prefix clients/typescript build
+	@touch $@
 
 %/node_modules: %/package-lock.json
 	npm ci --prefix $* --ignore-scripts --no-audit --no-fund

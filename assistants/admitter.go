@@ -21,6 +21,7 @@ import (
 	"github.com/stipend/stipend/internal/people"
 	"github.com/stipend/stipend/internal/postgres"
 	"github.com/stipend/stipend/internal/refusal"
+	"github.com/stipend/stipend/internal/tracing"
 )
 
 // An admitter turns requests into questions that may go out.
@@ -70,6 +71,22 @@ func (d *admitter) Cut() { d.cut() }
 // modes, pause, cool-down, questions at once, budget. That of a repeat follows the block.
 // In place of an assistant's own pause or cool-down, one of its fallbacks may admit it.
 func (d *admitter) Admit(ctx context.Context, caller people.Name, r Request) (*Question, error) {
+	call := tracing.From(ctx)
+	span := call.StartAdmission()
+	q, err := d.admitAnywhere(ctx, caller, r)
+	if err != nil {
+		span.End(cmp.Or(string(refusal.ReasonOf(err)), "_OTHER"))
+		return nil, err
+	}
+	q.call = call
+	call.Admitted(q.ID, q.Assistant.ID)
+	span.Admitted(q.ID, q.Assistant.ID)
+	span.End("")
+	return q, nil
+}
+
+// admitAnywhere admits a question to its assistant, or while that is away to a fallback.
+func (d *admitter) admitAnywhere(ctx context.Context, caller people.Name, r Request) (*Question, error) {
 	asked, c, wait := time.Now(), d.assistants.catalogue(), d.newWait(r)
 	a, q, err := d.admit(ctx, c, caller, r, wait)
 	wait.End(ctx)

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/stipend/stipend/budget"
+	"github.com/stipend/stipend/figures"
 	"github.com/stipend/stipend/internal/llm"
 	"github.com/stipend/stipend/internal/metrics"
 	"github.com/stipend/stipend/internal/refusal"
@@ -44,6 +45,12 @@ type Assistant struct {
 
 // Host is where the assistant's questions go, and what a person agrees to.
 func (a *Assistant) Host() string { return a.client.Host() }
+
+// Least returns what a budget must have left for the smallest question, before any allowance that was learned.
+func (a *Assistant) Least() figures.Use {
+	claim := budget.Claim{Prices: a.Prices, LeastInput: a.leastInput, LeastCeiling: a.leastCeiling, NoChat: !a.Chats(), NoCacheWrites: !a.writesCache()}
+	return claim.Least()
+}
 
 // Limits returns the limits on a question's size. Those on images and files are zero unless it reads them.
 func (a *Assistant) Limits() llm.Limits {

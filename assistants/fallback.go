@@ -119,7 +119,7 @@ func (q *Question) fallBack(failed *llm.Answer, failure error, sink stream.Sink)
 		q.detour.request.Left = nil // its call may have returned since
 		if next := q.detour.next(d, handover); next != nil {
 			d.logFailure(q.Assistant, failure.(*llm.Failure), failed.Evidence, q.ID.String()) //nolint:errorlint // route wraps none
-			next.current, next.asked, q.prepared = q.current, q.asked, llm.Question{}
+			next.current, next.asked, next.call, q.prepared = q.current, q.asked, q.call, llm.Question{}
 			q.current.Store(next)
 			return next.Run(sink)
 		}

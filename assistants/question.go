@@ -14,6 +14,7 @@ import (
 	"github.com/stipend/stipend/internal/refusal"
 	"github.com/stipend/stipend/internal/route"
 	"github.com/stipend/stipend/internal/stream"
+	"github.com/stipend/stipend/internal/tracing"
 )
 
 // Question is one model call that was admitted, and holds budget. One goroutine at a time may use it.
@@ -32,6 +33,8 @@ type Question struct {
 	Ignored []string
 
 	admitter *admitter
+	// call is the span of the call that asked.
+	call     *tracing.Span
 	prepared llm.Question
 	// prefixes and bound are those of the question as it was admitted.
 	prefixes llm.Prefixes
@@ -84,7 +87,8 @@ func (q *Question) Run(sink stream.Sink) (*Answer, error) {
 	if q.Assistant.PricesAt != nil {
 		q.sent = q.admitter.now()
 	}
-	answer, err := q.turn.Ask(q.admitter.running, q.Assistant.client, &q.prepared, &observer{next: sink, question: q})
+	ctx := q.call.Asking(q.admitter.running, q.ID, q.Assistant.ID, q.Assistant.Host(), &q.Assistant.Endpoint)
+	answer, err := q.turn.Ask(ctx, q.Assistant.client, &q.prepared, &observer{next: sink, question: q})
 	if t := q.detour; t != nil && len(t.left) > 0 && q.turn.MayGoOn(answer, err) && q.admitter.running.Err() == nil {
 		return q.fallBack(answer, err, sink)
 	}

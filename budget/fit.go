@@ -25,6 +25,14 @@ func (c *Claim) worstCase(input, output int64) figures.Use {
 	return figures.Use{CostMicros: c.Prices.maxCost(input, output, !c.NoCacheWrites) + c.Prices.maxAudioCost(c.audioWithin(input)), Tokens: input + output}
 }
 
+// Least returns what fit needs of a budget for the smallest question of this kind.
+func (c *Claim) Least() figures.Use {
+	if c.NoChat {
+		return c.worstCase(c.LeastInput, c.LeastCeiling)
+	}
+	return c.worstCase(c.LeastInput, MinOutput)
+}
+
 // fit is the one rule of budgets. It returns the highest ceiling, up to the claim's own, that
 // is within what every balance has left, or the refusal that says why there is none. Where
 // holds are in the way of that ceiling, it returns both. Of several balances that refuse, it names the first.

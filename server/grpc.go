@@ -65,7 +65,9 @@ func (s *Server) addGRPC(api service) {
 // credentialsOf also takes a subject as binary metadata, since text metadata is only ASCII.
 func credentialsOf(ctx context.Context) gate.Credentials {
 	values := func(name string) []string { return metadata.ValueFromIncomingContext(ctx, name) }
-	return gate.Credentials{Authorization: values("authorization"), OnBehalfOf: append(values(gate.OnBehalfOf), values(gate.OnBehalfOf+"-bin")...)}
+	from := gate.CredentialsOf(values)
+	from.OnBehalfOf = append(from.OnBehalfOf, values(gate.OnBehalfOf+"-bin")...)
+	return from
 }
 
 // builtIn registers one of gRPC's own services, whose calls then take the gate's rule of that name.

@@ -51,9 +51,7 @@ func (s *Server) addHTTP(m *method) {
 			defer text.close()
 			w = text
 		}
-		call, err := s.gate.Enter(r.Context(), client.share, m.name, gate.Credentials{
-			Authorization: r.Header.Values("Authorization"), OnBehalfOf: r.Header.Values(gate.OnBehalfOf),
-		})
+		call, err := s.gate.Enter(r.Context(), client.share, m.name, gate.CredentialsOf(r.Header.Values))
 		if err == nil && r.ContentLength > int64(maxBody(call.Rule)) {
 			err = call.TooLarge()
 		}

@@ -38,6 +38,7 @@ import (
 	"github.com/stipend/stipend/internal/questions"
 	"github.com/stipend/stipend/internal/reasoning"
 	"github.com/stipend/stipend/internal/refused"
+	"github.com/stipend/stipend/internal/tracing"
 )
 
 // Config is what a Server needs.
@@ -55,8 +56,10 @@ type Config struct {
 	DB            *postgres.DB
 	Verifier      *auth.Verifier
 	Metrics       *metrics.Metrics
-	Now           func() time.Time
-	Log           *slog.Logger
+	// Tracer may be nil.
+	Tracer *tracing.Tracer
+	Now    func() time.Time
+	Log    *slog.Logger
 	// TLS is nil for plain text.
 	TLS *tls.Config
 	Options
@@ -123,7 +126,7 @@ func New(config Config) *Server {
 		Verifier: config.Verifier, OperatorScope: config.OperatorScope, RetentionScope: config.RetentionScope, PersonScope: config.PersonScope,
 		RoleScopes: map[gate.Role]string{gate.Support: config.SupportScope, gate.Billing: config.BillingScope, gate.Backend: config.BackendScope},
 		AccountOf:  s.accountOf, Refused: config.Refused.Note,
-		StoreConversations: config.StoreConversations, Metrics: config.Metrics, Log: config.Log,
+		StoreConversations: config.StoreConversations, Metrics: config.Metrics, Tracer: config.Tracer, Log: config.Log,
 	})
 	s.grpc, s.http = s.newGRPCServer(), s.newHTTPServer()
 	byPath := map[string]*method{}

@@ -3,6 +3,7 @@ package server
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/google/uuid"
@@ -14,6 +15,7 @@ import (
 	"github.com/stipend/stipend/internal/people"
 	"github.com/stipend/stipend/internal/postgres/queries"
 	"github.com/stipend/stipend/internal/refusal"
+	"github.com/stipend/stipend/internal/wire"
 )
 
 // refusalDays is how many days of refusals GetPerson shows, with today.
@@ -34,6 +36,14 @@ func (s *Server) getPerson(ctx context.Context, _ *gate.Call, req *pb.GetPersonR
 	}
 	policy, err := s.config.Assistants.Policy(ctx)
 	reply.Balances, reply.Paused = each(balances, balanceOf), policy.Paused
+	granted := slices.Concat(reply.GetPerson().GetAssistants(), reply.GetPerson().GetPlanAssistants())
+	for _, a := range s.config.Assistants.Set() {
+		if req.GetWithAssistantStates() && slices.ContainsFunc(granted, func(g *pb.GrantedAssistant) bool { return g.GetAssistant() == a.ID }) {
+			reply.AssistantStates = append(reply.AssistantStates, &pb.AssistantState{
+				Assistant: a.ID, Name: a.Name, Paused: slices.Contains(policy.PausedAssistants, a.ID), Failing: a.Health().Failing(), Least: wire.UseOf(a.Least()),
+			})
+		}
+	}
 	return reply, err
 }
 

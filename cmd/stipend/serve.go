@@ -5,12 +5,14 @@ import (
 	"os"
 	"os/signal"
 	"syscall"
+	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/stipend/stipend/internal/cli"
 	"github.com/stipend/stipend/internal/instance"
 	"github.com/stipend/stipend/internal/settings"
+	"github.com/stipend/stipend/internal/tracing"
 )
 
 func (a *app) serveCommand() *cobra.Command {
@@ -44,7 +46,17 @@ func (a *app) serve(ctx context.Context) error {
 	if len(s.Assistants) == 0 {
 		log.Warn("ASSISTANTS is empty, so nothing is offered")
 	}
-	in, err := instance.Start(ctx, s, instance.World{Log: log, Load: a.env})
+	// Platforms set OTEL_ names for all their programs, so a fault in them stops nothing.
+	tracer, err := tracing.Start(ctx, s.OTel, versionLine(), log)
+	if err != nil {
+		log.Warn("no traces are exported", "error", err)
+	}
+	defer func() {
+		ctx, cancel := context.WithTimeout(context.Background(), 2*time.Second)
+		defer cancel()
+		tracer.Stop(ctx)
+	}()
+	in, err := instance.Start(ctx, s, instance.World{Log: log, Load: a.env, Tracer: tracer})
 	if err != nil {
 		return err
 	}

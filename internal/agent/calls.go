@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"slices"
@@ -8,6 +9,7 @@ import (
 
 	"github.com/stipend/stipend/internal/llm"
 	"github.com/stipend/stipend/internal/refusal"
+	"github.com/stipend/stipend/internal/tracing"
 )
 
 // nextCall makes the first open call the next step, or notes that it waits for the person.
@@ -43,11 +45,13 @@ func (r *Run) nextCall(ctx context.Context) error {
 
 // CallTool takes the step that is a tool call, and adds its result for the model.
 func (r *Run) CallTool(ctx context.Context) Outcome {
-	outcome := r.refused
+	// A name that the model made up is its text.
+	outcome, span := r.refused, tracing.From(ctx).StartTool(cmp.Or(r.tool.Alias, "unknown"), r.QuestionID)
 	if outcome == nil {
 		outcome = r.invoke(ctx, r.tool, r.Call.Input)
 		r.leavePlace()
 	}
+	span.End(outcome.Code)
 	r.setSize(r.size + len(outcome.Output))
 	outcome.CallID, outcome.Name = r.Call.ID, r.Call.Name
 	if r.Added[len(r.Added)-1].Role != llm.User {

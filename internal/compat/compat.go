@@ -139,7 +139,7 @@ func (x *exchange) handle(ctx context.Context, route route) (err error) {
 }
 
 func credentialsOf(r *http.Request) gate.Credentials {
-	from := gate.Credentials{Authorization: r.Header.Values("Authorization"), OnBehalfOf: r.Header.Values(gate.OnBehalfOf)}
+	from := gate.CredentialsOf(r.Header.Values)
 	if len(from.Authorization) == 0 {
 		for _, key := range r.Header.Values("X-Api-Key") {
 			from.Authorization = append(from.Authorization, "Bearer "+key)

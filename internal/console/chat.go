@@ -12,9 +12,8 @@ import (
 type chatData struct {
 	Offered *pb.ListOfferedResponse
 	// Self is the operator as a person, for their budget's bars.
-	Self  *pb.Person
-	Modes []*pb.Mode
-	// Assistants is set only for an operator who has none yet.
+	Self       *pb.Person
+	Modes      []*pb.Mode
 	Assistants assistantsSet
 	// Conversation is the one that is open, or nil.
 	Conversation *pb.Conversation
@@ -37,6 +36,9 @@ func (chatData) Efforts(o *pb.Offer) string {
 func (chatData) Accepts(o *pb.Offer) string {
 	return strings.Join(slices.Concat(o.GetSizeLimits().GetImageTypes(), o.GetFileTypes()), ",")
 }
+
+// Paused reports whether an assistant is.
+func (d chatData) Paused(id string) bool { return d.Assistants.find(id).GetPaused() }
 
 // Plain reports whether to offer a chat without a mode. One that is open keeps what it began with.
 func (d chatData) Plain() bool {
@@ -62,10 +64,10 @@ func (c *console) chat(w http.ResponseWriter, r *http.Request) (err error) {
 	if d.Self.GetBlocked() {
 		return refusal.PersonBlocked()
 	}
+	if d.Assistants, err = c.assistants(r); err != nil {
+		return err
+	}
 	if len(d.Offered.GetAssistants()) == 0 {
-		if d.Assistants, err = c.assistants(r); err != nil {
-			return err
-		}
 		return c.show(w, r, http.StatusOK, page{View: "no-grant", Title: "Chat", Section: "chat", Data: d})
 	}
 	modes, err := c.person.ListModes(ctx, &pb.ListModesRequest{})

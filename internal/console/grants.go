@@ -49,16 +49,19 @@ func (c *console) grant(r *http.Request) (outcome, error) {
 	return outcome{Message: done}, err
 }
 
-func (c *console) change(r *http.Request) (outcome, error) {
+func (c *console) change(r *http.Request, person *pb.Person) (outcome, error) {
 	form := r.PostForm
 	budget, paths, err := c.readLimits(form, "")
 	if err != nil {
 		return outcome{}, err
 	}
-	req := &pb.ChangeRequest{Account: r.PathValue("account"), Budget: budget}
+	if person.GetPlan() == "" && emptied(form, "") {
+		return outcome{}, errNoLimit
+	}
+	req := &pb.ChangeRequest{Account: person.GetAccount(), Budget: budget}
 	if reticked(form, "assistant") {
 		req.Assistants = form["assistant"]
-		if paths, err = c.withAssistants(r, req, paths); err != nil {
+		if paths, err = withAssistants(r, person, req, paths); err != nil {
 			return outcome{}, err
 		}
 	}
@@ -72,11 +75,7 @@ func (c *console) change(r *http.Request) (outcome, error) {
 
 // withAssistants completes a change of assistants, and returns its paths. It refuses
 // one from a page that shows other assistants than the person has now.
-func (c *console) withAssistants(r *http.Request, req *pb.ChangeRequest, paths []string) ([]string, error) {
-	person, err := c.personAt(r)
-	if err != nil {
-		return nil, err
-	}
+func withAssistants(r *http.Request, person *pb.Person, req *pb.ChangeRequest, paths []string) ([]string, error) {
 	var now []string
 	for _, g := range person.GetAssistants() {
 		now = append(now, g.GetAssistant())

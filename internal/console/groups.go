@@ -24,6 +24,9 @@ func (c *console) setGroup(r *http.Request) (outcome, error) {
 	if err != nil {
 		return outcome{}, err
 	}
+	if emptied(r.PostForm, "") {
+		return outcome{}, errNoLimit
+	}
 	name, renamed := edited(r.PostForm, "name")
 	if renamed {
 		paths = append(paths, "name")

@@ -56,3 +56,17 @@ func (u units) readLimits(form url.Values, prefix string) (budget *pb.Limits, pa
 }
 
 var errNoLimit = mistake("Set at least one limit. To go without any, write “none” in one of them.")
+
+// emptied reports whether a form had limits among the fields with these prefixes, and now has all of them blank.
+func emptied(form url.Values, prefixes ...string) bool {
+	had := false
+	for _, prefix := range prefixes {
+		for _, l := range amount.Limits {
+			text, changed := edited(form, prefix+l.Name)
+			if had = had || changed; text != "" {
+				return false
+			}
+		}
+	}
+	return had
+}

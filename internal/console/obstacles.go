@@ -1,11 +1,12 @@
 package console
 
 import (
+	"math"
 	"slices"
 	"strings"
 
-	"github.com/stipend/stipend/figures"
 	pb "github.com/stipend/stipend/gen/stipend/v1"
+	"github.com/stipend/stipend/internal/amount"
 	"github.com/stipend/stipend/internal/refusal"
 )
 
@@ -22,17 +23,16 @@ func (u units) obstacles(d personData) (all []obstacle) {
 		all = append(all, obstacle{"All questions are paused.", "An operator resumes them under Policy."})
 	}
 	all = append(all, assistantObstacles(d)...)
-	spent := false
+	before := len(all)
 	for _, b := range d.GetBalances() {
-		if o := u.limitObstacle(p, b); o.What != "" {
-			all, spent = append(all, o), true
+		if o := u.limitObstacle(d, b); o.What != "" {
+			all = append(all, o)
 		}
 	}
-	if r := lastRefusal(d); r != nil && !spent && r.GetReason() == string(refusal.QuestionOverBudget) {
-		all = append(all, obstacle{"Their last question was too large for what was left: " + limitName(r.GetScope(), r.GetLimit()) + ".", "A shorter one may fit."})
-	} else if r != nil && !spent && r.GetReason() == string(refusal.LimitReached) {
-		all = append(all, obstacle{"Their last question was refused at a limit: " + limitName(r.GetScope(), r.GetLimit()) + ".",
-			"Too little was left of it for an answer. If it was raised since, they can ask again."})
+	if r := lastRefusal(d); r != nil && len(all) == before {
+		all = append(all, obstacle{
+			"Their last question was too large for what was left: " + limitName(r.GetScope(), r.GetLimit()) + ".", "A short one in a new chat fits.",
+		})
 	}
 	return all
 }
@@ -47,54 +47,70 @@ func assistantObstacles(d personData) (all []obstacle) {
 	case !slices.ContainsFunc(granted, func(g *pb.GrantedAssistant) bool { return g.GetAgreedAt() != nil }):
 		all = append(all, obstacle{"They have agreed to no provider of their assistants.", "Only they can, in the app."})
 	}
-	for _, g := range granted {
-		remedy := "Its questions are refused, unless a fallback takes them."
-		if a := d.Assistants.find(g.GetAssistant()); a.GetPaused() {
+	const remedy = "Its questions are refused, unless a fallback takes them."
+	for _, a := range d.GetAssistantStates() {
+		if a.GetPaused() {
 			all = append(all, obstacle{a.GetName() + " is paused.", remedy})
-		} else if a.GetHealth().GetFailing() {
-			all = append(all, obstacle{a.GetName() + " is failing: " + a.GetHealth().GetCause() + ".", remedy})
+		} else if a.GetFailing() {
+			all = append(all, obstacle{a.GetName() + " is failing.", remedy})
 		}
 	}
 	return all
 }
 
-// limitObstacle is empty where the limit has room, or credit pays in its place.
-func (u units) limitObstacle(p *pb.Person, b *pb.Balance) obstacle {
+// limitObstacle is empty where a limit, with any credit, has room for the smallest question to each of their assistants.
+func (u units) limitObstacle(d personData, b *pb.Balance) obstacle {
+	p, left, credit := d.GetPerson(), b.GetLeft(), int64(0)
 	shown, ownMoney := u.balance(p, b), b.GetScope() == "person" && isMoney(b)
-	switch {
-	case b.GetLeft() > b.GetHeld(), ownMoney && p.GetCreditMicros() > 0:
-		return obstacle{}
-	case b.GetLeft() > 0:
-		return obstacle{shown.Label + ": all that is left is held for questions in flight.", "What they don’t use comes back when they end."}
-	case shown.Zero && isMoney(b):
-		return obstacle{shown.Label + " is 0.", "It allows only assistants without prices."}
-	case shown.Zero:
-		return obstacle{shown.Label + " is 0.", "It allows nothing."}
+	need, format := (*pb.Use).GetTokens, func(n int64) string { return amount.Count(n) + " tokens" }
+	if isMoney(b) {
+		need, format = (*pb.Use).GetCostMicros, u.exactMoney
 	}
-	o := obstacle{shown.Label + " is used up: " + shown.Used + " of " + shown.Limit + ".", "It resets on " + when(b.GetResetsAt()) + " UTC."}
 	if ownMoney {
-		o.Remedy += " Credit would pay until then."
+		credit = p.GetCreditMicros()
+	}
+	var needs []string
+	least := int64(math.MaxInt64)
+	for _, a := range d.GetAssistantStates() {
+		if n := need(a.GetLeast()); n > left+credit {
+			needs, least = append(needs, format(n)+" for "+a.GetName()), min(least, n)
+		}
+	}
+	if needs == nil {
+		if b.GetHeld() > 0 && b.GetHeld() >= left+credit {
+			return obstacle{shown.Label + ": all that is left is held for questions in flight.", "What they don’t use comes back when they end."}
+		}
+		return obstacle{}
+	}
+
+	o := obstacle{shown.Label + " has only " + format(left) + " left.", "The smallest question needs " + strings.Join(needs, ", and ") + "."}
+	if shown.Zero {
+		o.What = shown.Label + " is 0."
+	} else if left == 0 {
+		o.What = shown.Label + " is used up: " + shown.Used + " of " + shown.Limit + "."
+	}
+	if least <= b.GetAmount()+credit {
+		o.Remedy += " It resets on " + when(b.GetResetsAt()) + " UTC."
+	} else {
+		o.Remedy += " A reset will not help."
+	}
+	if credit > 0 {
+		o.Remedy += " Their " + u.exactMoney(credit) + " of credit is too little; more would pay."
+	} else if ownMoney {
+		o.Remedy += " Credit would pay, and they have none."
 	}
 	return o
 }
 
-// lastRefusal returns the person's latest refusal, unless they were admitted or given credit for it since, or its limit has reset.
+// lastRefusal returns the person's latest refusal, if it was for a question's size, and was today and after their last question.
 func lastRefusal(d personData) *pb.Refusal {
-	if len(d.GetRefusals()) == 0 {
+	if len(d.GetRefusals()) == 0 || d.GetRefusals()[0].GetReason() != string(refusal.QuestionOverBudget) {
 		return nil
 	}
 	r := d.GetRefusals()[0]
 	at := r.GetLastAt().AsTime()
 	admitted := slices.ContainsFunc(d.Questions, func(q *pb.Question) bool { return q.GetOutcome() != "RECORDED" && q.GetAskedAt().AsTime().After(at) })
-	calendar := figures.CalendarAt(at)
-	current := slices.ContainsFunc(d.GetBalances(), func(b *pb.Balance) bool {
-		resets := b.GetResetsAt().AsTime()
-		return b.GetScope() == r.GetScope() && b.GetLimit() == r.GetLimit() &&
-			(resets.Equal(calendar.Tomorrow) || resets.Equal(calendar.NextMonth) && strings.HasPrefix(b.GetLimit(), "monthly"))
-	})
-	credited := r.GetScope() == "person" && strings.HasSuffix(r.GetLimit(), "_micros") &&
-		slices.ContainsFunc(d.Credits, func(c *pb.Credit) bool { return c.GetLeftMicros() > 0 && c.GetAddedAt().AsTime().After(at) })
-	if admitted || credited || !current {
+	if admitted || at.Before(d.today) {
 		return nil
 	}
 	return r

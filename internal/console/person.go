@@ -5,7 +5,9 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"time"
 
+	"github.com/stipend/stipend/figures"
 	pb "github.com/stipend/stipend/gen/stipend/v1"
 )
 
@@ -27,6 +29,8 @@ type personData struct {
 	CreditID string
 	Plans    []*pb.Plan
 	Groups   []*pb.Group
+
+	today time.Time
 }
 
 // Choices returns the checkboxes of the person's own grant.
@@ -70,8 +74,8 @@ func (c *console) onePerson(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	d := personData{User: userOf(r.Context()), CreditID: "console-" + strings.ToLower(rand.Text()[:12])}
-	if d.GetPersonResponse, err = c.operator.GetPerson(r.Context(), &pb.GetPersonRequest{Account: person.GetAccount()}); err != nil {
+	d := personData{User: userOf(r.Context()), CreditID: "console-" + strings.ToLower(rand.Text()[:12]), today: figures.CalendarAt(c.Now()).Today}
+	if d.GetPersonResponse, err = c.operator.GetPerson(r.Context(), &pb.GetPersonRequest{Account: person.GetAccount(), WithAssistantStates: true}); err != nil {
 		return err
 	}
 	for _, read := range []func(*http.Request, *personData) error{c.readQuestions, c.readCredits, c.readFigures, c.readChoices} {

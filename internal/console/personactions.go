@@ -35,10 +35,13 @@ func (c *console) addCredit(r *http.Request, p *pb.Person) (outcome, error) {
 	if req.ExpiresAt, err = c.readDay(form, "expires"); err != nil {
 		return outcome{}, err
 	}
-	req.CostMicros = *micros
+	until := ""
+	if req.CostMicros = *micros; req.GetExpiresAt() != nil {
+		until = ", until " + when(req.GetExpiresAt()) + " UTC"
+	}
 	if key := strconv.FormatInt(*micros, 10); form.Get("confirmed") != key {
 		return outcome{Ask: &confirmation{
-			Confirm: "Give " + isolated(p.GetHandle()) + " " + c.exactMoney(*micros) + " of credit?",
+			Confirm: "Give " + isolated(p.GetHandle()) + " " + c.exactMoney(*micros) + " of credit" + until + "?",
 			Detail:  "It pays for what their own money limits do not cover. Token limits and shared budgets still bind.", Verb: "Add credit", Key: key,
 		}}, nil
 	}
@@ -62,10 +65,12 @@ func (c *console) assignPlan(r *http.Request, p *pb.Person) (_ outcome, err erro
 	switch {
 	case !otherPlan && !otherEnd:
 		return unchanged, nil
+	case r.PostForm.Get("was_plan") != assigned(p.GetPlan(), p.GetPlanSource()) || r.PostForm.Get("was_until") != day(p.GetPlanUntil()):
+		return outcome{}, errStale("Their plan")
 	case plan == "" && otherEnd && until != "":
 		return outcome{}, mistake("Pick the plan that is to end then.")
 	case plan == "":
-	case !otherEnd && until == day(p.GetPlanUntil()):
+	case !otherEnd:
 		req.Until = p.GetPlanUntil() // with its time of day, which the form lacks
 	default:
 		if req.Until, err = c.readDay(r.PostForm, "until"); err != nil {

@@ -1,6 +1,7 @@
 package console
 
 import (
+	"cmp"
 	"math"
 	"net/http"
 	"net/url"
@@ -94,7 +95,7 @@ func (c *console) readPlan(form url.Values) (plan *pb.Plan, paths []string, err 
 	if plan.Budget, paths, err = c.readLimits(form, ""); err == nil {
 		plan.SharedBudget, shared, err = c.readLimits(form, "shared_")
 	}
-	if paths = append(paths, shared...); err == nil && form.Has("new") && len(paths) == 0 {
+	if paths = append(paths, shared...); err == nil && (form.Has("new") && len(paths) == 0 || emptied(form, "", "shared_")) {
 		err = errNoLimit
 	}
 	if err != nil {
@@ -179,9 +180,23 @@ func (c *console) addToPool(r *http.Request, kind string, assign func(id string,
 		return outcome{}, err
 	}
 	if ask := who.review(r.PostForm, "Assign "+who.count()+" to "+isolated(id)+", in place of any other "+kind+"?", "Assign"); ask != nil {
+		if kind == "plan" {
+			ask.Detail += endsReplaced(who, r.PostForm.Get("until"))
+		}
 		return outcome{Ask: ask}, nil
 	}
 	return outcome{Message: "Assigned " + who.count() + "."}, assign(id, who.subjects())
+}
+
+// endsReplaced says how an assignment ends, and whose present end that replaces.
+func endsReplaced(who named, until string) string {
+	text := "\nIt ends: " + cmp.Or(until, "never") + "."
+	for _, p := range who.known {
+		if p.GetPlanUntil() != nil {
+			text += "\nThat replaces the end of " + isolated(p.GetHandle()) + "’s plan " + p.GetPlan() + " on " + day(p.GetPlanUntil()) + "."
+		}
+	}
+	return text
 }
 
 func (c *console) deletePlan(r *http.Request) (outcome, error) {

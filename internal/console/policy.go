@@ -109,6 +109,9 @@ func (c *console) setDefaults(r *http.Request) (outcome, error) {
 	if err != nil {
 		return outcome{}, err
 	}
+	if len(form["assistant"]) > 0 && emptied(form, "default_") {
+		return outcome{}, errNoLimit
+	}
 	policy := &pb.Policy{DefaultBudget: budget, DefaultAssistants: form["assistant"]}
 	if reticked(form, "assistant") {
 		now, err := c.operator.GetPolicy(r.Context(), &pb.GetPolicyRequest{})

@@ -29,7 +29,7 @@ func (c *console) routes() []route {
 		{"POST /console/grant", "Grant", c.action(c.grant)},
 		{"GET " + person, "GetPerson", c.onePerson},
 		{"GET " + person + "/export.json", "ExportPerson", c.exportPerson},
-		{"POST " + person + "/change", "Change", c.action(c.change)},
+		{"POST " + person + "/change", "Change", c.action(c.ofPerson(c.change))},
 		{"POST " + person + "/revoke", "Revoke", c.action(c.revoke)},
 		{"POST " + person + "/delete", "DeletePerson", c.action(c.deletePerson)},
 		{"POST " + person + "/credit", "AddCredit", c.action(c.ofPerson(c.addCredit))},

@@ -22,6 +22,7 @@ import (
 	"github.com/stipend/stipend/internal/postgres/queries"
 	"github.com/stipend/stipend/internal/refusal"
 	"github.com/stipend/stipend/internal/stream"
+	"github.com/stipend/stipend/internal/tracing"
 	"github.com/stipend/stipend/internal/wire"
 )
 
@@ -79,7 +80,7 @@ func (s *Service) newRunner(ctx context.Context, caller people.Name, o outline, 
 	}
 	r := &runner{
 		service: s, id: uuid.New(), conversation: ref{o.ID, caller.Subject}, turn: turnKey{last.ID, last.FirstEvent},
-		share: share, ctx: postgres.ForPerson(s.open, caller.Subject), history: len(history), saved: saved,
+		share: share, ctx: tracing.From(ctx).In(postgres.ForPerson(s.open, caller.Subject)), history: len(history), saved: saved,
 	}
 	permissions.Always = append(permissions.Always, prompt.AllowedTools...)
 	request := assistants.Request{

@@ -24,6 +24,7 @@ import (
 	"github.com/stipend/stipend/internal/people"
 	"github.com/stipend/stipend/internal/postgres"
 	"github.com/stipend/stipend/internal/refusal"
+	"github.com/stipend/stipend/internal/tracing"
 )
 
 // Config is what a Gate needs.
@@ -39,6 +40,7 @@ type Config struct {
 	Refused            func(subject string, err error)
 	StoreConversations bool
 	Metrics            *metrics.Metrics
+	Tracer             *tracing.Tracer
 	Log                *slog.Logger
 }
 
@@ -66,6 +68,7 @@ type Call struct {
 	Request proto.Message
 
 	gate  *Gate
+	span  *tracing.Span
 	token string
 	// authorized says that the token has the call's scope.
 	authorized bool
@@ -77,8 +80,13 @@ type Call struct {
 	named []uuid.UUID
 }
 
-// Credentials are all values of the headers that say who is calling.
-type Credentials struct{ Authorization, OnBehalfOf []string }
+// Credentials are all values of the headers that say who is calling, and from which trace.
+type Credentials struct{ Authorization, OnBehalfOf, Traceparent []string }
+
+// CredentialsOf reads them from a request's headers.
+func CredentialsOf(values func(name string) []string) Credentials {
+	return Credentials{values("authorization"), values(OnBehalfOf), values("traceparent")}
+}
 
 // Enter checks a call before its request is read, and makes its share the caller's.
 // With or without an error, the call must be ended.
@@ -87,6 +95,7 @@ func (g *Gate) Enter(ctx context.Context, share *capacity.Share, name string, fr
 	if c.Rule.Access == Anyone {
 		return c, nil
 	}
+	began := time.Now()
 	var scheme string
 	if len(from.Authorization) == 1 {
 		scheme, c.token, _ = strings.Cut(strings.TrimSpace(from.Authorization[0]), " ")
@@ -107,6 +116,10 @@ func (g *Gate) Enter(ctx context.Context, share *capacity.Share, name string, fr
 	if err := share.Claim(owner, c.Rule.Stream && denied == nil); err != nil {
 		return c, err
 	}
+	// Only now, so that spans are within their caller's rate.
+	if name != Console {
+		c.span = g.config.Tracer.StartCall(name, from.Traceparent, began)
+	}
 	return c, c.logRefusal(ctx, denied)
 }
 
@@ -122,9 +135,9 @@ func (c *Call) logRefusal(ctx context.Context, err error) error {
 	return err
 }
 
-// Context marks the call's work on the database as its caller's.
+// Context marks the call's work on the database as its caller's, and carries its span.
 func (c *Call) Context(ctx context.Context) context.Context {
-	if c.Rule.Access == Person {
+	if ctx = c.span.In(ctx); c.Rule.Access == Person {
 		return postgres.ForPerson(ctx, c.Person.Subject)
 	}
 	if c.Rule.Audit != nil {
@@ -164,8 +177,10 @@ func (c *Call) End(ctx context.Context, err error) error {
 	c.gate.audit.record(ctx, c, failure)
 	c.gate.config.Metrics.Call(c.Name, failure.Outcome())
 	if failure == nil {
+		c.span.End("")
 		return nil
 	}
+	c.span.End(failure.Outcome())
 	if c.Rule.Asks && failure.Refusal != nil {
 		c.gate.config.Refused(c.Person.Subject, failure.Refusal)
 	}

@@ -30,6 +30,7 @@ import (
 	"github.com/stipend/stipend/internal/reasoning"
 	"github.com/stipend/stipend/internal/refused"
 	"github.com/stipend/stipend/internal/settings"
+	"github.com/stipend/stipend/internal/tracing"
 	"github.com/stipend/stipend/server"
 )
 
@@ -44,6 +45,8 @@ type World struct {
 	UpkeepEvery time.Duration
 	// Load returns the settings as they are now. Without it there is no reload.
 	Load func() (settings.Env, error)
+	// Tracer may be nil.
+	Tracer *tracing.Tracer
 }
 
 // Instance is a running replica.
@@ -239,7 +242,7 @@ func serverOptions(s settings.Settings) server.Options {
 // assemble builds the parts that the server stands on.
 func (in *Instance) assemble(db *postgres.DB) (c server.Config, err error) {
 	s, log, now := in.settings, in.world.Log, in.world.Now
-	c = server.Config{DB: db, Now: now, Log: log, Options: serverOptions(s), Metrics: metrics.New(), Figures: figures.NewBook(db, now)}
+	c = server.Config{DB: db, Now: now, Log: log, Options: serverOptions(s), Metrics: metrics.New(), Tracer: in.world.Tracer, Figures: figures.NewBook(db, now)}
 	if s.TLSCert != "" {
 		if c.TLS, err = reloadingTLS(s.TLSCert, s.TLSKey, log); err != nil {
 			return c, err

@@ -13,6 +13,7 @@ import (
 	"github.com/stipend/stipend/internal/llm"
 	"github.com/stipend/stipend/internal/refusal"
 	"github.com/stipend/stipend/internal/stream"
+	"github.com/stipend/stipend/internal/tracing"
 	"github.com/stipend/stipend/internal/wait"
 )
 
@@ -37,7 +38,9 @@ func ask(ctx context.Context, client *llm.Client, q *llm.Question, sink stream.S
 	start := time.Now()
 	var changed changes
 	for retries := 0; ; {
+		span := tracing.StartAttempt(ctx, q)
 		outcome := client.Attempt(ctx, q, start, sink)
+		span.EndAttempt(outcome)
 		if outcome.Failure == nil {
 			// Only now is it known that the options were at fault, and not the question.
 			if changed.omitted != 0 {

@@ -51,5 +51,7 @@ func (f Files) Once() bool {
 
 // NeedRestart returns the names of the settings that differ in next, and that only a start takes up.
 func (s Settings) NeedRestart(next Settings) []string {
-	return slices.DeleteFunc(slices.Sorted(maps.Keys(s.fixed)), func(name string) bool { return s.fixed[name] == next.fixed[name] })
+	names := maps.Clone(s.fixed)
+	maps.Copy(names, next.fixed)
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(names)), func(name string) bool { return s.fixed[name] == next.fixed[name] })
 }

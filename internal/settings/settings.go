@@ -74,6 +74,8 @@ type Settings struct {
 	// Files are those that they were read from.
 	Files Files
 
+	// OTel has the OTEL_ settings, which OpenTelemetry's libraries check.
+	OTel map[string]string
 	// fixed has the text of each setting that only a start takes up.
 	fixed    map[string]string
 	listings map[string]listing
@@ -166,6 +168,12 @@ func readService(r *reader) Settings {
 	s.MaxConversations = r.count("STIPEND_MAX_CONVERSATIONS", 200)
 	s.MaxConversationBytes = r.count("STIPEND_MAX_CONVERSATION_MIB", 32) << 20
 	s.MaxStoredBytes = r.count("STIPEND_MAX_STORED_MIB", 256) << 20
+	s.OTel = map[string]string{}
+	for _, name := range r.unread() {
+		if strings.HasPrefix(name, "OTEL_") {
+			s.OTel[name] = r.text(name, "")
+		}
+	}
 	s.fixed = maps.Clone(r.seen)
 	s.Assistants, s.listings = readAssistants(r, s.Currency, silence)
 	s.Modes = readModes(r)

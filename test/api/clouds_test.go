@@ -294,7 +294,7 @@ func TestBadCredentialsAreNamedAtTheStart(t *testing.T) {
 		"AWS_REGION: is required":                   {"AWS_ACCESS_KEY_ID": "a", "AWS_SECRET_ACCESS_KEY": "hush"},
 		"AWS_ACCESS_KEY_ID: set either it or _KEY":  {"BASE_URL": bedrockURL, "KEY": "hush", "AWS_ACCESS_KEY_ID": "a", "AWS_SECRET_ACCESS_KEY": "hush"},
 		"AWS_ACCESS_KEY_ID: is not for vertex":      {"BASE_URL": vertexURL, "AWS_ACCESS_KEY_ID": "a", "AWS_SECRET_ACCESS_KEY": "hush"},
-		"SERVICE_ACCOUNT: is not the whole JSON":         {"BASE_URL": vertexURL, "SERVICE_ACCOUNT": "/etc/hush.json"},
+		"SERVICE_ACCOUNT: is not the whole JSON":    {"BASE_URL": vertexURL, "SERVICE_ACCOUNT": "/etc/hush.json"},
 		"SERVICE_ACCOUNT: has no private_key":       {"BASE_URL": vertexURL, "SERVICE_ACCOUNT": `{"client_email":"a","private_key":"hush"}`},
 		"BASE_URL: must end with /v1/projects":      {"BASE_URL": "https://aiplatform.googleapis.com", "WORKLOAD_IDENTITY": "on"},
 		"BASE_URL: is required with _ENTRA":         {"BASE_URL": "", "ENTRA_TENANT_ID": "t", "ENTRA_CLIENT_ID": "c", "ENTRA_CLIENT_SECRET": "hush"},

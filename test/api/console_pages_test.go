@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/chromedp/chromedp"
+	"google.golang.org/protobuf/types/known/timestamppb"
 
 	pb "github.com/stipend/stipend/gen/stipend/v1"
 	"github.com/stipend/stipend/internal/auth"
@@ -71,13 +72,15 @@ func TestTheOverviewListsAllWhoAreNearALimitOrRefused(t *testing.T) {
 	b.click("#near .hint a")
 	b.shows(".people .handle", "ada | p0 | p1 | p2 | p3 | p4 | p5 | p6 | p7 | p8")
 	equal(t, b.open("/people?show=refused").text(".people .handle"), "ada")
-	b.open("/people/"+ada.account).shows("#verdict", "Their last question was refused at a limit: Daily tokens.")
+	b.open("/people/"+ada.account).shows("#verdict", "Daily tokens has only 20 tokens left. The smallest question needs")
 
 	w.setClock("2026-10-25T22:31:00Z")
 	ada.granted(dailyTokens(100_000), "local")
+	b.open("/people/"+ada.account).shows("#verdict", "Nothing stops them")
 	ada.uses("local", 1, 1)
 	b.open("/people?show=refused").shows("main", "No one matches")
-	b.open("/people/"+ada.account).shows("#verdict", "Nothing stops them")
+	refused(t, ada.ask(question("local", strings.Repeat("long ", 100_000))).err, "QUESTION_OVER_BUDGET")
+	b.open("/people/"+ada.account).shows("#verdict", "Their last question was too large")
 }
 
 func TestPlansAndGroupsAreMadeChangedFilledAndDeletedInTheConsole(t *testing.T) {
@@ -105,7 +108,15 @@ func TestPlansAndGroupsAreMadeChangedFilledAndDeletedInTheConsole(t *testing.T) 
 		Id: "a/pro", Name: "<b>Pro</b>", Assistants: []string{"claude"}, Budget: dailyTokens(9000), SharedBudget: dailyCost(50_000_000),
 		MaxOutputTokens: new(int32(2000)), UsedToday: &pb.Use{}, UsedThisMonth: &pb.Use{},
 	})
+	b.set(`#change [name="daily_tokens"]`, "")
+	b.set(`#change [name="shared_daily_cost"]`, "")
+	b.click("#change .primary")
+	b.shows("#change [role=alert]", "Set at least one limit")
+	must(t, errOf(operator.AssignPlan(ctx, &pb.AssignPlanRequest{Subject: "ada", Plan: "a/pro", Until: timestamppb.New(w.now().AddDate(0, 1, 0))})))
 	b.types("#assign textarea", "ada, ben")
+	b.click("#assign button")
+	b.shows("#confirm", "It ends: never. That replaces the end of ada’s plan a/pro on 2026-11-25.")
+	b.click("#confirm [autofocus]")
 	b.saves("#assign button", 1, "Assigned 2 people.")
 
 	b.open("/groups").click(`[data-opens="new"]`)

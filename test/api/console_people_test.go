@@ -110,9 +110,10 @@ func TestAPersonsPageSaysWhatStopsThemAndMendsIt(t *testing.T) {
 	release()
 	must(t, open.rest().err)
 	refused(t, ada.ask(question("claude", "Hi")).err, "LIMIT_REACHED")
-	verdict("Daily cost is used up: $0.01 of $0.01. It resets on 26 Oct 2026, 00:00 UTC. Credit would pay")
+	verdict("Daily cost is used up: $0.01 of $0.01.")
+	b.shows("#verdict", "It resets on 26 Oct 2026, 00:00 UTC. Credit would pay")
 	b.shows("#refusals", "A limit was used up LIMIT_REACHED Daily cost 1 time")
-	b.shows("#questions", "25 Oct 2026, 22:30 Answered $0.01 Claude")
+	b.shows("#questions", "25 Oct 2026, 22:30 $0.01 Answered Claude")
 
 	w.setClock("2026-10-25T22:31:00Z")
 	b.click("#open-credit")
@@ -136,10 +137,33 @@ func TestAPersonsPageSaysWhatStopsThemAndMendsIt(t *testing.T) {
 	equal(t, ada.seen().GetBlocked(), false)
 
 	equal(t, b.eval(`fetch(document.querySelector("#export").href).then(r => r.json()).then(all => String(JSON.stringify(all).includes("Sorry")))`), "true")
+	must(t, errOf(operator.AssignPlan(ctx, &pb.AssignPlanRequest{Subject: "ada", Plan: "pro"})))
 	b.click("#open-plan")
+	b.set(`#plan [name="until"]`, "2026-12-25")
+	b.click("#plan .primary")
+	b.shows("#plan [role=alert]", "changed after this page was loaded")
+	b.open("/people/" + ada.account).click("#open-plan")
 	b.set(`#plan [name="plan"]`, "")
 	b.saves("#plan .primary", 0, "no assigned plan")
 	equal(t, ada.seen().GetPlan(), "")
+}
+
+func TestAPersonsPageAgreesWithAdmissionOnTheSmallestQuestion(t *testing.T) {
+	w := newWorld(t)
+	ada := w.person("ada", dailyCost(0), "claude")
+	record, err := w.operator().GetPerson(t.Context(), &pb.GetPersonRequest{Subject: "ada", WithAssistantStates: true})
+	must(t, err)
+	credit := func(id string, micros int64) {
+		must(t, errOf(w.operator().AddCredit(t.Context(), &pb.AddCreditRequest{Subject: "ada", Id: id, CostMicros: micros})))
+	}
+	b := w.operator().signedIn("/people/" + ada.account)
+	b.shows("#verdict", "Daily cost is 0.", "A reset will not help. Credit would pay, and they have none.")
+	credit("nearly", record.GetAssistantStates()[0].GetLeast().GetCostMicros()-1)
+	b.open("/people/"+ada.account).shows("#verdict", "of credit is too little")
+	refused(t, ada.ask(question("claude", "Hi")).err, "LIMIT_REACHED")
+	credit("enough", 1)
+	b.open("/people/"+ada.account).shows("#verdict", "Nothing stops them")
+	ada.answered(question("claude", "Hi"))
 }
 
 func TestSupportSeesOnlyWhatItMayDo(t *testing.T) {
@@ -159,6 +183,8 @@ func TestSupportSeesOnlyWhatItMayDo(t *testing.T) {
 	equal(t, b.post("/people/"+ada.account+"/credit", again+"&confirmed=1000000"), "200")
 	equal(t, ada.seen().GetCreditMicros(), 1_000_000)
 	equal(t, b.text("#credits button"), "")
+	w.setPolicy(&pb.Policy{PausedAssistants: []string{"claude"}})
+	b.open("/people/"+ada.account).shows("#verdict", "Claude is paused.")
 	b.open("/policy").shows("main", "needs a token with the scope stipend:operator")
 }
 

@@ -16,6 +16,8 @@ import (
 	"connectrpc.com/connect"
 	"github.com/tidwall/gjson"
 	"google.golang.org/genproto/googleapis/rpc/errdetails"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/metadata"
 	"google.golang.org/protobuf/types/known/emptypb"
 
 	pb "github.com/stipend/stipend/gen/stipend/v1"
@@ -83,6 +85,22 @@ func (p page) events() (names string, data []gjson.Result) {
 		data = append(data, gjson.Parse(rest))
 	}
 	return names, data
+}
+
+func TestARefusalsReasonIsInPlainGRPCMetadata(t *testing.T) {
+	w := newWorld(t, env{"STIPEND_MAX_AT_ONCE": "1"})
+	ada := w.person("ada", noLimits(), "claude")
+	var trailer metadata.MD
+	refused(t, errOf(w.bearing("no").ListOffered(t.Context(), &pb.ListOfferedRequest{}, grpc.Trailer(&trailer))), "INVALID_TOKEN")
+	equal(t, trailer.Get("stipend-reason"), []string{"INVALID_TOKEN"})
+
+	defer w.pauses(1, 1)()
+	ada.begin(question("claude", "Hi"))
+	second, err := ada.Ask(t.Context(), question("claude", "Hi"))
+	must(t, err)
+	refused(t, errOf(second.Recv()), "TOO_MANY_AT_ONCE")
+	equal(t, second.Trailer().Get("stipend-reason"), []string{"TOO_MANY_AT_ONCE"})
+	equal(t, len(second.Trailer().Get("retry-after")), 1)
 }
 
 func TestEveryCallIsServedAsJSONBehindTheSameGuard(t *testing.T) {

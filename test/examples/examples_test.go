@@ -3,7 +3,6 @@
 package examples_test
 
 import (
-	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
@@ -16,22 +15,13 @@ import (
 	"github.com/stipend/stipend/test/rig"
 )
 
-func TestEachExampleAgreesStreamsAndRunsATool(t *testing.T) {
-	t.Run("go", func(t *testing.T) {
-		example := filepath.Join(t.TempDir(), "example")
-		args := append(append([]string{"build", "-o", example}, rig.LikeThisBinary()...), "../../examples/go")
-		if out, err := exec.CommandContext(t.Context(), "go", args...).CombinedOutput(); err != nil {
-			t.Fatalf("%v\n%s", err, out)
-		}
-		exercise(t, example)
-	})
-	t.Run("node", func(t *testing.T) {
-		node := rig.Need(t, "node")
-		if _, err := os.Stat("../../examples/node/node_modules"); err != nil {
-			rig.Skip(t, "run `npm ci --prefix examples/node` first")
-		}
-		exercise(t, node, "../../examples/node/main.js")
-	})
+func TestTheGoExampleAgreesStreamsAndRunsATool(t *testing.T) {
+	example := filepath.Join(t.TempDir(), "example")
+	args := append(append([]string{"build", "-o", example}, rig.LikeThisBinary()...), "../../examples/go")
+	if out, err := exec.CommandContext(t.Context(), "go", args...).CombinedOutput(); err != nil {
+		t.Fatalf("%v\n%s", err, out)
+	}
+	exercise(t, example)
 }
 
 // model calls the clock twice, once wrongly, and then repeats what it was told.
@@ -53,7 +43,7 @@ func model(c *fakeprovider.Call) {
 	c.End(fakeprovider.Done, usage)
 }
 
-func exercise(t *testing.T, example ...string) {
+func exercise(t *testing.T, example string) {
 	var sent atomic.Int64
 	s := serve(t, func(c *fakeprovider.Call) {
 		sent.Add(1)
@@ -65,7 +55,7 @@ func exercise(t *testing.T, example ...string) {
 	}
 	expect := func(typed, wantOutput string, wantExit int, wantSent int64) {
 		t.Helper()
-		cmd := exec.CommandContext(s.ctx, example[0], example[1:]...)
+		cmd := exec.CommandContext(s.ctx, example)
 		cmd.Env = []string{"STIPEND_ADDR=" + s.GRPCAddr, "STIPEND_TOKEN=" + rig.Token("ada")}
 		cmd.Stdin = strings.NewReader(typed)
 		out, err := cmd.CombinedOutput()

@@ -31,6 +31,8 @@ import (
 type Stage struct {
 	// Env has STIPEND_ADDR for gRPC, STIPEND_URL for HTTP, and STAGE_URL for the controls.
 	Env []string
+	// URL is the service's HTTP address.
+	URL string
 	// Origin is the one from which pages may call, and Pages what is served there.
 	Origin string
 	Pages  *http.ServeMux
@@ -72,7 +74,8 @@ func Start(t *testing.T) *Stage {
 		t.Cleanup(func() { _ = proxy.Close() })
 		s.settings[name], s.proxies = addr, append(s.proxies, proxy)
 	}
-	s.Env = []string{"STIPEND_ADDR=" + s.proxies[0].Addr, "STIPEND_URL=http://" + s.proxies[1].Addr, "STAGE_URL=" + s.Origin + "/stage"}
+	s.URL = "http://" + s.proxies[1].Addr
+	s.Env = []string{"STIPEND_ADDR=" + s.proxies[0].Addr, "STIPEND_URL=" + s.URL, "STAGE_URL=" + s.Origin + "/stage"}
 
 	var err error
 	s.binary, err = rig.Build(t.Context(), t.TempDir())

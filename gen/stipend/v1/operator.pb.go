@@ -1103,10 +1103,12 @@ func (x *ListPeopleResponse) GetNextPageToken() string {
 type GetPersonRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Give one of these.
-	Subject       string `protobuf:"bytes,1,opt,name=subject,proto3" json:"subject,omitempty"`
-	Account       string `protobuf:"bytes,2,opt,name=account,proto3" json:"account,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Subject string `protobuf:"bytes,1,opt,name=subject,proto3" json:"subject,omitempty"`
+	Account string `protobuf:"bytes,2,opt,name=account,proto3" json:"account,omitempty"`
+	// Asks for `assistant_states`.
+	WithAssistantStates bool `protobuf:"varint,3,opt,name=with_assistant_states,json=withAssistantStates,proto3" json:"with_assistant_states,omitempty"`
+	unknownFields       protoimpl.UnknownFields
+	sizeCache           protoimpl.SizeCache
 }
 
 func (x *GetPersonRequest) Reset() {
@@ -1153,6 +1155,13 @@ func (x *GetPersonRequest) GetAccount() string {
 	return ""
 }
 
+func (x *GetPersonRequest) GetWithAssistantStates() bool {
+	if x != nil {
+		return x.WithAssistantStates
+	}
+	return false
+}
+
 type GetPersonResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// With their plan, group, use, credit and block.
@@ -1168,10 +1177,12 @@ type GetPersonResponse struct {
 	// replicas come within a few seconds.
 	Refusals []*Refusal `protobuf:"bytes,6,rep,name=refusals,proto3" json:"refusals,omitempty"`
 	// The operator has paused everyone's questions.
-	Paused        bool   `protobuf:"varint,7,opt,name=paused,proto3" json:"paused,omitempty"`
-	Currency      string `protobuf:"bytes,8,opt,name=currency,proto3" json:"currency,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Paused   bool   `protobuf:"varint,7,opt,name=paused,proto3" json:"paused,omitempty"`
+	Currency string `protobuf:"bytes,8,opt,name=currency,proto3" json:"currency,omitempty"`
+	// Of those of their assistants that are configured.
+	AssistantStates []*AssistantState `protobuf:"bytes,9,rep,name=assistant_states,json=assistantStates,proto3" json:"assistant_states,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *GetPersonResponse) Reset() {
@@ -1260,6 +1271,92 @@ func (x *GetPersonResponse) GetCurrency() string {
 	return ""
 }
 
+func (x *GetPersonResponse) GetAssistantStates() []*AssistantState {
+	if x != nil {
+		return x.AssistantStates
+	}
+	return nil
+}
+
+// What a person's next question to an assistant would meet.
+type AssistantState struct {
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	Assistant string                 `protobuf:"bytes,1,opt,name=assistant,proto3" json:"assistant,omitempty"`
+	Name      string                 `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
+	Paused    bool                   `protobuf:"varint,3,opt,name=paused,proto3" json:"paused,omitempty"`
+	// As in AssistantHealth.
+	Failing bool `protobuf:"varint,4,opt,name=failing,proto3" json:"failing,omitempty"`
+	// About what a budget must have left for the smallest question.
+	Least         *Use `protobuf:"bytes,5,opt,name=least,proto3" json:"least,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AssistantState) Reset() {
+	*x = AssistantState{}
+	mi := &file_stipend_v1_operator_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AssistantState) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AssistantState) ProtoMessage() {}
+
+func (x *AssistantState) ProtoReflect() protoreflect.Message {
+	mi := &file_stipend_v1_operator_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AssistantState.ProtoReflect.Descriptor instead.
+func (*AssistantState) Descriptor() ([]byte, []int) {
+	return file_stipend_v1_operator_proto_rawDescGZIP(), []int{13}
+}
+
+func (x *AssistantState) GetAssistant() string {
+	if x != nil {
+		return x.Assistant
+	}
+	return ""
+}
+
+func (x *AssistantState) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *AssistantState) GetPaused() bool {
+	if x != nil {
+		return x.Paused
+	}
+	return false
+}
+
+func (x *AssistantState) GetFailing() bool {
+	if x != nil {
+		return x.Failing
+	}
+	return false
+}
+
+func (x *AssistantState) GetLeast() *Use {
+	if x != nil {
+		return x.Least
+	}
+	return nil
+}
+
 type ExportPersonRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Give one of these.
@@ -1271,7 +1368,7 @@ type ExportPersonRequest struct {
 
 func (x *ExportPersonRequest) Reset() {
 	*x = ExportPersonRequest{}
-	mi := &file_stipend_v1_operator_proto_msgTypes[13]
+	mi := &file_stipend_v1_operator_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1283,7 +1380,7 @@ func (x *ExportPersonRequest) String() string {
 func (*ExportPersonRequest) ProtoMessage() {}
 
 func (x *ExportPersonRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_stipend_v1_operator_proto_msgTypes[13]
+	mi := &file_stipend_v1_operator_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1296,7 +1393,7 @@ func (x *ExportPersonRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExportPersonRequest.ProtoReflect.Descriptor instead.
 func (*ExportPersonRequest) Descriptor() ([]byte, []int) {
-	return file_stipend_v1_operator_proto_rawDescGZIP(), []int{13}
+	return file_stipend_v1_operator_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *ExportPersonRequest) GetSubject() string {
@@ -1323,7 +1420,7 @@ type ExportPersonResponse struct {
 
 func (x *ExportPersonResponse) Reset() {
 	*x = ExportPersonResponse{}
-	mi := &file_stipend_v1_operator_proto_msgTypes[14]
+	mi := &file_stipend_v1_operator_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1335,7 +1432,7 @@ func (x *ExportPersonResponse) String() string {
 func (*ExportPersonResponse) ProtoMessage() {}
 
 func (x *ExportPersonResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_stipend_v1_operator_proto_msgTypes[14]
+	mi := &file_stipend_v1_operator_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1348,7 +1445,7 @@ func (x *ExportPersonResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExportPersonResponse.ProtoReflect.Descriptor instead.
 func (*ExportPersonResponse) Descriptor() ([]byte, []int) {
-	return file_stipend_v1_operator_proto_rawDescGZIP(), []int{14}
+	return file_stipend_v1_operator_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *ExportPersonResponse) GetJson() string {
@@ -1369,7 +1466,7 @@ type DeletePersonRequest struct {
 
 func (x *DeletePersonRequest) Reset() {
 	*x = DeletePersonRequest{}
-	mi := &file_stipend_v1_operator_proto_msgTypes[15]
+	mi := &file_stipend_v1_operator_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1381,7 +1478,7 @@ func (x *DeletePersonRequest) String() string {
 func (*DeletePersonRequest) ProtoMessage() {}
 
 func (x *DeletePersonRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_stipend_v1_operator_proto_msgTypes[15]
+	mi := &file_stipend_v1_operator_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1394,7 +1491,7 @@ func (x *DeletePersonRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeletePersonRequest.ProtoReflect.Descriptor instead.
 func (*DeletePersonRequest) Descriptor() ([]byte, []int) {
-	return file_stipend_v1_operator_proto_rawDescGZIP(), []int{15}
+	return file_stipend_v1_operator_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *DeletePersonRequest) GetAccount() string {
@@ -1419,7 +1516,7 @@ type DeletePersonResponse struct {
 
 func (x *DeletePersonResponse) Reset() {
 	*x = DeletePersonResponse{}
-	mi := &file_stipend_v1_operator_proto_msgTypes[16]
+	mi := &file_stipend_v1_operator_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1431,7 +1528,7 @@ func (x *DeletePersonResponse) String() string {
 func (*DeletePersonResponse) ProtoMessage() {}
 
 func (x *DeletePersonResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_stipend_v1_operator_proto_msgTypes[16]
+	mi := &file_stipend_v1_operator_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1444,7 +1541,7 @@ func (x *DeletePersonResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeletePersonResponse.ProtoReflect.Descriptor instead.
 func (*DeletePersonResponse) Descriptor() ([]byte, []int) {
-	return file_stipend_v1_operator_proto_rawDescGZIP(), []int{16}
+	return file_stipend_v1_operator_proto_rawDescGZIP(), []int{17}
 }
 
 type GrantRequest struct {
@@ -1470,7 +1567,7 @@ type GrantRequest struct {
 
 func (x *GrantRequest) Reset() {
 	*x = GrantRequest{}
-	mi := &file_stipend_v1_operator_proto_msgTypes[17]
+	mi := &file_stipend_v1_operator_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1482,7 +1579,7 @@ func (x *GrantRequest) String() string {
 func (*GrantRequest) ProtoMessage() {}
 
 func (x *GrantRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_stipend_v1_operator_proto_msgTypes[17]
+	mi := &file_stipend_v1_operator_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1495,7 +1592,7 @@ func (x *GrantRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GrantRequest.ProtoReflect.Descriptor instead.
 func (*GrantRequest) Descriptor() ([]byte, []int) {
-	return file_stipend_v1_operator_proto_rawDescGZIP(), []int{17}
+	return file_stipend_v1_operator_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *GrantRequest) GetAccounts() []string {
@@ -1555,7 +1652,7 @@ type GrantResponse struct {
 
 func (x *GrantResponse) Reset() {
 	*x = GrantResponse{}
-	mi := &file_stipend_v1_operator_proto_msgTypes[18]
+	mi := &file_stipend_v1_operator_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1567,7 +1664,7 @@ func (x *GrantResponse) String() string {
 func (*GrantResponse) ProtoMessage() {}
 
 func (x *GrantResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_stipend_v1_operator_proto_msgTypes[18]
+	mi := &file_stipend_v1_operator_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1580,7 +1677,7 @@ func (x *GrantResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GrantResponse.ProtoReflect.Descriptor instead.
 func (*GrantResponse) Descriptor() ([]byte, []int) {
-	return file_stipend_v1_operator_proto_rawDescGZIP(), []int{18}
+	return file_stipend_v1_operator_proto_rawDescGZIP(), []int{19}
 }
 
 type ChangeRequest struct {
@@ -1600,7 +1697,7 @@ type ChangeRequest struct {
 
 func (x *ChangeRequest) Reset() {
 	*x = ChangeRequest{}
-	mi := &file_stipend_v1_operator_proto_msgTypes[19]
+	mi := &file_stipend_v1_operator_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1612,7 +1709,7 @@ func (x *ChangeRequest) String() string {
 func (*ChangeRequest) ProtoMessage() {}
 
 func (x *ChangeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_stipend_v1_operator_proto_msgTypes[19]
+	mi := &file_stipend_v1_operator_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1625,7 +1722,7 @@ func (x *ChangeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ChangeRequest.ProtoReflect.Descriptor instead.
 func (*ChangeRequest) Descriptor() ([]byte, []int) {
-	return file_stipend_v1_operator_proto_rawDescGZIP(), []int{19}
+	return file_stipend_v1_operator_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *ChangeRequest) GetAccount() string {
@@ -1671,7 +1768,7 @@ type ChangeResponse struct {
 
 func (x *ChangeResponse) Reset() {
 	*x = ChangeResponse{}
-	mi := &file_stipend_v1_operator_proto_msgTypes[20]
+	mi := &file_stipend_v1_operator_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1683,7 +1780,7 @@ func (x *ChangeResponse) String() string {
 func (*ChangeResponse) ProtoMessage() {}
 
 func (x *ChangeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_stipend_v1_operator_proto_msgTypes[20]
+	mi := &file_stipend_v1_operator_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1696,7 +1793,7 @@ func (x *ChangeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ChangeResponse.ProtoReflect.Descriptor instead.
 func (*ChangeResponse) Descriptor() ([]byte, []int) {
-	return file_stipend_v1_operator_proto_rawDescGZIP(), []int{20}
+	return file_stipend_v1_operator_proto_rawDescGZIP(), []int{21}
 }
 
 type RevokeRequest struct {
@@ -1710,7 +1807,7 @@ type RevokeRequest struct {
 
 func (x *RevokeRequest) Reset() {
 	*x = RevokeRequest{}
-	mi := &file_stipend_v1_operator_proto_msgTypes[21]
+	mi := &file_stipend_v1_operator_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1722,7 +1819,7 @@ func (x *RevokeRequest) String() string {
 func (*RevokeRequest) ProtoMessage() {}
 
 func (x *RevokeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_stipend_v1_operator_proto_msgTypes[21]
+	mi := &file_stipend_v1_operator_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1735,7 +1832,7 @@ func (x *RevokeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RevokeRequest.ProtoReflect.Descriptor instead.
 func (*RevokeRequest) Descriptor() ([]byte, []int) {
-	return file_stipend_v1_operator_proto_rawDescGZIP(), []int{21}
+	return file_stipend_v1_operator_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *RevokeRequest) GetAccount() string {
@@ -1764,7 +1861,7 @@ type RevokeResponse struct {
 
 func (x *RevokeResponse) Reset() {
 	*x = RevokeResponse{}
-	mi := &file_stipend_v1_operator_proto_msgTypes[22]
+	mi := &file_stipend_v1_operator_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1776,7 +1873,7 @@ func (x *RevokeResponse) String() string {
 func (*RevokeResponse) ProtoMessage() {}
 
 func (x *RevokeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_stipend_v1_operator_proto_msgTypes[22]
+	mi := &file_stipend_v1_operator_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1789,7 +1886,7 @@ func (x *RevokeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RevokeResponse.ProtoReflect.Descriptor instead.
 func (*RevokeResponse) Descriptor() ([]byte, []int) {
-	return file_stipend_v1_operator_proto_rawDescGZIP(), []int{22}
+	return file_stipend_v1_operator_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *RevokeResponse) GetPlan() string {
@@ -1815,7 +1912,7 @@ type BlockPersonRequest struct {
 
 func (x *BlockPersonRequest) Reset() {
 	*x = BlockPersonRequest{}
-	mi := &file_stipend_v1_operator_proto_msgTypes[23]
+	mi := &file_stipend_v1_operator_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1827,7 +1924,7 @@ func (x *BlockPersonRequest) String() string {
 func (*BlockPersonRequest) ProtoMessage() {}
 
 func (x *BlockPersonRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_stipend_v1_operator_proto_msgTypes[23]
+	mi := &file_stipend_v1_operator_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1840,7 +1937,7 @@ func (x *BlockPersonRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BlockPersonRequest.ProtoReflect.Descriptor instead.
 func (*BlockPersonRequest) Descriptor() ([]byte, []int) {
-	return file_stipend_v1_operator_proto_rawDescGZIP(), []int{23}
+	return file_stipend_v1_operator_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *BlockPersonRequest) GetSubject() string {
@@ -1860,7 +1957,7 @@ type BlockPersonResponse struct {
 
 func (x *BlockPersonResponse) Reset() {
 	*x = BlockPersonResponse{}
-	mi := &file_stipend_v1_operator_proto_msgTypes[24]
+	mi := &file_stipend_v1_operator_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1872,7 +1969,7 @@ func (x *BlockPersonResponse) String() string {
 func (*BlockPersonResponse) ProtoMessage() {}
 
 func (x *BlockPersonResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_stipend_v1_operator_proto_msgTypes[24]
+	mi := &file_stipend_v1_operator_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1885,7 +1982,7 @@ func (x *BlockPersonResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BlockPersonResponse.ProtoReflect.Descriptor instead.
 func (*BlockPersonResponse) Descriptor() ([]byte, []int) {
-	return file_stipend_v1_operator_proto_rawDescGZIP(), []int{24}
+	return file_stipend_v1_operator_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *BlockPersonResponse) GetKnown() bool {
@@ -1904,7 +2001,7 @@ type UnblockPersonRequest struct {
 
 func (x *UnblockPersonRequest) Reset() {
 	*x = UnblockPersonRequest{}
-	mi := &file_stipend_v1_operator_proto_msgTypes[25]
+	mi := &file_stipend_v1_operator_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1916,7 +2013,7 @@ func (x *UnblockPersonRequest) String() string {
 func (*UnblockPersonRequest) ProtoMessage() {}
 
 func (x *UnblockPersonRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_stipend_v1_operator_proto_msgTypes[25]
+	mi := &file_stipend_v1_operator_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1929,7 +2026,7 @@ func (x *UnblockPersonRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UnblockPersonRequest.ProtoReflect.Descriptor instead.
 func (*UnblockPersonRequest) Descriptor() ([]byte, []int) {
-	return file_stipend_v1_operator_proto_rawDescGZIP(), []int{25}
+	return file_stipend_v1_operator_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *UnblockPersonRequest) GetSubject() string {
@@ -1949,7 +2046,7 @@ type UnblockPersonResponse struct {
 
 func (x *UnblockPersonResponse) Reset() {
 	*x = UnblockPersonResponse{}
-	mi := &file_stipend_v1_operator_proto_msgTypes[26]
+	mi := &file_stipend_v1_operator_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1961,7 +2058,7 @@ func (x *UnblockPersonResponse) String() string {
 func (*UnblockPersonResponse) ProtoMessage() {}
 
 func (x *UnblockPersonResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_stipend_v1_operator_proto_msgTypes[26]
+	mi := &file_stipend_v1_operator_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1974,7 +2071,7 @@ func (x *UnblockPersonResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UnblockPersonResponse.ProtoReflect.Descriptor instead.
 func (*UnblockPersonResponse) Descriptor() ([]byte, []int) {
-	return file_stipend_v1_operator_proto_rawDescGZIP(), []int{26}
+	return file_stipend_v1_operator_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *UnblockPersonResponse) GetWasBlocked() bool {
@@ -2004,7 +2101,7 @@ type ListFiguresRequest struct {
 
 func (x *ListFiguresRequest) Reset() {
 	*x = ListFiguresRequest{}
-	mi := &file_stipend_v1_operator_proto_msgTypes[27]
+	mi := &file_stipend_v1_operator_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2016,7 +2113,7 @@ func (x *ListFiguresRequest) String() string {
 func (*ListFiguresRequest) ProtoMessage() {}
 
 func (x *ListFiguresRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_stipend_v1_operator_proto_msgTypes[27]
+	mi := &file_stipend_v1_operator_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2029,7 +2126,7 @@ func (x *ListFiguresRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListFiguresRequest.ProtoReflect.Descriptor instead.
 func (*ListFiguresRequest) Descriptor() ([]byte, []int) {
-	return file_stipend_v1_operator_proto_rawDescGZIP(), []int{27}
+	return file_stipend_v1_operator_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *ListFiguresRequest) GetMonth() string {
@@ -2095,7 +2192,7 @@ type ListFiguresResponse struct {
 
 func (x *ListFiguresResponse) Reset() {
 	*x = ListFiguresResponse{}
-	mi := &file_stipend_v1_operator_proto_msgTypes[28]
+	mi := &file_stipend_v1_operator_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2107,7 +2204,7 @@ func (x *ListFiguresResponse) String() string {
 func (*ListFiguresResponse) ProtoMessage() {}
 
 func (x *ListFiguresResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_stipend_v1_operator_proto_msgTypes[28]
+	mi := &file_stipend_v1_operator_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2120,7 +2217,7 @@ func (x *ListFiguresResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListFiguresResponse.ProtoReflect.Descriptor instead.
 func (*ListFiguresResponse) Descriptor() ([]byte, []int) {
-	return file_stipend_v1_operator_proto_rawDescGZIP(), []int{28}
+	return file_stipend_v1_operator_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *ListFiguresResponse) GetFigures() []*Figures {
@@ -2159,7 +2256,7 @@ type ForgetOldFiguresRequest struct {
 
 func (x *ForgetOldFiguresRequest) Reset() {
 	*x = ForgetOldFiguresRequest{}
-	mi := &file_stipend_v1_operator_proto_msgTypes[29]
+	mi := &file_stipend_v1_operator_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2171,7 +2268,7 @@ func (x *ForgetOldFiguresRequest) String() string {
 func (*ForgetOldFiguresRequest) ProtoMessage() {}
 
 func (x *ForgetOldFiguresRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_stipend_v1_operator_proto_msgTypes[29]
+	mi := &file_stipend_v1_operator_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2184,7 +2281,7 @@ func (x *ForgetOldFiguresRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ForgetOldFiguresRequest.ProtoReflect.Descriptor instead.
 func (*ForgetOldFiguresRequest) Descriptor() ([]byte, []int) {
-	return file_stipend_v1_operator_proto_rawDescGZIP(), []int{29}
+	return file_stipend_v1_operator_proto_rawDescGZIP(), []int{30}
 }
 
 type ForgetOldFiguresResponse struct {
@@ -2199,7 +2296,7 @@ type ForgetOldFiguresResponse struct {
 
 func (x *ForgetOldFiguresResponse) Reset() {
 	*x = ForgetOldFiguresResponse{}
-	mi := &file_stipend_v1_operator_proto_msgTypes[30]
+	mi := &file_stipend_v1_operator_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2211,7 +2308,7 @@ func (x *ForgetOldFiguresResponse) String() string {
 func (*ForgetOldFiguresResponse) ProtoMessage() {}
 
 func (x *ForgetOldFiguresResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_stipend_v1_operator_proto_msgTypes[30]
+	mi := &file_stipend_v1_operator_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2224,7 +2321,7 @@ func (x *ForgetOldFiguresResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ForgetOldFiguresResponse.ProtoReflect.Descriptor instead.
 func (*ForgetOldFiguresResponse) Descriptor() ([]byte, []int) {
-	return file_stipend_v1_operator_proto_rawDescGZIP(), []int{30}
+	return file_stipend_v1_operator_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *ForgetOldFiguresResponse) GetForgotten() int64 {
@@ -2249,7 +2346,7 @@ type GetPolicyRequest struct {
 
 func (x *GetPolicyRequest) Reset() {
 	*x = GetPolicyRequest{}
-	mi := &file_stipend_v1_operator_proto_msgTypes[31]
+	mi := &file_stipend_v1_operator_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2261,7 +2358,7 @@ func (x *GetPolicyRequest) String() string {
 func (*GetPolicyRequest) ProtoMessage() {}
 
 func (x *GetPolicyRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_stipend_v1_operator_proto_msgTypes[31]
+	mi := &file_stipend_v1_operator_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2274,7 +2371,7 @@ func (x *GetPolicyRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetPolicyRequest.ProtoReflect.Descriptor instead.
 func (*GetPolicyRequest) Descriptor() ([]byte, []int) {
-	return file_stipend_v1_operator_proto_rawDescGZIP(), []int{31}
+	return file_stipend_v1_operator_proto_rawDescGZIP(), []int{32}
 }
 
 type GetPolicyResponse struct {
@@ -2290,7 +2387,7 @@ type GetPolicyResponse struct {
 
 func (x *GetPolicyResponse) Reset() {
 	*x = GetPolicyResponse{}
-	mi := &file_stipend_v1_operator_proto_msgTypes[32]
+	mi := &file_stipend_v1_operator_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2302,7 +2399,7 @@ func (x *GetPolicyResponse) String() string {
 func (*GetPolicyResponse) ProtoMessage() {}
 
 func (x *GetPolicyResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_stipend_v1_operator_proto_msgTypes[32]
+	mi := &file_stipend_v1_operator_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2315,7 +2412,7 @@ func (x *GetPolicyResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetPolicyResponse.ProtoReflect.Descriptor instead.
 func (*GetPolicyResponse) Descriptor() ([]byte, []int) {
-	return file_stipend_v1_operator_proto_rawDescGZIP(), []int{32}
+	return file_stipend_v1_operator_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *GetPolicyResponse) GetPolicy() *Policy {
@@ -2359,7 +2456,7 @@ type SetPolicyRequest struct {
 
 func (x *SetPolicyRequest) Reset() {
 	*x = SetPolicyRequest{}
-	mi := &file_stipend_v1_operator_proto_msgTypes[33]
+	mi := &file_stipend_v1_operator_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2371,7 +2468,7 @@ func (x *SetPolicyRequest) String() string {
 func (*SetPolicyRequest) ProtoMessage() {}
 
 func (x *SetPolicyRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_stipend_v1_operator_proto_msgTypes[33]
+	mi := &file_stipend_v1_operator_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2384,7 +2481,7 @@ func (x *SetPolicyRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetPolicyRequest.ProtoReflect.Descriptor instead.
 func (*SetPolicyRequest) Descriptor() ([]byte, []int) {
-	return file_stipend_v1_operator_proto_rawDescGZIP(), []int{33}
+	return file_stipend_v1_operator_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *SetPolicyRequest) GetPolicy() *Policy {
@@ -2411,7 +2508,7 @@ type SetPolicyResponse struct {
 
 func (x *SetPolicyResponse) Reset() {
 	*x = SetPolicyResponse{}
-	mi := &file_stipend_v1_operator_proto_msgTypes[34]
+	mi := &file_stipend_v1_operator_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2423,7 +2520,7 @@ func (x *SetPolicyResponse) String() string {
 func (*SetPolicyResponse) ProtoMessage() {}
 
 func (x *SetPolicyResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_stipend_v1_operator_proto_msgTypes[34]
+	mi := &file_stipend_v1_operator_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2436,7 +2533,7 @@ func (x *SetPolicyResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetPolicyResponse.ProtoReflect.Descriptor instead.
 func (*SetPolicyResponse) Descriptor() ([]byte, []int) {
-	return file_stipend_v1_operator_proto_rawDescGZIP(), []int{34}
+	return file_stipend_v1_operator_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *SetPolicyResponse) GetPolicy() *Policy {
@@ -2462,7 +2559,7 @@ type GetOverviewRequest struct {
 
 func (x *GetOverviewRequest) Reset() {
 	*x = GetOverviewRequest{}
-	mi := &file_stipend_v1_operator_proto_msgTypes[35]
+	mi := &file_stipend_v1_operator_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2474,7 +2571,7 @@ func (x *GetOverviewRequest) String() string {
 func (*GetOverviewRequest) ProtoMessage() {}
 
 func (x *GetOverviewRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_stipend_v1_operator_proto_msgTypes[35]
+	mi := &file_stipend_v1_operator_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2487,7 +2584,7 @@ func (x *GetOverviewRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetOverviewRequest.ProtoReflect.Descriptor instead.
 func (*GetOverviewRequest) Descriptor() ([]byte, []int) {
-	return file_stipend_v1_operator_proto_rawDescGZIP(), []int{35}
+	return file_stipend_v1_operator_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *GetOverviewRequest) GetByTokens() bool {
@@ -2545,7 +2642,7 @@ type GetOverviewResponse struct {
 
 func (x *GetOverviewResponse) Reset() {
 	*x = GetOverviewResponse{}
-	mi := &file_stipend_v1_operator_proto_msgTypes[36]
+	mi := &file_stipend_v1_operator_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2557,7 +2654,7 @@ func (x *GetOverviewResponse) String() string {
 func (*GetOverviewResponse) ProtoMessage() {}
 
 func (x *GetOverviewResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_stipend_v1_operator_proto_msgTypes[36]
+	mi := &file_stipend_v1_operator_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2570,7 +2667,7 @@ func (x *GetOverviewResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetOverviewResponse.ProtoReflect.Descriptor instead.
 func (*GetOverviewResponse) Descriptor() ([]byte, []int) {
-	return file_stipend_v1_operator_proto_rawDescGZIP(), []int{36}
+	return file_stipend_v1_operator_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *GetOverviewResponse) GetToday() string {
@@ -2657,7 +2754,7 @@ type DayShare struct {
 
 func (x *DayShare) Reset() {
 	*x = DayShare{}
-	mi := &file_stipend_v1_operator_proto_msgTypes[37]
+	mi := &file_stipend_v1_operator_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2669,7 +2766,7 @@ func (x *DayShare) String() string {
 func (*DayShare) ProtoMessage() {}
 
 func (x *DayShare) ProtoReflect() protoreflect.Message {
-	mi := &file_stipend_v1_operator_proto_msgTypes[37]
+	mi := &file_stipend_v1_operator_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2682,7 +2779,7 @@ func (x *DayShare) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DayShare.ProtoReflect.Descriptor instead.
 func (*DayShare) Descriptor() ([]byte, []int) {
-	return file_stipend_v1_operator_proto_rawDescGZIP(), []int{37}
+	return file_stipend_v1_operator_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *DayShare) GetDay() string {
@@ -2726,7 +2823,7 @@ type DayUse struct {
 
 func (x *DayUse) Reset() {
 	*x = DayUse{}
-	mi := &file_stipend_v1_operator_proto_msgTypes[38]
+	mi := &file_stipend_v1_operator_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2738,7 +2835,7 @@ func (x *DayUse) String() string {
 func (*DayUse) ProtoMessage() {}
 
 func (x *DayUse) ProtoReflect() protoreflect.Message {
-	mi := &file_stipend_v1_operator_proto_msgTypes[38]
+	mi := &file_stipend_v1_operator_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2751,7 +2848,7 @@ func (x *DayUse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DayUse.ProtoReflect.Descriptor instead.
 func (*DayUse) Descriptor() ([]byte, []int) {
-	return file_stipend_v1_operator_proto_rawDescGZIP(), []int{38}
+	return file_stipend_v1_operator_proto_rawDescGZIP(), []int{39}
 }
 
 func (x *DayUse) GetDay() string {
@@ -2888,10 +2985,11 @@ const file_stipend_v1_operator_proto_rawDesc = "" +
 	"\rwith_refusals\x18\f \x01(\bR\fwithRefusals\"h\n" +
 	"\x12ListPeopleResponse\x12*\n" +
 	"\x06people\x18\x01 \x03(\v2\x12.stipend.v1.PersonR\x06people\x12&\n" +
-	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"F\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"z\n" +
 	"\x10GetPersonRequest\x12\x18\n" +
 	"\asubject\x18\x01 \x01(\tR\asubject\x12\x18\n" +
-	"\aaccount\x18\x02 \x01(\tR\aaccount\"\xf8\x02\n" +
+	"\aaccount\x18\x02 \x01(\tR\aaccount\x122\n" +
+	"\x15with_assistant_states\x18\x03 \x01(\bR\x13withAssistantStates\"\xbf\x03\n" +
 	"\x11GetPersonResponse\x12*\n" +
 	"\x06person\x18\x01 \x01(\v2\x12.stipend.v1.PersonR\x06person\x12/\n" +
 	"\bbalances\x18\x02 \x03(\v2\x13.stipend.v1.BalanceR\bbalances\x12&\n" +
@@ -2902,7 +3000,14 @@ const file_stipend_v1_operator_proto_rawDesc = "" +
 	"\x0fpast_agreements\x18\x05 \x03(\v2\x19.stipend.v1.PastAgreementR\x0epastAgreements\x12/\n" +
 	"\brefusals\x18\x06 \x03(\v2\x13.stipend.v1.RefusalR\brefusals\x12\x16\n" +
 	"\x06paused\x18\a \x01(\bR\x06paused\x12\x1a\n" +
-	"\bcurrency\x18\b \x01(\tR\bcurrency\"I\n" +
+	"\bcurrency\x18\b \x01(\tR\bcurrency\x12E\n" +
+	"\x10assistant_states\x18\t \x03(\v2\x1a.stipend.v1.AssistantStateR\x0fassistantStates\"\x9b\x01\n" +
+	"\x0eAssistantState\x12\x1c\n" +
+	"\tassistant\x18\x01 \x01(\tR\tassistant\x12\x12\n" +
+	"\x04name\x18\x02 \x01(\tR\x04name\x12\x16\n" +
+	"\x06paused\x18\x03 \x01(\bR\x06paused\x12\x18\n" +
+	"\afailing\x18\x04 \x01(\bR\afailing\x12%\n" +
+	"\x05least\x18\x05 \x01(\v2\x0f.stipend.v1.UseR\x05least\"I\n" +
 	"\x13ExportPersonRequest\x12\x18\n" +
 	"\asubject\x18\x01 \x01(\tR\asubject\x12\x18\n" +
 	"\aaccount\x18\x02 \x01(\tR\aaccount\"*\n" +
@@ -3069,7 +3174,7 @@ func file_stipend_v1_operator_proto_rawDescGZIP() []byte {
 }
 
 var file_stipend_v1_operator_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_stipend_v1_operator_proto_msgTypes = make([]protoimpl.MessageInfo, 39)
+var file_stipend_v1_operator_proto_msgTypes = make([]protoimpl.MessageInfo, 40)
 var file_stipend_v1_operator_proto_goTypes = []any{
 	(ShareKind)(0),                   // 0: stipend.v1.ShareKind
 	(*GetSetUpRequest)(nil),          // 1: stipend.v1.GetSetUpRequest
@@ -3085,197 +3190,200 @@ var file_stipend_v1_operator_proto_goTypes = []any{
 	(*ListPeopleResponse)(nil),       // 11: stipend.v1.ListPeopleResponse
 	(*GetPersonRequest)(nil),         // 12: stipend.v1.GetPersonRequest
 	(*GetPersonResponse)(nil),        // 13: stipend.v1.GetPersonResponse
-	(*ExportPersonRequest)(nil),      // 14: stipend.v1.ExportPersonRequest
-	(*ExportPersonResponse)(nil),     // 15: stipend.v1.ExportPersonResponse
-	(*DeletePersonRequest)(nil),      // 16: stipend.v1.DeletePersonRequest
-	(*DeletePersonResponse)(nil),     // 17: stipend.v1.DeletePersonResponse
-	(*GrantRequest)(nil),             // 18: stipend.v1.GrantRequest
-	(*GrantResponse)(nil),            // 19: stipend.v1.GrantResponse
-	(*ChangeRequest)(nil),            // 20: stipend.v1.ChangeRequest
-	(*ChangeResponse)(nil),           // 21: stipend.v1.ChangeResponse
-	(*RevokeRequest)(nil),            // 22: stipend.v1.RevokeRequest
-	(*RevokeResponse)(nil),           // 23: stipend.v1.RevokeResponse
-	(*BlockPersonRequest)(nil),       // 24: stipend.v1.BlockPersonRequest
-	(*BlockPersonResponse)(nil),      // 25: stipend.v1.BlockPersonResponse
-	(*UnblockPersonRequest)(nil),     // 26: stipend.v1.UnblockPersonRequest
-	(*UnblockPersonResponse)(nil),    // 27: stipend.v1.UnblockPersonResponse
-	(*ListFiguresRequest)(nil),       // 28: stipend.v1.ListFiguresRequest
-	(*ListFiguresResponse)(nil),      // 29: stipend.v1.ListFiguresResponse
-	(*ForgetOldFiguresRequest)(nil),  // 30: stipend.v1.ForgetOldFiguresRequest
-	(*ForgetOldFiguresResponse)(nil), // 31: stipend.v1.ForgetOldFiguresResponse
-	(*GetPolicyRequest)(nil),         // 32: stipend.v1.GetPolicyRequest
-	(*GetPolicyResponse)(nil),        // 33: stipend.v1.GetPolicyResponse
-	(*SetPolicyRequest)(nil),         // 34: stipend.v1.SetPolicyRequest
-	(*SetPolicyResponse)(nil),        // 35: stipend.v1.SetPolicyResponse
-	(*GetOverviewRequest)(nil),       // 36: stipend.v1.GetOverviewRequest
-	(*GetOverviewResponse)(nil),      // 37: stipend.v1.GetOverviewResponse
-	(*DayShare)(nil),                 // 38: stipend.v1.DayShare
-	(*DayUse)(nil),                   // 39: stipend.v1.DayUse
-	(Effort)(0),                      // 40: stipend.v1.Effort
-	(*timestamppb.Timestamp)(nil),    // 41: google.protobuf.Timestamp
-	(*Limits)(nil),                   // 42: stipend.v1.Limits
-	(*Use)(nil),                      // 43: stipend.v1.Use
-	(Source)(0),                      // 44: stipend.v1.Source
-	(*Refusal)(nil),                  // 45: stipend.v1.Refusal
-	(*Balance)(nil),                  // 46: stipend.v1.Balance
-	(*Hold)(nil),                     // 47: stipend.v1.Hold
-	(*Agreement)(nil),                // 48: stipend.v1.Agreement
-	(*PastAgreement)(nil),            // 49: stipend.v1.PastAgreement
-	(*fieldmaskpb.FieldMask)(nil),    // 50: google.protobuf.FieldMask
-	(*Figures)(nil),                  // 51: stipend.v1.Figures
-	(*Policy)(nil),                   // 52: stipend.v1.Policy
-	(*ListAlertsRequest)(nil),        // 53: stipend.v1.ListAlertsRequest
-	(*SetPlanRequest)(nil),           // 54: stipend.v1.SetPlanRequest
-	(*ListPlansRequest)(nil),         // 55: stipend.v1.ListPlansRequest
-	(*DeletePlanRequest)(nil),        // 56: stipend.v1.DeletePlanRequest
-	(*AssignPlanRequest)(nil),        // 57: stipend.v1.AssignPlanRequest
-	(*SetGroupRequest)(nil),          // 58: stipend.v1.SetGroupRequest
-	(*ListGroupsRequest)(nil),        // 59: stipend.v1.ListGroupsRequest
-	(*DeleteGroupRequest)(nil),       // 60: stipend.v1.DeleteGroupRequest
-	(*AssignGroupRequest)(nil),       // 61: stipend.v1.AssignGroupRequest
-	(*AddCreditRequest)(nil),         // 62: stipend.v1.AddCreditRequest
-	(*RevokeCreditRequest)(nil),      // 63: stipend.v1.RevokeCreditRequest
-	(*ListCreditsRequest)(nil),       // 64: stipend.v1.ListCreditsRequest
-	(*ListQuestionsRequest)(nil),     // 65: stipend.v1.ListQuestionsRequest
-	(*ListSpendRequest)(nil),         // 66: stipend.v1.ListSpendRequest
-	(*RecordUseRequest)(nil),         // 67: stipend.v1.RecordUseRequest
-	(*RevokeUseRequest)(nil),         // 68: stipend.v1.RevokeUseRequest
-	(*ListAlertsResponse)(nil),       // 69: stipend.v1.ListAlertsResponse
-	(*SetPlanResponse)(nil),          // 70: stipend.v1.SetPlanResponse
-	(*ListPlansResponse)(nil),        // 71: stipend.v1.ListPlansResponse
-	(*DeletePlanResponse)(nil),       // 72: stipend.v1.DeletePlanResponse
-	(*AssignPlanResponse)(nil),       // 73: stipend.v1.AssignPlanResponse
-	(*SetGroupResponse)(nil),         // 74: stipend.v1.SetGroupResponse
-	(*ListGroupsResponse)(nil),       // 75: stipend.v1.ListGroupsResponse
-	(*DeleteGroupResponse)(nil),      // 76: stipend.v1.DeleteGroupResponse
-	(*AssignGroupResponse)(nil),      // 77: stipend.v1.AssignGroupResponse
-	(*AddCreditResponse)(nil),        // 78: stipend.v1.AddCreditResponse
-	(*RevokeCreditResponse)(nil),     // 79: stipend.v1.RevokeCreditResponse
-	(*ListCreditsResponse)(nil),      // 80: stipend.v1.ListCreditsResponse
-	(*ListQuestionsResponse)(nil),    // 81: stipend.v1.ListQuestionsResponse
-	(*ListSpendResponse)(nil),        // 82: stipend.v1.ListSpendResponse
-	(*RecordUseResponse)(nil),        // 83: stipend.v1.RecordUseResponse
-	(*RevokeUseResponse)(nil),        // 84: stipend.v1.RevokeUseResponse
+	(*AssistantState)(nil),           // 14: stipend.v1.AssistantState
+	(*ExportPersonRequest)(nil),      // 15: stipend.v1.ExportPersonRequest
+	(*ExportPersonResponse)(nil),     // 16: stipend.v1.ExportPersonResponse
+	(*DeletePersonRequest)(nil),      // 17: stipend.v1.DeletePersonRequest
+	(*DeletePersonResponse)(nil),     // 18: stipend.v1.DeletePersonResponse
+	(*GrantRequest)(nil),             // 19: stipend.v1.GrantRequest
+	(*GrantResponse)(nil),            // 20: stipend.v1.GrantResponse
+	(*ChangeRequest)(nil),            // 21: stipend.v1.ChangeRequest
+	(*ChangeResponse)(nil),           // 22: stipend.v1.ChangeResponse
+	(*RevokeRequest)(nil),            // 23: stipend.v1.RevokeRequest
+	(*RevokeResponse)(nil),           // 24: stipend.v1.RevokeResponse
+	(*BlockPersonRequest)(nil),       // 25: stipend.v1.BlockPersonRequest
+	(*BlockPersonResponse)(nil),      // 26: stipend.v1.BlockPersonResponse
+	(*UnblockPersonRequest)(nil),     // 27: stipend.v1.UnblockPersonRequest
+	(*UnblockPersonResponse)(nil),    // 28: stipend.v1.UnblockPersonResponse
+	(*ListFiguresRequest)(nil),       // 29: stipend.v1.ListFiguresRequest
+	(*ListFiguresResponse)(nil),      // 30: stipend.v1.ListFiguresResponse
+	(*ForgetOldFiguresRequest)(nil),  // 31: stipend.v1.ForgetOldFiguresRequest
+	(*ForgetOldFiguresResponse)(nil), // 32: stipend.v1.ForgetOldFiguresResponse
+	(*GetPolicyRequest)(nil),         // 33: stipend.v1.GetPolicyRequest
+	(*GetPolicyResponse)(nil),        // 34: stipend.v1.GetPolicyResponse
+	(*SetPolicyRequest)(nil),         // 35: stipend.v1.SetPolicyRequest
+	(*SetPolicyResponse)(nil),        // 36: stipend.v1.SetPolicyResponse
+	(*GetOverviewRequest)(nil),       // 37: stipend.v1.GetOverviewRequest
+	(*GetOverviewResponse)(nil),      // 38: stipend.v1.GetOverviewResponse
+	(*DayShare)(nil),                 // 39: stipend.v1.DayShare
+	(*DayUse)(nil),                   // 40: stipend.v1.DayUse
+	(Effort)(0),                      // 41: stipend.v1.Effort
+	(*timestamppb.Timestamp)(nil),    // 42: google.protobuf.Timestamp
+	(*Limits)(nil),                   // 43: stipend.v1.Limits
+	(*Use)(nil),                      // 44: stipend.v1.Use
+	(Source)(0),                      // 45: stipend.v1.Source
+	(*Refusal)(nil),                  // 46: stipend.v1.Refusal
+	(*Balance)(nil),                  // 47: stipend.v1.Balance
+	(*Hold)(nil),                     // 48: stipend.v1.Hold
+	(*Agreement)(nil),                // 49: stipend.v1.Agreement
+	(*PastAgreement)(nil),            // 50: stipend.v1.PastAgreement
+	(*fieldmaskpb.FieldMask)(nil),    // 51: google.protobuf.FieldMask
+	(*Figures)(nil),                  // 52: stipend.v1.Figures
+	(*Policy)(nil),                   // 53: stipend.v1.Policy
+	(*ListAlertsRequest)(nil),        // 54: stipend.v1.ListAlertsRequest
+	(*SetPlanRequest)(nil),           // 55: stipend.v1.SetPlanRequest
+	(*ListPlansRequest)(nil),         // 56: stipend.v1.ListPlansRequest
+	(*DeletePlanRequest)(nil),        // 57: stipend.v1.DeletePlanRequest
+	(*AssignPlanRequest)(nil),        // 58: stipend.v1.AssignPlanRequest
+	(*SetGroupRequest)(nil),          // 59: stipend.v1.SetGroupRequest
+	(*ListGroupsRequest)(nil),        // 60: stipend.v1.ListGroupsRequest
+	(*DeleteGroupRequest)(nil),       // 61: stipend.v1.DeleteGroupRequest
+	(*AssignGroupRequest)(nil),       // 62: stipend.v1.AssignGroupRequest
+	(*AddCreditRequest)(nil),         // 63: stipend.v1.AddCreditRequest
+	(*RevokeCreditRequest)(nil),      // 64: stipend.v1.RevokeCreditRequest
+	(*ListCreditsRequest)(nil),       // 65: stipend.v1.ListCreditsRequest
+	(*ListQuestionsRequest)(nil),     // 66: stipend.v1.ListQuestionsRequest
+	(*ListSpendRequest)(nil),         // 67: stipend.v1.ListSpendRequest
+	(*RecordUseRequest)(nil),         // 68: stipend.v1.RecordUseRequest
+	(*RevokeUseRequest)(nil),         // 69: stipend.v1.RevokeUseRequest
+	(*ListAlertsResponse)(nil),       // 70: stipend.v1.ListAlertsResponse
+	(*SetPlanResponse)(nil),          // 71: stipend.v1.SetPlanResponse
+	(*ListPlansResponse)(nil),        // 72: stipend.v1.ListPlansResponse
+	(*DeletePlanResponse)(nil),       // 73: stipend.v1.DeletePlanResponse
+	(*AssignPlanResponse)(nil),       // 74: stipend.v1.AssignPlanResponse
+	(*SetGroupResponse)(nil),         // 75: stipend.v1.SetGroupResponse
+	(*ListGroupsResponse)(nil),       // 76: stipend.v1.ListGroupsResponse
+	(*DeleteGroupResponse)(nil),      // 77: stipend.v1.DeleteGroupResponse
+	(*AssignGroupResponse)(nil),      // 78: stipend.v1.AssignGroupResponse
+	(*AddCreditResponse)(nil),        // 79: stipend.v1.AddCreditResponse
+	(*RevokeCreditResponse)(nil),     // 80: stipend.v1.RevokeCreditResponse
+	(*ListCreditsResponse)(nil),      // 81: stipend.v1.ListCreditsResponse
+	(*ListQuestionsResponse)(nil),    // 82: stipend.v1.ListQuestionsResponse
+	(*ListSpendResponse)(nil),        // 83: stipend.v1.ListSpendResponse
+	(*RecordUseResponse)(nil),        // 84: stipend.v1.RecordUseResponse
+	(*RevokeUseResponse)(nil),        // 85: stipend.v1.RevokeUseResponse
 }
 var file_stipend_v1_operator_proto_depIdxs = []int32{
 	3,  // 0: stipend.v1.GetSetUpResponse.assistants:type_name -> stipend.v1.AssistantSetUp
-	40, // 1: stipend.v1.AssistantSetUp.effort:type_name -> stipend.v1.Effort
-	40, // 2: stipend.v1.AssistantSetUp.max_effort:type_name -> stipend.v1.Effort
+	41, // 1: stipend.v1.AssistantSetUp.effort:type_name -> stipend.v1.Effort
+	41, // 2: stipend.v1.AssistantSetUp.max_effort:type_name -> stipend.v1.Effort
 	4,  // 3: stipend.v1.AssistantSetUp.health:type_name -> stipend.v1.AssistantHealth
-	41, // 4: stipend.v1.AssistantHealth.since:type_name -> google.protobuf.Timestamp
-	41, // 5: stipend.v1.AssistantHealth.retry_at:type_name -> google.protobuf.Timestamp
+	42, // 4: stipend.v1.AssistantHealth.since:type_name -> google.protobuf.Timestamp
+	42, // 5: stipend.v1.AssistantHealth.retry_at:type_name -> google.protobuf.Timestamp
 	6,  // 6: stipend.v1.AddPeopleRequest.people:type_name -> stipend.v1.NewPerson
 	8,  // 7: stipend.v1.AddPeopleResponse.people:type_name -> stipend.v1.Person
 	9,  // 8: stipend.v1.Person.assistants:type_name -> stipend.v1.GrantedAssistant
-	42, // 9: stipend.v1.Person.budget:type_name -> stipend.v1.Limits
-	43, // 10: stipend.v1.Person.used_today:type_name -> stipend.v1.Use
-	43, // 11: stipend.v1.Person.used_this_month:type_name -> stipend.v1.Use
-	44, // 12: stipend.v1.Person.plan_source:type_name -> stipend.v1.Source
-	41, // 13: stipend.v1.Person.plan_until:type_name -> google.protobuf.Timestamp
+	43, // 9: stipend.v1.Person.budget:type_name -> stipend.v1.Limits
+	44, // 10: stipend.v1.Person.used_today:type_name -> stipend.v1.Use
+	44, // 11: stipend.v1.Person.used_this_month:type_name -> stipend.v1.Use
+	45, // 12: stipend.v1.Person.plan_source:type_name -> stipend.v1.Source
+	42, // 13: stipend.v1.Person.plan_until:type_name -> google.protobuf.Timestamp
 	9,  // 14: stipend.v1.Person.plan_assistants:type_name -> stipend.v1.GrantedAssistant
-	42, // 15: stipend.v1.Person.effective_budget:type_name -> stipend.v1.Limits
-	44, // 16: stipend.v1.Person.group_source:type_name -> stipend.v1.Source
-	45, // 17: stipend.v1.Person.refusal:type_name -> stipend.v1.Refusal
-	41, // 18: stipend.v1.GrantedAssistant.granted_at:type_name -> google.protobuf.Timestamp
-	41, // 19: stipend.v1.GrantedAssistant.agreed_at:type_name -> google.protobuf.Timestamp
+	43, // 15: stipend.v1.Person.effective_budget:type_name -> stipend.v1.Limits
+	45, // 16: stipend.v1.Person.group_source:type_name -> stipend.v1.Source
+	46, // 17: stipend.v1.Person.refusal:type_name -> stipend.v1.Refusal
+	42, // 18: stipend.v1.GrantedAssistant.granted_at:type_name -> google.protobuf.Timestamp
+	42, // 19: stipend.v1.GrantedAssistant.agreed_at:type_name -> google.protobuf.Timestamp
 	8,  // 20: stipend.v1.ListPeopleResponse.people:type_name -> stipend.v1.Person
 	8,  // 21: stipend.v1.GetPersonResponse.person:type_name -> stipend.v1.Person
-	46, // 22: stipend.v1.GetPersonResponse.balances:type_name -> stipend.v1.Balance
-	47, // 23: stipend.v1.GetPersonResponse.holds:type_name -> stipend.v1.Hold
-	48, // 24: stipend.v1.GetPersonResponse.agreements:type_name -> stipend.v1.Agreement
-	49, // 25: stipend.v1.GetPersonResponse.past_agreements:type_name -> stipend.v1.PastAgreement
-	45, // 26: stipend.v1.GetPersonResponse.refusals:type_name -> stipend.v1.Refusal
-	42, // 27: stipend.v1.GrantRequest.budget:type_name -> stipend.v1.Limits
-	50, // 28: stipend.v1.GrantRequest.update_mask:type_name -> google.protobuf.FieldMask
-	42, // 29: stipend.v1.ChangeRequest.budget:type_name -> stipend.v1.Limits
-	50, // 30: stipend.v1.ChangeRequest.update_mask:type_name -> google.protobuf.FieldMask
-	44, // 31: stipend.v1.RevokeResponse.plan_source:type_name -> stipend.v1.Source
-	51, // 32: stipend.v1.ListFiguresResponse.figures:type_name -> stipend.v1.Figures
-	51, // 33: stipend.v1.ListFiguresResponse.total:type_name -> stipend.v1.Figures
-	52, // 34: stipend.v1.GetPolicyResponse.policy:type_name -> stipend.v1.Policy
-	43, // 35: stipend.v1.GetPolicyResponse.used_today:type_name -> stipend.v1.Use
-	43, // 36: stipend.v1.GetPolicyResponse.used_this_month:type_name -> stipend.v1.Use
-	52, // 37: stipend.v1.SetPolicyRequest.policy:type_name -> stipend.v1.Policy
-	50, // 38: stipend.v1.SetPolicyRequest.update_mask:type_name -> google.protobuf.FieldMask
-	52, // 39: stipend.v1.SetPolicyResponse.policy:type_name -> stipend.v1.Policy
-	39, // 40: stipend.v1.GetOverviewResponse.days:type_name -> stipend.v1.DayUse
-	8,  // 41: stipend.v1.GetOverviewResponse.used_most:type_name -> stipend.v1.Person
-	8,  // 42: stipend.v1.GetOverviewResponse.near_limit:type_name -> stipend.v1.Person
-	38, // 43: stipend.v1.GetOverviewResponse.shares:type_name -> stipend.v1.DayShare
-	43, // 44: stipend.v1.GetOverviewResponse.used_most_then:type_name -> stipend.v1.Use
-	43, // 45: stipend.v1.GetOverviewResponse.deleted:type_name -> stipend.v1.Use
-	0,  // 46: stipend.v1.DayShare.kind:type_name -> stipend.v1.ShareKind
-	43, // 47: stipend.v1.DayShare.use:type_name -> stipend.v1.Use
-	43, // 48: stipend.v1.DayUse.use:type_name -> stipend.v1.Use
-	1,  // 49: stipend.v1.AssistantOperator.GetSetUp:input_type -> stipend.v1.GetSetUpRequest
-	5,  // 50: stipend.v1.AssistantOperator.AddPeople:input_type -> stipend.v1.AddPeopleRequest
-	10, // 51: stipend.v1.AssistantOperator.ListPeople:input_type -> stipend.v1.ListPeopleRequest
-	16, // 52: stipend.v1.AssistantOperator.DeletePerson:input_type -> stipend.v1.DeletePersonRequest
-	18, // 53: stipend.v1.AssistantOperator.Grant:input_type -> stipend.v1.GrantRequest
-	20, // 54: stipend.v1.AssistantOperator.Change:input_type -> stipend.v1.ChangeRequest
-	22, // 55: stipend.v1.AssistantOperator.Revoke:input_type -> stipend.v1.RevokeRequest
-	28, // 56: stipend.v1.AssistantOperator.ListFigures:input_type -> stipend.v1.ListFiguresRequest
-	30, // 57: stipend.v1.AssistantOperator.ForgetOldFigures:input_type -> stipend.v1.ForgetOldFiguresRequest
-	32, // 58: stipend.v1.AssistantOperator.GetPolicy:input_type -> stipend.v1.GetPolicyRequest
-	34, // 59: stipend.v1.AssistantOperator.SetPolicy:input_type -> stipend.v1.SetPolicyRequest
-	36, // 60: stipend.v1.AssistantOperator.GetOverview:input_type -> stipend.v1.GetOverviewRequest
-	53, // 61: stipend.v1.AssistantOperator.ListAlerts:input_type -> stipend.v1.ListAlertsRequest
-	54, // 62: stipend.v1.AssistantOperator.SetPlan:input_type -> stipend.v1.SetPlanRequest
-	55, // 63: stipend.v1.AssistantOperator.ListPlans:input_type -> stipend.v1.ListPlansRequest
-	56, // 64: stipend.v1.AssistantOperator.DeletePlan:input_type -> stipend.v1.DeletePlanRequest
-	57, // 65: stipend.v1.AssistantOperator.AssignPlan:input_type -> stipend.v1.AssignPlanRequest
-	58, // 66: stipend.v1.AssistantOperator.SetGroup:input_type -> stipend.v1.SetGroupRequest
-	59, // 67: stipend.v1.AssistantOperator.ListGroups:input_type -> stipend.v1.ListGroupsRequest
-	60, // 68: stipend.v1.AssistantOperator.DeleteGroup:input_type -> stipend.v1.DeleteGroupRequest
-	61, // 69: stipend.v1.AssistantOperator.AssignGroup:input_type -> stipend.v1.AssignGroupRequest
-	62, // 70: stipend.v1.AssistantOperator.AddCredit:input_type -> stipend.v1.AddCreditRequest
-	63, // 71: stipend.v1.AssistantOperator.RevokeCredit:input_type -> stipend.v1.RevokeCreditRequest
-	64, // 72: stipend.v1.AssistantOperator.ListCredits:input_type -> stipend.v1.ListCreditsRequest
-	24, // 73: stipend.v1.AssistantOperator.BlockPerson:input_type -> stipend.v1.BlockPersonRequest
-	26, // 74: stipend.v1.AssistantOperator.UnblockPerson:input_type -> stipend.v1.UnblockPersonRequest
-	12, // 75: stipend.v1.AssistantOperator.GetPerson:input_type -> stipend.v1.GetPersonRequest
-	14, // 76: stipend.v1.AssistantOperator.ExportPerson:input_type -> stipend.v1.ExportPersonRequest
-	65, // 77: stipend.v1.AssistantOperator.ListQuestions:input_type -> stipend.v1.ListQuestionsRequest
-	66, // 78: stipend.v1.AssistantOperator.ListSpend:input_type -> stipend.v1.ListSpendRequest
-	67, // 79: stipend.v1.AssistantOperator.RecordUse:input_type -> stipend.v1.RecordUseRequest
-	68, // 80: stipend.v1.AssistantOperator.RevokeUse:input_type -> stipend.v1.RevokeUseRequest
-	2,  // 81: stipend.v1.AssistantOperator.GetSetUp:output_type -> stipend.v1.GetSetUpResponse
-	7,  // 82: stipend.v1.AssistantOperator.AddPeople:output_type -> stipend.v1.AddPeopleResponse
-	11, // 83: stipend.v1.AssistantOperator.ListPeople:output_type -> stipend.v1.ListPeopleResponse
-	17, // 84: stipend.v1.AssistantOperator.DeletePerson:output_type -> stipend.v1.DeletePersonResponse
-	19, // 85: stipend.v1.AssistantOperator.Grant:output_type -> stipend.v1.GrantResponse
-	21, // 86: stipend.v1.AssistantOperator.Change:output_type -> stipend.v1.ChangeResponse
-	23, // 87: stipend.v1.AssistantOperator.Revoke:output_type -> stipend.v1.RevokeResponse
-	29, // 88: stipend.v1.AssistantOperator.ListFigures:output_type -> stipend.v1.ListFiguresResponse
-	31, // 89: stipend.v1.AssistantOperator.ForgetOldFigures:output_type -> stipend.v1.ForgetOldFiguresResponse
-	33, // 90: stipend.v1.AssistantOperator.GetPolicy:output_type -> stipend.v1.GetPolicyResponse
-	35, // 91: stipend.v1.AssistantOperator.SetPolicy:output_type -> stipend.v1.SetPolicyResponse
-	37, // 92: stipend.v1.AssistantOperator.GetOverview:output_type -> stipend.v1.GetOverviewResponse
-	69, // 93: stipend.v1.AssistantOperator.ListAlerts:output_type -> stipend.v1.ListAlertsResponse
-	70, // 94: stipend.v1.AssistantOperator.SetPlan:output_type -> stipend.v1.SetPlanResponse
-	71, // 95: stipend.v1.AssistantOperator.ListPlans:output_type -> stipend.v1.ListPlansResponse
-	72, // 96: stipend.v1.AssistantOperator.DeletePlan:output_type -> stipend.v1.DeletePlanResponse
-	73, // 97: stipend.v1.AssistantOperator.AssignPlan:output_type -> stipend.v1.AssignPlanResponse
-	74, // 98: stipend.v1.AssistantOperator.SetGroup:output_type -> stipend.v1.SetGroupResponse
-	75, // 99: stipend.v1.AssistantOperator.ListGroups:output_type -> stipend.v1.ListGroupsResponse
-	76, // 100: stipend.v1.AssistantOperator.DeleteGroup:output_type -> stipend.v1.DeleteGroupResponse
-	77, // 101: stipend.v1.AssistantOperator.AssignGroup:output_type -> stipend.v1.AssignGroupResponse
-	78, // 102: stipend.v1.AssistantOperator.AddCredit:output_type -> stipend.v1.AddCreditResponse
-	79, // 103: stipend.v1.AssistantOperator.RevokeCredit:output_type -> stipend.v1.RevokeCreditResponse
-	80, // 104: stipend.v1.AssistantOperator.ListCredits:output_type -> stipend.v1.ListCreditsResponse
-	25, // 105: stipend.v1.AssistantOperator.BlockPerson:output_type -> stipend.v1.BlockPersonResponse
-	27, // 106: stipend.v1.AssistantOperator.UnblockPerson:output_type -> stipend.v1.UnblockPersonResponse
-	13, // 107: stipend.v1.AssistantOperator.GetPerson:output_type -> stipend.v1.GetPersonResponse
-	15, // 108: stipend.v1.AssistantOperator.ExportPerson:output_type -> stipend.v1.ExportPersonResponse
-	81, // 109: stipend.v1.AssistantOperator.ListQuestions:output_type -> stipend.v1.ListQuestionsResponse
-	82, // 110: stipend.v1.AssistantOperator.ListSpend:output_type -> stipend.v1.ListSpendResponse
-	83, // 111: stipend.v1.AssistantOperator.RecordUse:output_type -> stipend.v1.RecordUseResponse
-	84, // 112: stipend.v1.AssistantOperator.RevokeUse:output_type -> stipend.v1.RevokeUseResponse
-	81, // [81:113] is the sub-list for method output_type
-	49, // [49:81] is the sub-list for method input_type
-	49, // [49:49] is the sub-list for extension type_name
-	49, // [49:49] is the sub-list for extension extendee
-	0,  // [0:49] is the sub-list for field type_name
+	47, // 22: stipend.v1.GetPersonResponse.balances:type_name -> stipend.v1.Balance
+	48, // 23: stipend.v1.GetPersonResponse.holds:type_name -> stipend.v1.Hold
+	49, // 24: stipend.v1.GetPersonResponse.agreements:type_name -> stipend.v1.Agreement
+	50, // 25: stipend.v1.GetPersonResponse.past_agreements:type_name -> stipend.v1.PastAgreement
+	46, // 26: stipend.v1.GetPersonResponse.refusals:type_name -> stipend.v1.Refusal
+	14, // 27: stipend.v1.GetPersonResponse.assistant_states:type_name -> stipend.v1.AssistantState
+	44, // 28: stipend.v1.AssistantState.least:type_name -> stipend.v1.Use
+	43, // 29: stipend.v1.GrantRequest.budget:type_name -> stipend.v1.Limits
+	51, // 30: stipend.v1.GrantRequest.update_mask:type_name -> google.protobuf.FieldMask
+	43, // 31: stipend.v1.ChangeRequest.budget:type_name -> stipend.v1.Limits
+	51, // 32: stipend.v1.ChangeRequest.update_mask:type_name -> google.protobuf.FieldMask
+	45, // 33: stipend.v1.RevokeResponse.plan_source:type_name -> stipend.v1.Source
+	52, // 34: stipend.v1.ListFiguresResponse.figures:type_name -> stipend.v1.Figures
+	52, // 35: stipend.v1.ListFiguresResponse.total:type_name -> stipend.v1.Figures
+	53, // 36: stipend.v1.GetPolicyResponse.policy:type_name -> stipend.v1.Policy
+	44, // 37: stipend.v1.GetPolicyResponse.used_today:type_name -> stipend.v1.Use
+	44, // 38: stipend.v1.GetPolicyResponse.used_this_month:type_name -> stipend.v1.Use
+	53, // 39: stipend.v1.SetPolicyRequest.policy:type_name -> stipend.v1.Policy
+	51, // 40: stipend.v1.SetPolicyRequest.update_mask:type_name -> google.protobuf.FieldMask
+	53, // 41: stipend.v1.SetPolicyResponse.policy:type_name -> stipend.v1.Policy
+	40, // 42: stipend.v1.GetOverviewResponse.days:type_name -> stipend.v1.DayUse
+	8,  // 43: stipend.v1.GetOverviewResponse.used_most:type_name -> stipend.v1.Person
+	8,  // 44: stipend.v1.GetOverviewResponse.near_limit:type_name -> stipend.v1.Person
+	39, // 45: stipend.v1.GetOverviewResponse.shares:type_name -> stipend.v1.DayShare
+	44, // 46: stipend.v1.GetOverviewResponse.used_most_then:type_name -> stipend.v1.Use
+	44, // 47: stipend.v1.GetOverviewResponse.deleted:type_name -> stipend.v1.Use
+	0,  // 48: stipend.v1.DayShare.kind:type_name -> stipend.v1.ShareKind
+	44, // 49: stipend.v1.DayShare.use:type_name -> stipend.v1.Use
+	44, // 50: stipend.v1.DayUse.use:type_name -> stipend.v1.Use
+	1,  // 51: stipend.v1.AssistantOperator.GetSetUp:input_type -> stipend.v1.GetSetUpRequest
+	5,  // 52: stipend.v1.AssistantOperator.AddPeople:input_type -> stipend.v1.AddPeopleRequest
+	10, // 53: stipend.v1.AssistantOperator.ListPeople:input_type -> stipend.v1.ListPeopleRequest
+	17, // 54: stipend.v1.AssistantOperator.DeletePerson:input_type -> stipend.v1.DeletePersonRequest
+	19, // 55: stipend.v1.AssistantOperator.Grant:input_type -> stipend.v1.GrantRequest
+	21, // 56: stipend.v1.AssistantOperator.Change:input_type -> stipend.v1.ChangeRequest
+	23, // 57: stipend.v1.AssistantOperator.Revoke:input_type -> stipend.v1.RevokeRequest
+	29, // 58: stipend.v1.AssistantOperator.ListFigures:input_type -> stipend.v1.ListFiguresRequest
+	31, // 59: stipend.v1.AssistantOperator.ForgetOldFigures:input_type -> stipend.v1.ForgetOldFiguresRequest
+	33, // 60: stipend.v1.AssistantOperator.GetPolicy:input_type -> stipend.v1.GetPolicyRequest
+	35, // 61: stipend.v1.AssistantOperator.SetPolicy:input_type -> stipend.v1.SetPolicyRequest
+	37, // 62: stipend.v1.AssistantOperator.GetOverview:input_type -> stipend.v1.GetOverviewRequest
+	54, // 63: stipend.v1.AssistantOperator.ListAlerts:input_type -> stipend.v1.ListAlertsRequest
+	55, // 64: stipend.v1.AssistantOperator.SetPlan:input_type -> stipend.v1.SetPlanRequest
+	56, // 65: stipend.v1.AssistantOperator.ListPlans:input_type -> stipend.v1.ListPlansRequest
+	57, // 66: stipend.v1.AssistantOperator.DeletePlan:input_type -> stipend.v1.DeletePlanRequest
+	58, // 67: stipend.v1.AssistantOperator.AssignPlan:input_type -> stipend.v1.AssignPlanRequest
+	59, // 68: stipend.v1.AssistantOperator.SetGroup:input_type -> stipend.v1.SetGroupRequest
+	60, // 69: stipend.v1.AssistantOperator.ListGroups:input_type -> stipend.v1.ListGroupsRequest
+	61, // 70: stipend.v1.AssistantOperator.DeleteGroup:input_type -> stipend.v1.DeleteGroupRequest
+	62, // 71: stipend.v1.AssistantOperator.AssignGroup:input_type -> stipend.v1.AssignGroupRequest
+	63, // 72: stipend.v1.AssistantOperator.AddCredit:input_type -> stipend.v1.AddCreditRequest
+	64, // 73: stipend.v1.AssistantOperator.RevokeCredit:input_type -> stipend.v1.RevokeCreditRequest
+	65, // 74: stipend.v1.AssistantOperator.ListCredits:input_type -> stipend.v1.ListCreditsRequest
+	25, // 75: stipend.v1.AssistantOperator.BlockPerson:input_type -> stipend.v1.BlockPersonRequest
+	27, // 76: stipend.v1.AssistantOperator.UnblockPerson:input_type -> stipend.v1.UnblockPersonRequest
+	12, // 77: stipend.v1.AssistantOperator.GetPerson:input_type -> stipend.v1.GetPersonRequest
+	15, // 78: stipend.v1.AssistantOperator.ExportPerson:input_type -> stipend.v1.ExportPersonRequest
+	66, // 79: stipend.v1.AssistantOperator.ListQuestions:input_type -> stipend.v1.ListQuestionsRequest
+	67, // 80: stipend.v1.AssistantOperator.ListSpend:input_type -> stipend.v1.ListSpendRequest
+	68, // 81: stipend.v1.AssistantOperator.RecordUse:input_type -> stipend.v1.RecordUseRequest
+	69, // 82: stipend.v1.AssistantOperator.RevokeUse:input_type -> stipend.v1.RevokeUseRequest
+	2,  // 83: stipend.v1.AssistantOperator.GetSetUp:output_type -> stipend.v1.GetSetUpResponse
+	7,  // 84: stipend.v1.AssistantOperator.AddPeople:output_type -> stipend.v1.AddPeopleResponse
+	11, // 85: stipend.v1.AssistantOperator.ListPeople:output_type -> stipend.v1.ListPeopleResponse
+	18, // 86: stipend.v1.AssistantOperator.DeletePerson:output_type -> stipend.v1.DeletePersonResponse
+	20, // 87: stipend.v1.AssistantOperator.Grant:output_type -> stipend.v1.GrantResponse
+	22, // 88: stipend.v1.AssistantOperator.Change:output_type -> stipend.v1.ChangeResponse
+	24, // 89: stipend.v1.AssistantOperator.Revoke:output_type -> stipend.v1.RevokeResponse
+	30, // 90: stipend.v1.AssistantOperator.ListFigures:output_type -> stipend.v1.ListFiguresResponse
+	32, // 91: stipend.v1.AssistantOperator.ForgetOldFigures:output_type -> stipend.v1.ForgetOldFiguresResponse
+	34, // 92: stipend.v1.AssistantOperator.GetPolicy:output_type -> stipend.v1.GetPolicyResponse
+	36, // 93: stipend.v1.AssistantOperator.SetPolicy:output_type -> stipend.v1.SetPolicyResponse
+	38, // 94: stipend.v1.AssistantOperator.GetOverview:output_type -> stipend.v1.GetOverviewResponse
+	70, // 95: stipend.v1.AssistantOperator.ListAlerts:output_type -> stipend.v1.ListAlertsResponse
+	71, // 96: stipend.v1.AssistantOperator.SetPlan:output_type -> stipend.v1.SetPlanResponse
+	72, // 97: stipend.v1.AssistantOperator.ListPlans:output_type -> stipend.v1.ListPlansResponse
+	73, // 98: stipend.v1.AssistantOperator.DeletePlan:output_type -> stipend.v1.DeletePlanResponse
+	74, // 99: stipend.v1.AssistantOperator.AssignPlan:output_type -> stipend.v1.AssignPlanResponse
+	75, // 100: stipend.v1.AssistantOperator.SetGroup:output_type -> stipend.v1.SetGroupResponse
+	76, // 101: stipend.v1.AssistantOperator.ListGroups:output_type -> stipend.v1.ListGroupsResponse
+	77, // 102: stipend.v1.AssistantOperator.DeleteGroup:output_type -> stipend.v1.DeleteGroupResponse
+	78, // 103: stipend.v1.AssistantOperator.AssignGroup:output_type -> stipend.v1.AssignGroupResponse
+	79, // 104: stipend.v1.AssistantOperator.AddCredit:output_type -> stipend.v1.AddCreditResponse
+	80, // 105: stipend.v1.AssistantOperator.RevokeCredit:output_type -> stipend.v1.RevokeCreditResponse
+	81, // 106: stipend.v1.AssistantOperator.ListCredits:output_type -> stipend.v1.ListCreditsResponse
+	26, // 107: stipend.v1.AssistantOperator.BlockPerson:output_type -> stipend.v1.BlockPersonResponse
+	28, // 108: stipend.v1.AssistantOperator.UnblockPerson:output_type -> stipend.v1.UnblockPersonResponse
+	13, // 109: stipend.v1.AssistantOperator.GetPerson:output_type -> stipend.v1.GetPersonResponse
+	16, // 110: stipend.v1.AssistantOperator.ExportPerson:output_type -> stipend.v1.ExportPersonResponse
+	82, // 111: stipend.v1.AssistantOperator.ListQuestions:output_type -> stipend.v1.ListQuestionsResponse
+	83, // 112: stipend.v1.AssistantOperator.ListSpend:output_type -> stipend.v1.ListSpendResponse
+	84, // 113: stipend.v1.AssistantOperator.RecordUse:output_type -> stipend.v1.RecordUseResponse
+	85, // 114: stipend.v1.AssistantOperator.RevokeUse:output_type -> stipend.v1.RevokeUseResponse
+	83, // [83:115] is the sub-list for method output_type
+	51, // [51:83] is the sub-list for method input_type
+	51, // [51:51] is the sub-list for extension type_name
+	51, // [51:51] is the sub-list for extension extendee
+	0,  // [0:51] is the sub-list for field type_name
 }
 
 func init() { file_stipend_v1_operator_proto_init() }
@@ -3298,7 +3406,7 @@ func file_stipend_v1_operator_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_stipend_v1_operator_proto_rawDesc), len(file_stipend_v1_operator_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   39,
+			NumMessages:   40,
 			NumExtensions: 0,
 			NumServices:   1,
 		},
