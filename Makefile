@@ -56,8 +56,8 @@ soak: ## Ask 70,000 questions plainly, under a cap, in chaos, and on plans throu
 	go run ./test/soak -noisy
 	go run ./test/soak -outage
 
-bench: ## Measure what Stipend adds to a question; with PORTKEY, beside that gateway; with ONLY, just those parts
-	go run ./test/bench $(if $(PORTKEY),-portkey $(PORTKEY)) $(if $(ONLY),-only $(ONLY))
+bench: ## Measure what Stipend adds to a question; with PORTKEY, GOMODEL or BASELINE, beside those; with ONLY, just those parts
+	go run ./test/bench $(if $(PORTKEY),-portkey $(PORTKEY)) $(if $(GOMODEL),-gomodel $(GOMODEL)) $(if $(BASELINE),-baseline $(BASELINE)) $(if $(ONLY),-only $(ONLY))
 
 release: bin/buf ## Record this commit, its API and a database as release NAME, for all later ones to be checked against
 	test -n '$(NAME)' && test ! -e 'test/released/$(NAME).sql'

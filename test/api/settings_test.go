@@ -1,14 +1,8 @@
 package api_test
 
 import (
-	"crypto/ecdsa"
-	"crypto/elliptic"
-	"crypto/rand"
 	"crypto/tls"
-	"crypto/x509"
-	"encoding/pem"
-	"math/big"
-	"net"
+	"errors"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -21,6 +15,7 @@ import (
 
 	pb "github.com/stipend/stipend/gen/stipend/v1"
 	"github.com/stipend/stipend/internal/settings"
+	"github.com/stipend/stipend/test/rig"
 )
 
 func TestSettingsAsPeopleTypeThemReachTheProviderClean(t *testing.T) {
@@ -77,20 +72,9 @@ func TestReplicasCanStartTogetherOnAnEmptyDatabase(t *testing.T) {
 
 // writeCertificate writes a new self-signed certificate, and returns a client's trust in it alone.
 func writeCertificate(t *testing.T, certFile, keyFile string, written time.Time) *tls.Config {
-	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
-	must(t, err)
-	template := &x509.Certificate{SerialNumber: big.NewInt(1), NotAfter: time.Now().Add(time.Hour), IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)}}
-	cert, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
-	must(t, err)
-	private, err := x509.MarshalPKCS8PrivateKey(key)
-	must(t, err)
-	certPEM := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: cert})
-	must(t, os.WriteFile(keyFile, pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: private}), 0o600))
-	must(t, os.WriteFile(certFile, certPEM, 0o600))
-	must(t, os.Chtimes(certFile, written, written))
-	roots := x509.NewCertPool()
-	roots.AppendCertsFromPEM(certPEM)
-	return &tls.Config{RootCAs: roots}
+	trust, err := rig.WriteCertificate(certFile, keyFile)
+	must(t, errors.Join(err, os.Chtimes(certFile, written, written), os.Chtimes(keyFile, written, written)))
+	return trust
 }
 
 func TestTLSCoversBothPortsAndARenewedCertificateIsTakenUp(t *testing.T) {

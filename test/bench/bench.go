@@ -4,6 +4,7 @@ package main
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"os"
@@ -26,6 +27,9 @@ const (
 type bench struct {
 	options  options
 	provider child
+	// certificate is the file that all use for TLS and trust, or empty for plain text. Trust is then nil too.
+	certificate string
+	trust       *tls.Config
 	// baselineDB is nil without a baseline.
 	db, baselineDB *database
 	dir            string
@@ -34,10 +38,10 @@ type bench struct {
 
 func newBench(ctx context.Context, o options) (b *bench, err error) {
 	b = &bench{options: o}
+	if b.dir, err = os.MkdirTemp("", "stipend-bench"); err != nil {
+		return b, err
+	}
 	if o.binary == "" {
-		if b.dir, err = os.MkdirTemp("", "stipend-bench"); err != nil {
-			return b, err
-		}
 		if b.options.binary, err = rig.Build(ctx, b.dir); err != nil {
 			return b, err
 		}
@@ -46,7 +50,7 @@ func newBench(ctx context.Context, o options) (b *bench, err error) {
 		b.db, err = startDatabase(ctx, usualPeople, false)
 	}
 	if err == nil && o.baseline != "" {
-		b.baselineDB, err = startDatabase(ctx, usualPeople, false)
+		b.baselineDB, err = startDatabaseOf(ctx, o.baseline)
 	}
 	return b, err
 }
@@ -79,11 +83,14 @@ func (b *bench) baselineOn(db *database) starter {
 	}
 }
 
-// allGateways are Stipend, the floor, and those of Portkey and the baseline that were given.
+// allGateways are Stipend, the floor, and those of Portkey, GoModel and the baseline that were given.
 func (b *bench) allGateways() []starter {
 	all := []starter{b.stipendOn(b.db), func(context.Context) (*gateway, error) { return b.startFloor() }}
 	if b.options.portkey != "" {
 		all = append(all, b.startPortkey)
+	}
+	if b.options.goModel != "" {
+		all = append(all, b.startGoModel)
 	}
 	if b.options.baseline != "" {
 		all = append(all, b.baselineOn(b.baselineDB))

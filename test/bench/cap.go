@@ -39,6 +39,9 @@ func (b *bench) underACap(ctx context.Context) error {
 				return err
 			}
 		}
+		if err := db.exec(ctx, "UPDATE instance SET monthly_cap_micros = NULL"); err != nil {
+			return err
+		}
 		db.tokens = db.tokens[:usualPeople]
 		starters = append(starters, b.stipendOn(db))
 	}

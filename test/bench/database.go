@@ -16,8 +16,8 @@ import (
 	"github.com/stipend/stipend/test/rig"
 )
 
-// A database is a durable PostgreSQL with its default settings, and people in it
-// who are granted, have agreed, and have all four limits.
+// A database is a durable PostgreSQL with its default settings, a cap, and people in it who
+// have agreed. Each has a plan with all four limits, and shares a budget in a group of five.
 type database struct {
 	server     *private.Server
 	conn       *pgx.Conn
@@ -28,12 +28,45 @@ type database struct {
 }
 
 // startDatabase makes one. With history, everyone has asked on every day that is kept.
-func startDatabase(ctx context.Context, people int, history bool) (db *database, err error) {
+func startDatabase(ctx context.Context, people int, history bool) (*database, error) {
+	return newDatabase(ctx, people, history, func(url string) error {
+		pool, err := postgres.Open(url, slog.New(slog.DiscardHandler))
+		if err != nil {
+			return err
+		}
+		defer pool.Close()
+		_, err = pool.Prepare(ctx, "USD")
+		return err
+	})
+}
+
+// startDatabaseOf makes one with the schema of another build. Where that has no plans, people have a grant with those limits.
+func startDatabaseOf(ctx context.Context, binary string) (*database, error) {
+	return newDatabase(ctx, usualPeople, false, func(url string) error {
+		replica, err := rig.Serve(ctx, binary, map[string]string{"DATABASE_URL": url})
+		if err != nil {
+			return err
+		}
+		defer replica.Kill()
+		return replica.AwaitReady(ctx)
+	})
+}
+
+// newDatabase leaves it empty without migrate.
+func newDatabase(ctx context.Context, people int, history bool, migrate func(url string) error) (db *database, err error) {
 	db = &database{}
 	if db.server, err = private.Start(ctx, private.Options{Throwaway: true}); err != nil {
 		return nil, err
 	}
-	if err = db.fill(ctx, people, history); err != nil {
+	if db.conn, err = pgx.Connect(ctx, db.server.URL()); err == nil {
+		db.postmaster = parentOf(int(db.conn.PgConn().PID()))
+	}
+	if err == nil && migrate != nil {
+		if err = migrate(db.server.URL()); err == nil {
+			err = db.fill(ctx, people, history)
+		}
+	}
+	if err != nil {
 		db.stop()
 		return nil, err
 	}
@@ -44,26 +77,25 @@ func startDatabase(ctx context.Context, people int, history bool) (db *database,
 }
 
 func (db *database) fill(ctx context.Context, people int, history bool) error {
-	pool, err := postgres.Open(db.server.URL(), slog.New(slog.DiscardHandler))
-	if err != nil {
+	var hasPlans bool
+	if err := db.conn.QueryRow(ctx, "SELECT to_regclass('plans') IS NOT NULL").Scan(&hasPlans); err != nil {
 		return err
 	}
-	defer pool.Close()
-	if _, err := pool.Prepare(ctx, "USD"); err != nil {
-		return err
-	}
-	if db.conn, err = pgx.Connect(ctx, db.server.URL()); err != nil {
-		return err
-	}
-	db.postmaster = parentOf(int(db.conn.PgConn().PID()))
 
-	statements := []string{
-		fmt.Sprintf(`INSERT INTO people (account, subject, handle, handle_key, handle_given,
-				daily_cost_micros, monthly_cost_micros, daily_tokens, monthly_tokens)
-			SELECT gen_random_uuid(), 'person-' || n, md5(n::text), md5(n::text), true, 1e12, 1e13, 1e12, 1e13 FROM generate_series(1, %d) n`, people),
-		"INSERT INTO grants SELECT account, 'mock', now() FROM people",
-		"INSERT INTO agreements SELECT account, '127.0.0.1', now() FROM people",
+	const limits, high = "daily_cost_micros, monthly_cost_micros, daily_tokens, monthly_tokens", "1e12, 1e13, 1e12, 1e13"
+	addPeople := func(columns, values string) string {
+		return fmt.Sprintf(`INSERT INTO people (account, subject, handle, handle_key, handle_given, welcomed, %s)
+			SELECT gen_random_uuid(), 'person-' || n, md5(n::text), md5(n::text), true, true, %s FROM generate_series(1, %d) n`, columns, values, people)
 	}
+	statements := []string{addPeople(limits, high), "INSERT INTO grants SELECT account, 'mock', now() FROM people"}
+	if hasPlans {
+		statements = []string{
+			"INSERT INTO plans (id, name, assistants, max_output_tokens, modes, modes_only, " + limits + ") VALUES ('paid', 'Paid', '{mock}', 0, '{}', false, " + high + ")",
+			fmt.Sprintf("INSERT INTO groups (id, name, monthly_cost_micros) SELECT 'group-' || n, 'A group', 1e14 FROM generate_series(0, %d) n", people/5),
+			addPeople("assigned_plan, assigned_group", "'paid', 'group-' || n / 5"),
+		}
+	}
+	statements = append(statements, "INSERT INTO agreements SELECT account, '127.0.0.1', now() FROM people", "UPDATE instance SET monthly_cap_micros = 1e17")
 	if history {
 		// Day by day, as real use would write them: one person's rows lie far apart.
 		cal := figures.CalendarAt(time.Now())
@@ -76,7 +108,9 @@ func (db *database) fill(ctx context.Context, people int, history bool) error {
 				cal.Month.AddDate(0, -2, 0).Format(time.DateOnly), cal.Today.Format(time.DateOnly)),
 			"ALTER TABLE figures ADD PRIMARY KEY (account, day, assistant)",
 			`INSERT INTO monthly_use SELECT account, date_trunc('month', day::timestamp), sum(input_tokens + output_tokens), sum(cost_micros)
-				FROM figures GROUP BY 1, 2 ORDER BY 2, random()`)
+				FROM figures GROUP BY 1, 2 ORDER BY 2, random()`,
+			`INSERT INTO instance_use (day, assistant, writer, requests, tokens, cost_micros)
+				SELECT day, assistant, 0, sum(requests), sum(input_tokens + output_tokens), sum(cost_micros) FROM figures GROUP BY 1, 2`)
 	}
 	return db.exec(ctx, statements...)
 }

@@ -6,20 +6,22 @@ import (
 	"bufio"
 	"bytes"
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
 	"maps"
 	"math/rand/v2"
 	"net/http"
-	"os/exec"
-	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/tidwall/gjson"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/credentials/insecure"
 
 	pb "github.com/stipend/stipend/gen/stipend/v1"
 	"github.com/stipend/stipend/test/rig"
@@ -53,9 +55,9 @@ func whole(w work, text *strings.Builder, ended bool) error {
 	return nil
 }
 
-func httpGateway(name, addr string, process child, header http.Header) *gateway {
+func httpGateway(name, addr string, trust *tls.Config, process child, header http.Header) *gateway {
 	g := &gateway{name: name, stop: func() error { return nil }, connect: func() (client, error) {
-		return newHTTPClient(addr, header, &askers{tokens: []string{"key"}}), nil
+		return newHTTPClient(addr, trust, header, &askers{tokens: []string{"key"}}), nil
 	}}
 	if process.Cmd != nil {
 		g.pid, g.stop = process.Process.Pid, func() error { process.stop(); return nil }
@@ -64,34 +66,11 @@ func httpGateway(name, addr string, process child, header http.Header) *gateway 
 }
 
 func (b *bench) startFloor() (*gateway, error) {
-	process, err := startRole("floor", b.provider.addr)
+	process, err := startRole("floor", b.certificate, originOf(b.provider.addr, b.trust))
 	if err != nil {
 		return nil, err
 	}
-	return httpGateway("floor", process.addr, process, http.Header{}), nil
-}
-
-func (b *bench) startPortkey(ctx context.Context) (*gateway, error) {
-	const addr = "127.0.0.1:9002"
-	script := filepath.Join(b.options.portkey, "node_modules/@portkey-ai/gateway/build/start-server.js")
-	process := child{Cmd: exec.Command("node", script, "--port=9002", "--headless")}
-	if err := process.Start(); err != nil {
-		return nil, err
-	}
-	g := httpGateway("Portkey", addr, process, http.Header{
-		"X-Portkey-Provider": {"openai"}, "X-Portkey-Custom-Host": {"http://" + b.provider.addr + "/v1"},
-	})
-	c, _ := g.connect()
-	defer c.Close()
-	var err error
-	for range 300 {
-		if err = c.ask(ctx, work{chunks: 1}, func() {}); err == nil {
-			return g, nil
-		}
-		time.Sleep(100 * time.Millisecond)
-	}
-	process.stop()
-	return nil, fmt.Errorf("starting Portkey: %w", err)
+	return httpGateway("floor", process.addr, b.trust, process, http.Header{}), nil
 }
 
 type httpClient struct {
@@ -101,8 +80,16 @@ type httpClient struct {
 	*askers
 }
 
-func newHTTPClient(addr string, header http.Header, people *askers) httpClient {
-	return httpClient{&http.Transport{DisableCompression: true}, "http://" + addr + "/v1/chat/completions", header, people}
+// originOf is https where there is a certificate to trust.
+func originOf(addr string, trust *tls.Config) string {
+	if trust != nil {
+		return "https://" + addr
+	}
+	return "http://" + addr
+}
+
+func newHTTPClient(addr string, trust *tls.Config, header http.Header, people *askers) httpClient {
+	return httpClient{&http.Transport{DisableCompression: true, TLSClientConfig: trust}, originOf(addr, trust) + "/v1/chat/completions", header, people}
 }
 
 // askers are the people who ask one gateway, and what they have got of it.
@@ -123,8 +110,24 @@ func (c httpClient) Close() error {
 	return nil
 }
 
+// typicalJSON opens the messages of a typical question.
+var typicalJSON = sync.OnceValue(func() string {
+	var tools, turns []string
+	for _, name := range toolNames {
+		tools = append(tools, fmt.Sprintf(`{"type":"function","function":{"name":%q,"description":%q,"parameters":%s}}`, name, toolDescription, toolSchema))
+	}
+	for i, text := range earlierTurns {
+		turns = append(turns, fmt.Sprintf(`{"role":%q,"content":%q},`, []string{"user", "assistant"}[i%2], text))
+	}
+	return `"tools":[` + strings.Join(tools, ",") + `],"messages":[` + strings.Join(turns, "")
+})
+
 func (c httpClient) ask(ctx context.Context, w work, first func()) error {
-	body := `{"model":"m","stream":true,"stream_options":{"include_usage":true},"messages":[{"role":"user","content":"` + w.prompt() + `"}]}`
+	opening := `"messages":[`
+	if w.typical {
+		opening = typicalJSON()
+	}
+	body := `{"model":"m","stream":true,"stream_options":{"include_usage":true},` + opening + `{"role":"user","content":"` + w.prompt() + `"}]}`
 	req, err := http.NewRequestWithContext(ctx, http.MethodPost, c.url, strings.NewReader(body))
 	if err != nil {
 		return err
@@ -158,7 +161,12 @@ func (b *bench) startStipend(ctx context.Context, binary string, db *database, o
 	settings := map[string]string{
 		"DATABASE_URL": db.server.URL(), "STIPEND_MAX_AT_ONCE": "64", "ASSISTANTS": "mock",
 		"ASSISTANT_MOCK_PROTOCOL": "openai", "ASSISTANT_MOCK_MODEL": "m", "ASSISTANT_MOCK_KEY": "key", "ASSISTANT_MOCK_IMAGES": "on",
-		"ASSISTANT_MOCK_BASE_URL": "http://" + b.provider.addr + "/v1", "ASSISTANT_MOCK_PRICE_INPUT": "3", "ASSISTANT_MOCK_PRICE_OUTPUT": "15",
+		"ASSISTANT_MOCK_BASE_URL": originOf(b.provider.addr, b.trust) + "/v1", "ASSISTANT_MOCK_PRICE_INPUT": "3", "ASSISTANT_MOCK_PRICE_OUTPUT": "15",
+	}
+	security := insecure.NewCredentials()
+	if b.trust != nil {
+		security = credentials.NewTLS(b.trust)
+		settings["STIPEND_TLS_CERT"], settings["STIPEND_TLS_KEY"], settings["SSL_CERT_FILE"] = b.certificate, b.certificate, b.certificate
 	}
 	maps.Copy(settings, overrides)
 	replica, err := rig.Serve(ctx, binary, settings)
@@ -174,7 +182,7 @@ func (b *bench) startStipend(ctx context.Context, binary string, db *database, o
 	return &gateway{
 		name: "Stipend", httpAddr: replica.HTTPAddr, pid: replica.Process.Pid, database: db.postmaster, askers: people,
 		connect: func() (client, error) {
-			conn, err := rig.Dial(replica.GRPCAddr)
+			conn, err := grpc.NewClient(replica.GRPCAddr, grpc.WithTransportCredentials(security))
 			return grpcClient{conn, pb.NewAssistantClient(conn), pb.NewAssistantOperatorClient(conn), pb.NewConversationsClient(conn), people}, err
 		},
 		stop: func() error {
@@ -212,8 +220,17 @@ func (c grpcClient) ask(ctx context.Context, w work, first func()) error {
 	for left := w.images; left > 0; left -= len(photo) {
 		parts = append(parts, &pb.Part{Kind: &pb.Part_Image{Image: &pb.InlineImage{MediaType: "image/jpeg", Data: photo[:min(left, len(photo))]}}})
 	}
-	stream, err := c.api.Ask(rig.Bearing(ctx, c.anyToken()),
-		&pb.AskRequest{Assistant: "mock", Messages: []*pb.Message{{Role: pb.Role_ROLE_USER, Parts: parts}}})
+	req := &pb.AskRequest{Assistant: "mock"}
+	if w.typical {
+		for _, name := range toolNames {
+			req.Tools = append(req.Tools, &pb.Tool{Name: name, Description: toolDescription, InputSchemaJson: toolSchema})
+		}
+		for i, text := range earlierTurns {
+			req.Messages = append(req.Messages, &pb.Message{Role: pb.Role_ROLE_USER + pb.Role(i%2), Parts: []*pb.Part{{Kind: &pb.Part_Text{Text: text}}}})
+		}
+	}
+	req.Messages = append(req.Messages, &pb.Message{Role: pb.Role_ROLE_USER, Parts: parts})
+	stream, err := c.api.Ask(rig.Bearing(ctx, c.anyToken()), req)
 	var text strings.Builder
 	ended := false
 	for err == nil {

@@ -1,11 +1,11 @@
 //go:build linux
 
 // Bench puts the same work through a plain reverse proxy (the floor), through
-// Portkey where it is installed, and through the real `stipend serve`, and prints
+// Portkey and GoModel where they are given, and through the real `stipend serve`, and prints
 // how they compare. It checks that every answer came whole and was counted.
 //
-// Everything runs in a network namespace that has only loopback, since Portkey
-// listens on every address.
+// Everything runs in a network namespace that has only loopback, since those
+// two listen on every address.
 package main
 
 import (
@@ -22,15 +22,16 @@ import (
 )
 
 type options struct {
-	portkey, only, binary, baseline string
-	slice                           time.Duration
-	people                          int
+	portkey, goModel, only, binary, baseline string
+	slice                                    time.Duration
+	people                                   int
 }
 
 func main() {
 	var o options
 	role := flag.String("role", "", "run as a part of the benchmark (used by itself)")
 	flag.StringVar(&o.portkey, "portkey", "", "the `folder` in which npm installed @portkey-ai/gateway")
+	flag.StringVar(&o.goModel, "gomodel", "", "a GoModel `binary` to compare with")
 	flag.StringVar(&o.only, "only", "", "run only these `parts`: "+strings.Join(partNames(), ","))
 	flag.StringVar(&o.binary, "binary", "", "the stipend `binary` (default: build it)")
 	flag.StringVar(&o.baseline, "baseline", "", "another stipend `binary` to compare with, such as the last release")
@@ -46,9 +47,9 @@ func main() {
 	case "bench":
 		err = errors.Join(loopbackUp(), run(ctx, o))
 	case "provider":
-		err = serveRole(provider())
+		err = serveRole(provider(), flag.Arg(0))
 	case "floor":
-		err = serveRole(floor(flag.Arg(0)))
+		err = serveRole(floor(flag.Arg(1)), flag.Arg(0))
 	}
 	stop()
 	if err != nil {
@@ -63,7 +64,7 @@ type part struct {
 }
 
 var parts = []part{
-	{"short", (*bench).short}, {"burst", (*bench).burst}, {"paced", (*bench).paced}, {"chat", (*bench).chatCompletions}, {"first", (*bench).firstText},
+	{"short", (*bench).short}, {"typical", (*bench).typical}, {"burst", (*bench).burst}, {"paced", (*bench).paced}, {"chat", (*bench).chatCompletions}, {"first", (*bench).firstText},
 	{"open", (*bench).openStreams}, {"people", (*bench).manyPeople}, {"large", (*bench).largeQuestions},
 	{"turns", (*bench).besideTurns}, {"cap", (*bench).underACap}, {"plan", (*bench).planChange}, {"log", (*bench).longLog},
 }

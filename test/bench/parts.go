@@ -4,8 +4,11 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/http"
+	"os"
+	"path/filepath"
 	"sync"
 	"time"
 
@@ -15,15 +18,35 @@ import (
 )
 
 func (b *bench) short(ctx context.Context) error {
-	return b.cpu(ctx, "1 chunk", work{chunks: 1}, targets{"floor": 4, "Portkey": 0.5})
+	return b.cpu(ctx, "1 chunk", work{chunks: 1}, targets{"floor": 4, "Portkey": 0.5, "GoModel": 1, "baseline": 0.9})
+}
+
+// typical has every connection use TLS, but for those to the two peers, which take none.
+func (b *bench) typical(ctx context.Context) (err error) {
+	secure := *b
+	secure.certificate = filepath.Join(b.dir, "certificate.pem")
+	if secure.trust, err = rig.WriteCertificate(secure.certificate, secure.certificate); err != nil {
+		return err
+	}
+	if secure.provider, err = startRole("provider", secure.certificate); err != nil {
+		return err
+	}
+	defer secure.provider.stop()
+	// The processes that start from now on trust only this. No other part uses TLS.
+	if err := errors.Join(os.Setenv("SSL_CERT_FILE", secure.certificate), os.Setenv("NODE_EXTRA_CA_CERTS", secure.certificate)); err != nil {
+		return err
+	}
+	err = secure.cpu(ctx, "8 KB of history, 3 tools, TLS, 1 chunk", work{chunks: 1, typical: true}, targets{"GoModel": 1, "baseline": 0.9})
+	b.report = secure.report
+	return err
 }
 
 func (b *bench) burst(ctx context.Context) error {
-	return b.cpu(ctx, "200 chunks, no pause", work{chunks: 200}, targets{"floor": 3})
+	return b.cpu(ctx, "200 chunks, no pause", work{chunks: 200}, targets{"floor": 2.3})
 }
 
 func (b *bench) paced(ctx context.Context) error {
-	return b.cpu(ctx, "200 chunks, 20 ms apart", work{chunks: 200, pause: 20 * time.Millisecond}, targets{"floor": 2})
+	return b.cpu(ctx, "200 chunks, 20 ms apart", work{chunks: 200, pause: 20 * time.Millisecond}, targets{"floor": 1.25})
 }
 
 func (b *bench) cpu(ctx context.Context, name string, w work, most targets) error {
@@ -46,7 +69,7 @@ func (b *bench) cpu(ctx context.Context, name string, w work, most targets) erro
 func (b *bench) chatCompletions(ctx context.Context) error {
 	return withGateways(ctx, []starter{b.stipendOn(b.db)}, func(gateways []*gateway) error {
 		ask, chat := gateways[0], *gateways[0]
-		chat.connect = func() (client, error) { return newHTTPClient(ask.httpAddr, http.Header{}, ask.askers), nil }
+		chat.connect = func() (client, error) { return newHTTPClient(ask.httpAddr, nil, http.Header{}, ask.askers), nil }
 		for _, c := range []struct {
 			name string
 			work work
@@ -64,7 +87,7 @@ func (b *bench) chatCompletions(ctx context.Context) error {
 // firstText asks one question at a time, of each gateway and of the provider itself in turn.
 func (b *bench) firstText(ctx context.Context) error {
 	return withGateways(ctx, b.allGateways(), func(gateways []*gateway) error {
-		gateways = append(gateways, httpGateway("provider", b.provider.addr, child{}, map[string][]string{}))
+		gateways = append(gateways, httpGateway("provider", b.provider.addr, nil, child{}, map[string][]string{}))
 		clients := make([]client, len(gateways))
 		for i, g := range gateways {
 			c, err := g.connect()
@@ -96,7 +119,7 @@ func (b *bench) firstText(ctx context.Context) error {
 		for _, times := range samples[:last] {
 			waits = append(waits, median(times)-median(samples[last]))
 		}
-		b.report.compare("One at a time: time added before the first text, p50", "ms", gateways[:last], waits, targets{"Portkey": 0.1})
+		b.report.compare("One at a time: time added before the first text, p50", "ms", gateways[:last], waits, targets{"Portkey": 0.1, "baseline": 1})
 		return nil
 	})
 }
@@ -111,7 +134,7 @@ func (b *bench) openStreams(ctx context.Context) error {
 		}
 		gateways, memory = append(gateways, g), append(memory, mib)
 	}
-	b.report.compare("2,000 open streams, a connection each: memory", "MiB", gateways, memory, targets{"floor": 1.25})
+	b.report.compare("2,000 open streams, a connection each: memory", "MiB", gateways, memory, targets{"floor": 1.1})
 
 	// Two streams share a connection here, to stay below 20,000 open files.
 	_, few, err := memoryWith(ctx, b.stipendOn(b.db), 2000, 2)

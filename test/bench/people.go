@@ -47,14 +47,14 @@ func (b *bench) manyPeople(ctx context.Context) error {
 		}
 		b.report.add(name+": a page of 100, p50", "ms", median(times[0]), "1,000 people", median(times[1]), 2)
 
-		for _, page := range [][2]string{{"Overview", "/console/"}, {"People", "/console/people"}} {
+		for _, page := range [][2]string{{"Overview", "/console/"}, {"People", "/console/people"}, {"Plans", "/console/plans"}, {"Groups", "/console/groups"}} {
 			var took [2]float64
 			for i, g := range gateways {
 				if took[i], err = consoleTime(ctx, "http://"+g.httpAddr+page[1]); err != nil {
 					return err
 				}
 			}
-			b.report.add(name+": the console's "+page[0]+", p50", "ms", took[0], "1,000 people", took[1], 0)
+			b.report.add(name+": the console's "+page[0]+", p50", "ms", took[0], "1,000 people", took[1], targets{"Overview": 3, "People": 3}[page[0]])
 		}
 		return nil
 	})

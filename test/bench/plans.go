@@ -21,7 +21,6 @@ const (
 
 // planChange times SetPlan in a database whose many people are all members, and in one with few.
 func (b *bench) planChange(ctx context.Context) error {
-	var databases []*database
 	var starters []starter
 	for _, members := range []int{b.options.people, fewMembers} {
 		db, err := startDatabase(ctx, members, false)
@@ -29,7 +28,7 @@ func (b *bench) planChange(ctx context.Context) error {
 			return err
 		}
 		defer db.stop()
-		databases, starters = append(databases, db), append(starters, b.stipendOn(db))
+		starters = append(starters, b.stipendOn(db))
 	}
 	return withGateways(ctx, starters, func(gateways []*gateway) error {
 		var clients []grpcClient
@@ -41,12 +40,6 @@ func (b *bench) planChange(ctx context.Context) error {
 			defer c.Close()
 			clients = append(clients, c.(grpcClient))
 			if _, err := clients[i].setPlan(ctx, 0); err != nil {
-				return err
-			}
-			// They have nothing but the plan, so that it decides their questions.
-			err = databases[i].exec(ctx, "DELETE FROM grants", `UPDATE people SET assigned_plan = 'paid',
-				daily_cost_micros = NULL, monthly_cost_micros = NULL, daily_tokens = NULL, monthly_tokens = NULL`)
-			if err != nil {
 				return err
 			}
 		}

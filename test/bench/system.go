@@ -52,13 +52,16 @@ func loopbackUp() error {
 	return unix.IoctlIfreq(socket, unix.SIOCSIFFLAGS, request)
 }
 
-// serveRole serves on a free port, which it prints, until it is killed.
-func serveRole(handler http.Handler) error {
+// serveRole serves on a free port, which it prints, until it is killed. With the file of a certificate and its key, it uses TLS.
+func serveRole(handler http.Handler, certificate string) error {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		return err
 	}
 	fmt.Println(listener.Addr())
+	if certificate != "" {
+		return http.ServeTLS(listener, handler, certificate, certificate)
+	}
 	return http.Serve(listener, handler)
 }
 
