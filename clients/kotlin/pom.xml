@@ -11,6 +11,8 @@
     <project.build.sourceEncoding>UTF-8</project.build.sourceEncoding>
     <maven.compiler.release>8</maven.compiler.release>
     <kotlin.version>2.4.21</kotlin.version>
+    <!-- A daemon would outlive the build by hours. -->
+    <kotlin.compiler.daemon>false</kotlin.compiler.daemon>
     <grpc.version>1.82.2</grpc.version>
     <protoc-gen-grpc-java.version>1.82.1</protoc-gen-grpc-java.version>
     <grpc-kotlin.version>1.5.0</grpc-kotlin.version>
