@@ -107,7 +107,7 @@ func (t *detour) next(d *admitter, handover *budget.Handover) *Question {
 // explain adds to a refusal why no fallback answered. It may be called on nil.
 func (t *detour) explain(err error) error {
 	if r, ok := errors.AsType[*refusal.Error](err); ok && t != nil && t.first != "" {
-		r.With("fallback", t.first).With("fallback_reason", string(t.why))
+		return r.With("fallback", t.first).With("fallback_reason", string(t.why))
 	}
 	return err
 }

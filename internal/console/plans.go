@@ -190,13 +190,13 @@ func (c *console) addToPool(r *http.Request, kind string, assign func(id string,
 
 // endsReplaced says how an assignment ends, and whose present end that replaces.
 func endsReplaced(who named, until string) string {
-	text := "\nIt ends: " + cmp.Or(until, "never") + "."
+	lines := []string{"", "It ends: " + cmp.Or(until, "never") + "."}
 	for _, p := range who.known {
 		if p.GetPlanUntil() != nil {
-			text += "\nThat replaces the end of " + isolated(p.GetHandle()) + "’s plan " + p.GetPlan() + " on " + day(p.GetPlanUntil()) + "."
+			lines = append(lines, "That replaces the end of "+isolated(p.GetHandle())+"’s plan "+p.GetPlan()+" on "+day(p.GetPlanUntil())+".")
 		}
 	}
-	return text
+	return strings.Join(lines, "\n")
 }
 
 func (c *console) deletePlan(r *http.Request) (outcome, error) {

@@ -137,7 +137,8 @@ func TestPricesByTimeOfDayAreHeldAtTheirPeakAndCountedAsTheyStand(t *testing.T) 
 
 func TestANewerTableIsTakenUpAndSoIsAPriceOnItsDate(t *testing.T) {
 	const table = `[{"id":"anthropic","api_pattern":"http://anthropic","models":[{"id":"m","match":{"starts_with":"claude-t"},"prices":%s}]}]`
-	file := fileSettings[:strings.Index(fileSettings, "ASSISTANT_CLAUDE_PRICE")] + "ASSISTANT_CLAUDE_PRICES=catalog\nSTIPEND_PRICES_FILE=$HERE/data.json"
+	unpriced, _, _ := strings.Cut(fileSettings, "ASSISTANT_CLAUDE_PRICE")
+	file := unpriced + "ASSISTANT_CLAUDE_PRICES=catalog\nSTIPEND_PRICES_FILE=$HERE/data.json"
 	w := reloadingWorld(t, "data.json", fmt.Sprintf(table, `{"input_mtok":{"base":1,"tiers":[{"start":1000,"price":4}]},"output_mtok":2}`), "stipend.env", file)
 	ada := w.person("ada", noLimits(), "claude")
 	equal(t, []int64{ada.uses("claude", 1000, 10).GetCostMicros(), ada.uses("claude", 1001, 10).GetCostMicros()}, []int64{1020, 4024})

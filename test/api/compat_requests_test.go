@@ -24,7 +24,8 @@ func twins() map[string]twin {
 			if fields == "" {
 				return ""
 			}
-			return fmt.Sprintf("%q:%s,%s", f.history, hi, strings.ReplaceAll(fields, "$tools", f.tools[strings.Index(f.tools, `"tools"`):]))
+			_, tools, _ := strings.Cut(f.tools, `"tools"`)
+			return fmt.Sprintf("%q:%s,%s", f.history, hi, strings.ReplaceAll(fields, "$tools", `"tools"`+tools))
 		}
 		return twin{askHi + ask, with(chatFront, chat), with(responsesFront, responses), with(messagesFront, messages)}
 	}

@@ -67,13 +67,13 @@ func pricesIn(id string, generation int) *assistant {
 
 // writeSettings writes a generation, whose keys tell the providers which prices to bill.
 func writeSettings(file, providerURL string, generation int) error {
-	text := "ASSISTANTS=first second\nASSISTANT_FIRST_FALLBACK=second\n"
+	text := []byte("ASSISTANTS=first second\nASSISTANT_FIRST_FALLBACK=second\n")
 	for id, url := range map[string]string{first: providerURL, second: strings.Replace(providerURL, "127.0.0.1", "localhost", 1)} {
 		a := pricesIn(id, generation)
-		text += fmt.Sprintf("%[1]sPROTOCOL=%[2]s\n%[1]sMODEL=soak\n%[1]sBASE_URL=%[3]s\n%[1]sKEYS=%[4]d-a,%[4]d-b\n%[1]sPRICE_INPUT=%.2[5]f\n%[1]sPRICE_OUTPUT=%.2[6]f\n",
+		text = fmt.Appendf(text, "%[1]sPROTOCOL=%[2]s\n%[1]sMODEL=soak\n%[1]sBASE_URL=%[3]s\n%[1]sKEYS=%[4]d-a,%[4]d-b\n%[1]sPRICE_INPUT=%.2[5]f\n%[1]sPRICE_OUTPUT=%.2[6]f\n",
 			a.settingPrefix(), a.protocol, url, generation, float64(a.input)/100, float64(a.output)/100)
 	}
-	return errors.Join(os.WriteFile(file+".new", []byte(text), 0o600), os.Rename(file+".new", file))
+	return errors.Join(os.WriteFile(file+".new", text, 0o600), os.Rename(file+".new", file))
 }
 
 func (o *outageOutcome) serve(c *fakeprovider.Call) {

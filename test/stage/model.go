@@ -96,3 +96,12 @@ func (m *model) answer(c *fakeprovider.Call) {
 	}
 	c.End(fakeprovider.Done, usage)
 }
+
+// answerWhole gives vectors of three numbers, and hears "Hello" in any recording.
+func answerWhole(c *fakeprovider.Call) {
+	if c.Embeds() {
+		c.Embed(3, 2)
+	} else {
+		c.Transcript("Hello", fakeprovider.Usage{Input: 5, Output: 1})
+	}
+}

@@ -6,6 +6,7 @@ package stage
 
 import (
 	"context"
+	"encoding/base64"
 	"errors"
 	"fmt"
 	"net/http"
@@ -26,7 +27,7 @@ import (
 	"github.com/stipend/stipend/test/rig"
 )
 
-// Stage is one replica with the assistant "claude" and the mode "notes". It stores conversations,
+// Stage is one replica with the assistants "claude", "vectors" and "ears", and the mode "notes". It stores conversations,
 // sends heartbeats every 200 ms, and grants everyone 1.00 a day.
 type Stage struct {
 	// Env has STIPEND_ADDR for gRPC, STIPEND_URL for HTTP, and STAGE_URL for the controls.
@@ -62,9 +63,15 @@ func Start(t *testing.T) *Stage {
 	s.must(os.WriteFile(modes, fmt.Appendf(nil, modesFile, serve(toolserver.Handler("token"))), 0o600))
 	s.settings = map[string]string{
 		"DATABASE_URL": pgtest.URL(t), "STIPEND_CONVERSATIONS": "on", "STIPEND_MODES_FILE": modes, "STIPEND_HEARTBEAT": "200ms", "STIPEND_HOLD_LEASE": "3s",
-		"STIPEND_ALLOWED_ORIGINS": s.Origin, "ASSISTANTS": "claude", "ASSISTANT_CLAUDE_PROTOCOL": "anthropic", "ASSISTANT_CLAUDE_MODEL": "claude-test",
+		"STIPEND_ALLOWED_ORIGINS": s.Origin, "ASSISTANTS": "claude vectors ears", "ASSISTANT_CLAUDE_PROTOCOL": "anthropic", "ASSISTANT_CLAUDE_MODEL": "claude-test",
 		"ASSISTANT_CLAUDE_BASE_URL": serve(fakeprovider.Script(s.model.answer)), "ASSISTANT_CLAUDE_PROVIDER": "The Provider",
 		"ASSISTANT_CLAUDE_PRICE_INPUT": "3", "ASSISTANT_CLAUDE_PRICE_OUTPUT": "15",
+	}
+	others := serve(fakeprovider.Script(answerWhole))
+	for id, kind := range map[string]string{"VECTORS": "embedding", "EARS": "transcription"} {
+		for name, value := range map[string]string{"KIND": kind, "PROTOCOL": "openai", "MODEL": kind, "BASE_URL": others} {
+			s.settings["ASSISTANT_"+id+"_"+name] = value
+		}
 	}
 	for _, name := range []string{"STIPEND_GRPC_ADDR", "STIPEND_HTTP_ADDR"} {
 		addr, err := rig.FreeAddr()
@@ -86,7 +93,7 @@ func Start(t *testing.T) *Stage {
 	s.must(err)
 	t.Cleanup(func() { _ = conn.Close() })
 	s.operator = pb.NewAssistantOperatorClient(conn)
-	policy := &pb.Policy{DefaultAssistants: []string{"claude"}, DefaultBudget: &pb.Limits{DailyCostMicros: new(int64(1_000_000))}}
+	policy := &pb.Policy{DefaultAssistants: []string{"claude", "vectors", "ears"}, DefaultBudget: &pb.Limits{DailyCostMicros: new(int64(1_000_000))}}
 	_, err = s.operator.SetPolicy(rig.Bearing(t.Context(), rig.OperatorToken()), &pb.SetPolicyRequest{Policy: policy})
 	s.must(err)
 	return s
@@ -160,6 +167,10 @@ func (s *Stage) controls() http.Handler {
 			return s.operator.RecordUse(ctx, &pb.RecordUseRequest{Subject: subject, Id: "all", CostMicros: 1_000_000})
 		},
 		"/charged": s.charged,
+		// This gives a second of silence as a WAV file, in base64.
+		"/recording": func(context.Context, string) (any, error) {
+			return base64.StdEncoding.EncodeToString(fakeprovider.WAV(100, make([]byte, 100))), nil
+		},
 		// These take the words of a question.
 		"/requests": func(_ context.Context, words string) (any, error) { return len(s.model.requests(words)), nil },
 		"/last-request": func(_ context.Context, words string) (any, error) {

@@ -37,11 +37,13 @@ const scenarios = {
     const asked = { ...question("Zoë"), requestId: "mine" };
     equal(await textOf(stipend.ask(asked)), "You said: Zoë");
     equal((await fails(textOf(stipend.ask(asked)), Refusal)).reason, "ALREADY_ASKED");
-    equal((await fails(stipend.assistant.embed({ inputs: ["a"] }), Refusal)).reason, "NOT_GRANTED");
+    equal((await stipend.assistant.embed({ inputs: ["a"] })).embeddings[0].values.length, 3);
+    const data = Uint8Array.from(atob(await stage("recording")), (c) => c.charCodeAt(0));
+    equal((await stipend.assistant.transcribe({ audio: { mediaType: "audio/wav", data } })).text, "Hello");
     let exported = "";
     for await (const piece of stipend.assistant.exportOwnData({})) exported += piece.json;
     equal(exported.includes(me), true);
-    equal(await stage("charged", me), "1");
+    equal(await stage("charged", me), "3");
   },
 
   async "a spent budget"({ stage, me, agreed }) {

@@ -1,3 +1,4 @@
+import com.google.protobuf.ByteString
 import io.grpc.Status
 import kotlinx.coroutines.delay
 import kotlinx.coroutines.flow.onEach
@@ -9,10 +10,12 @@ import stipend.v1.AssistantGrpcKt
 import stipend.v1.ErrorReason
 import stipend.v1.copy
 import stipend.v1.embedRequest
+import stipend.v1.inlineFile
 import stipend.v1.listModesRequest
 import stipend.v1.transcribeRequest
 import java.time.LocalTime
 import java.time.ZoneOffset
+import java.util.Base64
 import kotlin.test.Test
 import kotlin.test.assertEquals
 import kotlin.test.assertFailsWith
@@ -62,7 +65,12 @@ class AskTest {
             inputs += "hi"
         }
         assertEquals(ErrorReason.ERROR_REASON_NOT_SUPPORTED, assertFailsWith<Refusal> { client.embed(embed) }.reason)
-        assertTrue(assertFailsWith<Refusal> { client.transcribe(transcribeRequest {}) }.rawReason.isNotEmpty())
+        assertEquals(3, client.embed(embed.copy { assistant = "vectors" }).getEmbeddings(0).valuesCount)
+        val recording = inlineFile {
+            mediaType = "audio/wav"
+            data = ByteString.copyFrom(Base64.getDecoder().decode(stage("recording")))
+        }
+        assertEquals("Hello", client.transcribe(transcribeRequest { audio = recording }).text)
         client.close()
         assertFailsWith<IllegalStateException> { client.offered() }
     }

@@ -37,6 +37,12 @@ class ChatTest {
     }
 
     @Test
+    fun `a forced tool holds for the first round`() = staged {
+        client.chat(askRequest { toolChoice = "required" }, clock { "noon" }).send(words("clock")).collect()
+        assertEquals(false, "tool_choice" in stage("last-request", words("clock")))
+    }
+
+    @Test
     fun `the tool loop is bounded`() = staged {
         var runs = 0
         val chat = client.chat(tools = clock { "${++runs}" }, maxRounds = 3)

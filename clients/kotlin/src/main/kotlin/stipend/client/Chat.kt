@@ -76,7 +76,7 @@ public class Chat internal constructor(
             fun keep(added: List<Message>) {
                 if (added.isNotEmpty()) history = sent + added
             }
-            val events = client.ask(question(sent)).onEach { event ->
+            val events = client.ask(question(sent, round)).onEach { event ->
                 when {
                     event.hasCheckpoint() -> keep(checkpoints.apply { addAll(event.checkpoint.messagesList) })
                     event.hasUnfinished() -> keep(event.unfinished.messagesList)
@@ -107,9 +107,11 @@ public class Chat internal constructor(
         }
     }
 
-    private fun question(sent: List<Message>): AskRequest = template.copy {
+    private fun question(sent: List<Message>, round: Int): AskRequest = template.copy {
         // Each round is a question of its own.
         clearRequestId()
+        // A forced tool holds for the first round, or the model could never answer.
+        if (round > 1 && toolChoice != "none") clearToolChoice()
         messages.clear()
         messages += sent
         tools += this@Chat.tools.map { it.definition }

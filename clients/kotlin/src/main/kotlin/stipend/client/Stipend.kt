@@ -30,6 +30,7 @@ import stipend.v1.createConversationRequest
 import stipend.v1.listOfferedRequest
 import java.io.Closeable
 import kotlin.time.Duration
+import kotlin.time.Duration.Companion.minutes
 import kotlin.time.Duration.Companion.seconds
 
 /**
@@ -82,11 +83,11 @@ public class Stipend private constructor(
     )
 
     /** Turns texts into vectors. */
-    public suspend fun embed(request: EmbedRequest, timeout: Duration = silence): EmbedResponse =
+    public suspend fun embed(request: EmbedRequest, timeout: Duration = 30.minutes): EmbedResponse =
         call(AssistantGrpcKt.embedMethod, request, timeout)
 
-    /** Turns a recording into text. A long one needs a longer [timeout]. */
-    public suspend fun transcribe(request: TranscribeRequest, timeout: Duration = silence): TranscribeResponse =
+    /** Turns a recording into text. No heartbeat comes before it, so the [timeout] is long. */
+    public suspend fun transcribe(request: TranscribeRequest, timeout: Duration = 30.minutes): TranscribeResponse =
         call(AssistantGrpcKt.transcribeMethod, request, timeout)
 
     /**
