@@ -87,7 +87,7 @@ func run(t *testing.T, dir string, env []string, program string, args ...string)
 func install(t *testing.T, env []string) string {
 	cache, err := os.UserCacheDir()
 	must(t, err)
-	cache = filepath.Join(cache, "stipend-ci")
+	cache = filepath.Join(cache, "stipend-keycloak")
 	name := "keycloak-" + keycloakVersion
 	home := filepath.Join(cache, name)
 	if _, err := os.Stat(home); err == nil {
