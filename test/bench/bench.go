@@ -50,7 +50,7 @@ func newBench(ctx context.Context, o options) (b *bench, err error) {
 		b.db, err = startDatabase(ctx, usualPeople, false)
 	}
 	if err == nil && o.baseline != "" {
-		b.baselineDB, err = startDatabaseOf(ctx, o.baseline)
+		b.baselineDB, err = startDatabaseOf(ctx, o.baseline, usualPeople, false)
 	}
 	return b, err
 }

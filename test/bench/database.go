@@ -41,8 +41,8 @@ func startDatabase(ctx context.Context, people int, history bool) (*database, er
 }
 
 // startDatabaseOf makes one with the schema of another build. Where that has no plans, people have a grant with those limits.
-func startDatabaseOf(ctx context.Context, binary string) (*database, error) {
-	return newDatabase(ctx, usualPeople, false, func(url string) error {
+func startDatabaseOf(ctx context.Context, binary string, people int, history bool) (*database, error) {
+	return newDatabase(ctx, people, history, func(url string) error {
 		replica, err := rig.Serve(ctx, binary, map[string]string{"DATABASE_URL": url})
 		if err != nil {
 			return err
@@ -132,6 +132,16 @@ func (db *database) counted(ctx context.Context) (b totals, err error) {
 	err = db.conn.QueryRow(ctx, `SELECT coalesce(sum(requests), 0), coalesce(sum(input_tokens + output_tokens), 0),
 		(SELECT count(*) FROM holds) FROM figures WHERE day >= $1`, startedOn).Scan(&b.requests, &b.tokens, &b.holds)
 	return b, err
+}
+
+// grewBy checks that the figures have grown by exactly what those people got, and that none of it is still held.
+func (db *database) grewBy(ctx context.Context, before totals, people *askers) error {
+	after, err := db.counted(ctx)
+	want := totals{before.requests + people.answers.Load(), before.tokens + inputTokens*people.answers.Load() + people.words.Load(), db.openHolds}
+	if err == nil && after != want {
+		err = fmt.Errorf("the books say %+v, and should say %+v", after, want)
+	}
+	return err
 }
 
 var startedOn = figures.CalendarAt(time.Now()).Today

@@ -158,43 +158,48 @@ func (c httpClient) ask(ctx context.Context, w work, first func()) error {
 
 // startStipend starts a replica on a database, whose figures must grow by exactly what is asked.
 func (b *bench) startStipend(ctx context.Context, binary string, db *database, overrides map[string]string) (*gateway, error) {
-	settings := map[string]string{
-		"DATABASE_URL": db.server.URL(), "STIPEND_MAX_AT_ONCE": "64", "ASSISTANTS": "mock",
-		"ASSISTANT_MOCK_PROTOCOL": "openai", "ASSISTANT_MOCK_MODEL": "m", "ASSISTANT_MOCK_KEY": "key", "ASSISTANT_MOCK_IMAGES": "on",
-		"ASSISTANT_MOCK_BASE_URL": originOf(b.provider.addr, b.trust) + "/v1", "ASSISTANT_MOCK_PRICE_INPUT": "3", "ASSISTANT_MOCK_PRICE_OUTPUT": "15",
-	}
-	security := insecure.NewCredentials()
-	if b.trust != nil {
-		security = credentials.NewTLS(b.trust)
-		settings["STIPEND_TLS_CERT"], settings["STIPEND_TLS_KEY"], settings["SSL_CERT_FILE"] = b.certificate, b.certificate, b.certificate
-	}
-	maps.Copy(settings, overrides)
-	replica, err := rig.Serve(ctx, binary, settings)
+	before, err := db.counted(ctx)
 	if err != nil {
 		return nil, err
 	}
-	before, err := db.counted(ctx)
+	replica, err := b.serve(ctx, binary, db, overrides)
 	if err != nil {
-		replica.Kill()
 		return nil, err
 	}
 	people := &askers{tokens: db.tokens}
 	return &gateway{
 		name: "Stipend", httpAddr: replica.HTTPAddr, pid: replica.Process.Pid, database: db.postmaster, askers: people,
-		connect: func() (client, error) {
-			conn, err := grpc.NewClient(replica.GRPCAddr, grpc.WithTransportCredentials(security))
-			return grpcClient{conn, pb.NewAssistantClient(conn), pb.NewAssistantOperatorClient(conn), pb.NewConversationsClient(conn), people}, err
-		},
+		connect: func() (client, error) { return b.connectTo(replica, people) },
 		stop: func() error {
 			replica.Kill()
-			after, err := db.counted(ctx)
-			want := totals{before.requests + people.answers.Load(), before.tokens + inputTokens*people.answers.Load() + people.words.Load(), db.openHolds}
-			if err == nil && after != want {
-				err = fmt.Errorf("the books say %+v, and should say %+v\n%s", after, want, replica.Log())
+			if err := db.grewBy(ctx, before, people); err != nil {
+				return fmt.Errorf("%w\n%s", err, replica.Log())
 			}
-			return err
+			return nil
 		},
 	}, nil
+}
+
+func (b *bench) serve(ctx context.Context, binary string, db *database, overrides map[string]string) (*rig.Replica, error) {
+	settings := map[string]string{
+		"DATABASE_URL": db.server.URL(), "STIPEND_MAX_AT_ONCE": "64", "ASSISTANTS": "mock",
+		"ASSISTANT_MOCK_PROTOCOL": "openai", "ASSISTANT_MOCK_MODEL": "m", "ASSISTANT_MOCK_KEY": "key", "ASSISTANT_MOCK_IMAGES": "on",
+		"ASSISTANT_MOCK_BASE_URL": originOf(b.provider.addr, b.trust) + "/v1", "ASSISTANT_MOCK_PRICE_INPUT": "3", "ASSISTANT_MOCK_PRICE_OUTPUT": "15",
+	}
+	if b.trust != nil {
+		settings["STIPEND_TLS_CERT"], settings["STIPEND_TLS_KEY"], settings["SSL_CERT_FILE"] = b.certificate, b.certificate, b.certificate
+	}
+	maps.Copy(settings, overrides)
+	return rig.Serve(ctx, binary, settings)
+}
+
+func (b *bench) connectTo(replica *rig.Replica, people *askers) (client, error) {
+	security := insecure.NewCredentials()
+	if b.trust != nil {
+		security = credentials.NewTLS(b.trust)
+	}
+	conn, err := grpc.NewClient(replica.GRPCAddr, grpc.WithTransportCredentials(security))
+	return grpcClient{conn, pb.NewAssistantClient(conn), pb.NewAssistantOperatorClient(conn), pb.NewConversationsClient(conn), people}, err
 }
 
 type grpcClient struct {

@@ -66,7 +66,7 @@ type part struct {
 var parts = []part{
 	{"short", (*bench).short}, {"typical", (*bench).typical}, {"burst", (*bench).burst}, {"paced", (*bench).paced}, {"chat", (*bench).chatCompletions}, {"first", (*bench).firstText},
 	{"open", (*bench).openStreams}, {"people", (*bench).manyPeople}, {"large", (*bench).largeQuestions},
-	{"turns", (*bench).besideTurns}, {"cap", (*bench).underACap}, {"plan", (*bench).planChange}, {"log", (*bench).longLog},
+	{"turns", (*bench).besideTurns}, {"cap", (*bench).underACap}, {"plan", (*bench).planChange}, {"log", (*bench).longLog}, {"upgrade", (*bench).upgrade},
 }
 
 func partNames() (names []string) {

@@ -11,6 +11,9 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/jackc/pgx/v5"
+	"golang.org/x/sync/errgroup"
+
 	pb "github.com/stipend/stipend/gen/stipend/v1"
 	"github.com/stipend/stipend/test/rig"
 )
@@ -36,6 +39,7 @@ func TestUpgradeFromEachRelease(t *testing.T) {
 			}
 			old := oldBinary(path)
 			t.Run("the old replica serves through the migration", old.servesThroughTheMigration)
+			t.Run("the migration waits for a backup, and questions do not", old.servesWhileTheMigrationWaits)
 			t.Run("its turns run through the migration", old.runsTurnsThroughTheMigration)
 			t.Run("one budget holds across both", old.sharesOneBudget)
 			t.Run("it serves no one whose terms it cannot know", old.isFenced)
@@ -114,6 +118,37 @@ func (b oldBinary) servesThroughTheMigration(t *testing.T) {
 		ada.over(r.conn).settlesAt(whole(5))
 		ben.over(r.conn).settlesAt(whole(int64(len(answers))))
 	}
+}
+
+func (b oldBinary) servesWhileTheMigrationWaits(t *testing.T) {
+	w := newWorld(t)
+	w.unlogged = true
+	ada := w.person("ada", b.start(w).conn)
+	backup, err := pgx.Connect(w.ctx, w.pg.URL(w.database))
+	w.must(err)
+	defer backup.Close(w.ctx)
+	_, err = backup.Exec(w.ctx, "BEGIN; LOCK TABLE conversations IN ACCESS SHARE MODE")
+	w.must(err)
+
+	var starting errgroup.Group
+	var started *rig.Replica
+	starting.Go(func() (err error) {
+		started, err = rig.Serve(w.ctx, binary, w.settings())
+		return err
+	})
+	w.until(func() error {
+		var pid int
+		return w.pg.Query(w.ctx, w.database, "SELECT pid FROM pg_stat_activity WHERE datname = current_database() AND wait_event = 'PgSleep'", &pid)
+	})
+	for range 5 {
+		w.finishes(ada.ask(answer))
+	}
+	w.must(backup.Close(w.ctx))
+	err = starting.Wait()
+	upgraded := w.adopt(started, err)
+	w.must(upgraded.AwaitReady(w.ctx))
+	w.finishes(ada.over(upgraded.conn).ask(answer))
+	ada.settlesAt(whole(6))
 }
 
 // The old replica has prepared its statements by then, for tables that the migration replaces.
