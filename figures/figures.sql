@@ -114,8 +114,27 @@ WHERE month = @month::date AND (tokens > 0 OR cost_micros > 0)
 ORDER BY CASE WHEN @by_tokens::boolean THEN tokens ELSE cost_micros END DESC, tokens DESC, account
 LIMIT @most::bigint;
 
+-- name: SmallestLimits :one
+-- Of anyone's and any plan's. Each is 1e18 where no one has it.
+SELECT coalesce(min(nullif(daily_cost_micros, 0)), 1e18)::bigint AS daily_cost_micros, coalesce(min(nullif(daily_tokens, 0)), 1e18)::bigint AS daily_tokens,
+       coalesce(min(nullif(monthly_cost_micros, 0)), 1e18)::bigint AS monthly_cost_micros, coalesce(min(nullif(monthly_tokens, 0)), 1e18)::bigint AS monthly_tokens,
+       (SELECT count(DISTINCT u.assistant) FROM instance_use u WHERE u.day = @today::date) AS assistants_today
+FROM (
+    SELECT p.daily_cost_micros, p.daily_tokens, p.monthly_cost_micros, p.monthly_tokens FROM people p
+    WHERE coalesce(p.daily_cost_micros, p.monthly_cost_micros, p.daily_tokens, p.monthly_tokens) IS NOT NULL
+    UNION ALL
+    SELECT pl.daily_cost_micros, pl.daily_tokens, pl.monthly_cost_micros, pl.monthly_tokens FROM plans pl
+) limits;
+
 -- name: NearLimit :many
+-- Looks only at people with a row of at least one of the four amounts, in a form whose size the planner can tell.
 -- A limit of zero is a ban, which no one comes near. What credit paid does not count.
+WITH busy AS MATERIALIZED (
+    SELECT u.account FROM monthly_use u WHERE u.month = @month::date AND (u.cost_micros >= @month_cost::bigint OR u.tokens >= @month_tokens::bigint)
+    UNION
+    SELECT f.account FROM figures f
+    WHERE f.day = @today::date AND (f.cost_micros >= @day_cost::bigint OR f.input_tokens >= @half_day_tokens::bigint OR f.output_tokens >= @half_day_tokens::bigint)
+)
 SELECT n.account, count(*) OVER () AS in_all
 FROM (
     SELECT p.account, greatest(
@@ -123,7 +142,8 @@ FROM (
         m.tokens::float8 / nullif(coalesce(p.monthly_tokens, pl.monthly_tokens), 0),
         (d.cost_micros - coalesce(c.by_day, 0)) / nullif(coalesce(p.daily_cost_micros, pl.daily_cost_micros), 0),
         d.tokens / nullif(coalesce(p.daily_tokens, pl.daily_tokens), 0)) AS share
-    FROM monthly_use m
+    FROM busy
+    JOIN monthly_use m ON m.account = busy.account AND m.month = @month::date
     JOIN people p ON p.account = m.account
     CROSS JOIN plan_id_of(p, @now::timestamptz) pid
     LEFT JOIN plans pl ON pl.id = pid.id
@@ -133,9 +153,8 @@ FROM (
     ) c ON c.account = m.account
     LEFT JOIN (
         SELECT f.account, sum(f.cost_micros::float8) AS cost_micros, sum((f.input_tokens + f.output_tokens)::float8) AS tokens
-        FROM figures f WHERE f.day = @today::date GROUP BY f.account
+        FROM busy JOIN figures f ON f.account = busy.account AND f.day = @today::date GROUP BY f.account
     ) d ON d.account = m.account
-    WHERE m.month = @month::date
 ) n
 WHERE n.share >= @near::float8
 ORDER BY n.share DESC, n.account

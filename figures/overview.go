@@ -120,10 +120,23 @@ func (b *Book) NearLimit(ctx context.Context) ([]uuid.UUID, error) {
 	return accounts, err
 }
 
+// nearest reads the limits only of those who are near the smallest limit that anyone has.
 func (b *Book) nearest(ctx context.Context, now time.Time, most int64) (rows []queries.NearLimitRow, err error) {
 	cal := CalendarAt(now)
+	smallest, err := b.db.SmallestLimits(ctx, cal.Today)
+	if err != nil {
+		return nil, err
+	}
+	near := func(limit int64) int64 { return int64(NearShare * float64(limit)) }
+	// A day's use is in one row for each assistant, of which the largest has at least the mean.
+	rowsToday := max(smallest.AssistantsToday, 1)
+	wanted := queries.NearLimitParams{
+		Now: now, Today: cal.Today, Month: cal.Month, Near: NearShare, Most: most,
+		MonthCost: near(smallest.MonthlyCostMicros), MonthTokens: near(smallest.MonthlyTokens),
+		DayCost: near(smallest.DailyCostMicros) / rowsToday, HalfDayTokens: near(smallest.DailyTokens) / rowsToday / 2,
+	}
 	err = b.db.Report(ctx, func(q *queries.Queries) (err error) {
-		rows, err = q.NearLimit(ctx, queries.NearLimitParams{Now: now, Today: cal.Today, Month: cal.Month, Near: NearShare, Most: most})
+		rows, err = q.NearLimit(ctx, wanted)
 		return err
 	})
 	return rows, err

@@ -237,6 +237,28 @@ func TestTheOverviewMeasuresAMemberAgainstTheirPlanAndLeavesCreditOut(t *testing
 	equal(t, nearLimit(), 0)
 }
 
+func TestSomeoneIsNearALimitHoweverTheirUseIsSpread(t *testing.T) {
+	// Each is 80% used by two questions of 200 tokens in and 200 out.
+	for name, limits := range map[string]*pb.Limits{
+		"daily tokens": dailyTokens(1000), "monthly tokens": {MonthlyTokens: new(int64(1000))},
+		"daily cost": dailyCost(9000), "monthly cost": {MonthlyCostMicros: new(int64(9000))},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld(t, env{"ASSISTANT_LOCAL_PRICE_INPUT": "3", "ASSISTANT_LOCAL_PRICE_OUTPUT": "15"})
+			ada, ben := w.person("ada", noLimits(), "claude", "local"), w.person("ben", dailyTokens(1_000_000), "claude")
+			w.person("banned", dailyTokens(0), "claude")
+			ada.uses("claude", 200, 200)
+			ada.uses("local", 200, 200)
+			ben.uses("claude", 2000, 2000)
+			ada.granted(limits, "claude", "local")
+			overview, err := w.operator().GetOverview(t.Context(), &pb.GetOverviewRequest{})
+			must(t, err)
+			equal(t, overview.GetNearLimitCount(), 1)
+			equal(t, overview.GetNearLimit()[0].GetSubject(), "ada")
+		})
+	}
+}
+
 func TestARefusalPromisesAResetOnlyWhereThatHelps(t *testing.T) {
 	w := newWorld(t)
 	const oneWord = "a one-word question with an answer of up to 256 output tokens needs "

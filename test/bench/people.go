@@ -19,13 +19,14 @@ import (
 // manyPeople compares a large database with a small one, both with three months of figures.
 func (b *bench) manyPeople(ctx context.Context) error {
 	var starters []starter
+	var databases []*database
 	for _, people := range []int{b.options.people, usualPeople} {
 		db, err := startDatabase(ctx, people, true)
 		if err != nil {
 			return err
 		}
 		defer db.stop()
-		starters = append(starters, b.stipendOn(db))
+		starters, databases = append(starters, b.stipendOn(db)), append(databases, db)
 	}
 	return withGateways(ctx, starters, func(gateways []*gateway) error {
 		costs, err := b.costs(ctx, gateways, work{chunks: 1})
@@ -48,16 +49,28 @@ func (b *bench) manyPeople(ctx context.Context) error {
 		b.report.add(name+": a page of 100, p50", "ms", median(times[0]), "1,000 people", median(times[1]), 2)
 
 		for _, page := range [][2]string{{"Overview", "/console/"}, {"People", "/console/people"}, {"Plans", "/console/plans"}, {"Groups", "/console/groups"}} {
-			var took [2]float64
-			for i, g := range gateways {
-				if took[i], err = consoleTime(ctx, "http://"+g.httpAddr+page[1]); err != nil {
-					return err
-				}
+			if err := b.comparePage(ctx, gateways, name+": the console's "+page[0], page[1], targets{"Overview": 3, "People": 3}[page[0]]); err != nil {
+				return err
 			}
-			b.report.add(name+": the console's "+page[0]+", p50", "ms", took[0], "1,000 people", took[1], targets{"Overview": 3, "People": 3}[page[0]])
 		}
-		return nil
+		for _, db := range databases {
+			if err := db.exec(ctx, "UPDATE plans SET daily_tokens = 7000"); err != nil {
+				return err
+			}
+		}
+		return b.comparePage(ctx, gateways, name+", all near a limit: the console's Overview", "/console/", 0)
 	})
+}
+
+func (b *bench) comparePage(ctx context.Context, gateways []*gateway, name, path string, target float64) (err error) {
+	var took [2]float64
+	for i, g := range gateways {
+		if took[i], err = consoleTime(ctx, "http://"+g.httpAddr+path); err != nil {
+			return err
+		}
+	}
+	b.report.add(name+", p50", "ms", took[0], "1,000 people", took[1], target)
+	return nil
 }
 
 func consoleTime(ctx context.Context, url string) (float64, error) {

@@ -279,6 +279,12 @@ func (q *Queries) ListFigures(ctx context.Context, arg ListFiguresParams) ([]Lis
 }
 
 const nearLimit = `-- name: NearLimit :many
+WITH busy AS MATERIALIZED (
+    SELECT u.account FROM monthly_use u WHERE u.month = $1::date AND (u.cost_micros >= $6::bigint OR u.tokens >= $7::bigint)
+    UNION
+    SELECT f.account FROM figures f
+    WHERE f.day = $3::date AND (f.cost_micros >= $8::bigint OR f.input_tokens >= $9::bigint OR f.output_tokens >= $9::bigint)
+)
 SELECT n.account, count(*) OVER () AS in_all
 FROM (
     SELECT p.account, greatest(
@@ -286,19 +292,19 @@ FROM (
         m.tokens::float8 / nullif(coalesce(p.monthly_tokens, pl.monthly_tokens), 0),
         (d.cost_micros - coalesce(c.by_day, 0)) / nullif(coalesce(p.daily_cost_micros, pl.daily_cost_micros), 0),
         d.tokens / nullif(coalesce(p.daily_tokens, pl.daily_tokens), 0)) AS share
-    FROM monthly_use m
+    FROM busy
+    JOIN monthly_use m ON m.account = busy.account AND m.month = $1::date
     JOIN people p ON p.account = m.account
-    CROSS JOIN plan_id_of(p, $1::timestamptz) pid
+    CROSS JOIN plan_id_of(p, $2::timestamptz) pid
     LEFT JOIN plans pl ON pl.id = pid.id
     LEFT JOIN (
-        SELECT k.account, sum(k.cost_micros::float8) FILTER (WHERE k.day = $2::date) AS by_day, sum(k.cost_micros::float8) AS by_month
-        FROM credit_charges k WHERE k.day >= $3::date GROUP BY k.account
+        SELECT k.account, sum(k.cost_micros::float8) FILTER (WHERE k.day = $3::date) AS by_day, sum(k.cost_micros::float8) AS by_month
+        FROM credit_charges k WHERE k.day >= $1::date GROUP BY k.account
     ) c ON c.account = m.account
     LEFT JOIN (
         SELECT f.account, sum(f.cost_micros::float8) AS cost_micros, sum((f.input_tokens + f.output_tokens)::float8) AS tokens
-        FROM figures f WHERE f.day = $2::date GROUP BY f.account
+        FROM busy JOIN figures f ON f.account = busy.account AND f.day = $3::date GROUP BY f.account
     ) d ON d.account = m.account
-    WHERE m.month = $3::date
 ) n
 WHERE n.share >= $4::float8
 ORDER BY n.share DESC, n.account
@@ -306,11 +312,15 @@ LIMIT $5::bigint
 `
 
 type NearLimitParams struct {
-	Now   time.Time
-	Today time.Time
-	Month time.Time
-	Near  float64
-	Most  int64
+	Month         time.Time
+	Now           time.Time
+	Today         time.Time
+	Near          float64
+	Most          int64
+	MonthCost     int64
+	MonthTokens   int64
+	DayCost       int64
+	HalfDayTokens int64
 }
 
 type NearLimitRow struct {
@@ -318,14 +328,19 @@ type NearLimitRow struct {
 	InAll   int64
 }
 
+// Looks only at people with a row of at least one of the four amounts, in a form whose size the planner can tell.
 // A limit of zero is a ban, which no one comes near. What credit paid does not count.
 func (q *Queries) NearLimit(ctx context.Context, arg NearLimitParams) ([]NearLimitRow, error) {
 	rows, err := q.db.Query(ctx, nearLimit,
+		arg.Month,
 		arg.Now,
 		arg.Today,
-		arg.Month,
 		arg.Near,
 		arg.Most,
+		arg.MonthCost,
+		arg.MonthTokens,
+		arg.DayCost,
+		arg.HalfDayTokens,
 	)
 	if err != nil {
 		return nil, err
@@ -399,6 +414,40 @@ func (q *Queries) OwnFigures(ctx context.Context, periodFormat string, account u
 		return nil, err
 	}
 	return items, nil
+}
+
+const smallestLimits = `-- name: SmallestLimits :one
+SELECT coalesce(min(nullif(daily_cost_micros, 0)), 1e18)::bigint AS daily_cost_micros, coalesce(min(nullif(daily_tokens, 0)), 1e18)::bigint AS daily_tokens,
+       coalesce(min(nullif(monthly_cost_micros, 0)), 1e18)::bigint AS monthly_cost_micros, coalesce(min(nullif(monthly_tokens, 0)), 1e18)::bigint AS monthly_tokens,
+       (SELECT count(DISTINCT u.assistant) FROM instance_use u WHERE u.day = $1::date) AS assistants_today
+FROM (
+    SELECT p.daily_cost_micros, p.daily_tokens, p.monthly_cost_micros, p.monthly_tokens FROM people p
+    WHERE coalesce(p.daily_cost_micros, p.monthly_cost_micros, p.daily_tokens, p.monthly_tokens) IS NOT NULL
+    UNION ALL
+    SELECT pl.daily_cost_micros, pl.daily_tokens, pl.monthly_cost_micros, pl.monthly_tokens FROM plans pl
+) limits
+`
+
+type SmallestLimitsRow struct {
+	DailyCostMicros   int64
+	DailyTokens       int64
+	MonthlyCostMicros int64
+	MonthlyTokens     int64
+	AssistantsToday   int64
+}
+
+// Of anyone's and any plan's. Each is 1e18 where no one has it.
+func (q *Queries) SmallestLimits(ctx context.Context, today time.Time) (SmallestLimitsRow, error) {
+	row := q.db.QueryRow(ctx, smallestLimits, today)
+	var i SmallestLimitsRow
+	err := row.Scan(
+		&i.DailyCostMicros,
+		&i.DailyTokens,
+		&i.MonthlyCostMicros,
+		&i.MonthlyTokens,
+		&i.AssistantsToday,
+	)
+	return i, err
 }
 
 const totalFigures = `-- name: TotalFigures :one
