@@ -32,7 +32,8 @@ const inContent: Reason[] = ["PROVIDER_REFUSED", "CONTEXT_OVERFLOW", "TOO_LARGE"
 export class Chat {
   /** Whole turns, as the service gave them. It is fit to send after any end of a send. */
   history: readonly Message[];
-  #sending = false;
+  /** The send that is running. Only it may change the history. */
+  #current: Cancellable | undefined;
 
   constructor(
     private readonly stipend: Stipend,
@@ -42,9 +43,9 @@ export class Chat {
   }
 
   /** Asks, runs the tools that the model calls, and asks again until it answers. Each round ends with `finished`. */
-  async *send(content: Content, options: Cancellable = {}): AsyncGenerator<AskEvent> {
-    if (this.#sending) throw new Error("This chat is still answering.");
-    this.#sending = true;
+  async *send(content: Content, { signal }: Cancellable = {}): AsyncGenerator<AskEvent> {
+    if (this.#current && !this.#current.signal?.aborted) throw new Error("This chat is still answering.");
+    const options = (this.#current = { signal });
     const [before, maxRounds] = [this.history, this.options.maxRounds ?? 8];
     try {
       for (let round = 1; ; round++) {
@@ -54,15 +55,19 @@ export class Chat {
         for (const call of openCalls(finished.messages)) {
           options.signal?.throwIfAborted();
           const result = await this.#run(call, options);
-          this.history = [...this.history, userMessage([{ kind: { case: "toolResult", value: { callId: call.callId, ...result } } }])];
+          this.#keep(options, [...this.history, userMessage([{ kind: { case: "toolResult", value: { callId: call.callId, ...result } } }])]);
         }
       }
     } catch (error) {
-      if (error instanceof Refusal && inContent.includes(error.reason)) this.history = before;
+      if (error instanceof Refusal && inContent.includes(error.reason)) this.#keep(options, before);
       throw error;
     } finally {
-      this.#sending = false;
+      if (this.#current === options) this.#current = undefined;
     }
+  }
+
+  #keep(send: Cancellable, history: readonly Message[]): void {
+    if (this.#current === send) this.history = history;
   }
 
   /** The history changes before an event is yielded, since the app may stop at any. */
@@ -75,8 +80,8 @@ export class Chat {
     for await (const event of this.stipend.ask(request, options)) {
       if (event.case === "checkpoint") added = [...added, ...event.value.messages];
       if (event.case === "finished" || event.case === "unfinished") added = (finished = event.value).messages;
-      if (finished?.stop === Stop.REFUSAL) this.history = before;
-      else if (added.length > 0) this.history = [...messages, ...added];
+      if (finished?.stop === Stop.REFUSAL) this.#keep(options, before);
+      else if (added.length > 0) this.#keep(options, [...messages, ...added]);
       if (event.case !== "checkpoint") yield event;
     }
     return finished;
@@ -90,7 +95,7 @@ export class Chat {
       const result = await tool.run(JSON.parse(call.inputJson), options);
       return { text: typeof result === "string" ? result : (JSON.stringify(result) ?? "Done."), isError: false };
     } catch (error) {
-      return { text: error instanceof Error ? error.message : String(error), isError: true };
+      return { text: String((error as Partial<Error> | undefined)?.message ?? error), isError: true };
     }
   }
 }

@@ -72,5 +72,13 @@ export function translate(thrown: unknown): Error {
     return new Refusal(reason, error.rawMessage, metadata, retry && fromBinary(RetryInfoSchema, retry).retryDelay, error.code);
   }
   // A stream that is cut within a message is a protocol error to Connect.
-  return networkCodes.includes(error.code) || error.rawMessage.startsWith("protocol error") ? new ConnectionLost(error.rawMessage, error) : error;
+  return networkCodes.includes(error.code) || error.rawMessage.startsWith("protocol error") ? new ConnectionLost(rootCause(error), error) : error;
+}
+
+/** Node says only "fetch failed", and has the reason further down. */
+function rootCause(error: ConnectError): string {
+  let root: Error = error;
+  while (root.cause instanceof Error) root = root.cause;
+  if (root instanceof AggregateError && root.errors[0] instanceof Error) root = root.errors[0];
+  return root instanceof ConnectError ? root.rawMessage : root.message;
 }

@@ -1,3 +1,5 @@
+export { Code, ConnectError } from "@connectrpc/connect";
+
 export { Chat, type ChatOptions, type ToolDefinition } from "./chat.js";
 export type { Content } from "./content.js";
 export { StoredConversation } from "./conversation.js";

@@ -1,7 +1,7 @@
 import { ConnectionLost, type Reason, Refusal, translate } from "./errors.js";
 
 export interface StipendOptions {
-  /** The service's HTTP address, such as https://stipend.example.com. */
+  /** The service's HTTP address, such as https://stipend.example.com, without /v1. */
   baseUrl: string;
   /** Returns the person's token, for each request. With `refresh`, the last one was refused. */
   token: (refresh: boolean) => string | Promise<string>;
@@ -30,6 +30,8 @@ interface RequestOptions {
 /** These say that nothing was done, and that it may work soon. */
 const passing: Reason[] = ["TOO_MANY_AT_ONCE", "PROVIDER_BUSY", "STORE_UNAVAILABLE", "ISSUER_UNAVAILABLE", "REPLICA_BUSY", "SHUTTING_DOWN"];
 const longestPauseMs = 30_000;
+/** A longer timer would fire at once. */
+const longestTimerMs = 2 ** 31 - 1;
 
 /** One call's requests to the service: their token, their watch for silence, and when to send another. */
 export class Link {
@@ -43,13 +45,16 @@ export class Link {
 
   /** Makes one request, and yields its replies. Only time spent waiting for the next counts as silence. */
   async *request<T>(open: (options: RequestOptions) => AsyncIterable<T>, firstMs: number): AsyncGenerator<T> {
-    const token = await this.settings.token(this.#token === "refused");
+    const token = String(await this.#unlessAborted(() => this.settings.token(this.#token === "refused"))).trim();
     if (this.#token === "refused") this.#token = "refreshed";
     this.signal?.throwIfAborted();
+    // Headers would quote the token in its error.
+    if (/[^ -~]/.test(token)) throw new TypeError("The token has a line break, or a character outside ASCII.");
     const headers = new Headers({ authorization: `Bearer ${token}` });
     const own = new AbortController();
     const cancel = (): void => own.abort(this.signal?.reason);
-    const watch = (ms: number): ReturnType<typeof setTimeout> => setTimeout(() => own.abort(new ConnectionLost(`nothing came for ${ms} ms`)), ms);
+    const watch = (ms: number): ReturnType<typeof setTimeout> =>
+      setTimeout(() => own.abort(new ConnectionLost(`nothing came for ${ms} ms`)), Math.min(ms, longestTimerMs));
     this.signal?.addEventListener("abort", cancel);
     let timer = watch(firstMs);
     try {
@@ -85,6 +90,16 @@ export class Link {
     const passes = refusal ? passing.includes(refusal.reason) : error instanceof ConnectionLost;
     if (!passes || pauseMs > longestPauseMs || this.#failures++ >= this.settings.retries) throw error;
     await this.#pause(pauseMs * (1 + Math.random() / 4));
+  }
+
+  #unlessAborted<T>(work: () => T | Promise<T>): Promise<T> {
+    this.signal?.throwIfAborted();
+    const result = Promise.resolve(work());
+    return new Promise((resolve, reject) => {
+      const abort = (): void => reject(this.signal?.reason);
+      this.signal?.addEventListener("abort", abort);
+      void result.then(resolve, reject).finally(() => this.signal?.removeEventListener("abort", abort));
+    });
   }
 
   /** It ends early with the signal. */

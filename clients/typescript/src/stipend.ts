@@ -22,6 +22,8 @@ export class Stipend {
   readonly #settings: Settings;
 
   constructor({ baseUrl, fetch, token, waitMs = 30_000, silenceMs = 60_000, retries = 5 }: StipendOptions) {
+    if (!/^(https?:\/\/|\/)/i.test(baseUrl)) throw new TypeError(`baseUrl must start with https://, http:// or /, and is ${baseUrl}.`);
+    if (typeof token !== "function") throw new TypeError("token must be a function that returns the token.");
     this.#settings = { token, waitMs, silenceMs, retries };
     this.#plain = createConnectTransport({ baseUrl, useBinaryFormat: true, ...(fetch && { fetch }) });
     const transport = reliable(this.#plain, this.#settings);

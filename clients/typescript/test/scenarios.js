@@ -89,6 +89,36 @@ const scenarios = {
     equal(types, ["text", "text", "text", "tool_use", "tool_result,text"]);
   },
 
+  async "a send that interrupts another"({ stage, me, agreed }) {
+    const [chat, stop] = [(await agreed()).chat(), new AbortController()];
+    const left = chat.send(`hold ${me}`, { signal: stop.signal });
+    await left.next();
+    stop.abort(new RangeError("stopped"));
+    equal(await textOf(chat.send("Hi")), "You said: Hi");
+    await stage("release", `hold ${me}`);
+    await fails(textOf(left), RangeError);
+    equal(chat.history.length, 2);
+
+    const slow = new AbortController();
+    const interrupting = async () => (slow.abort(new RangeError("stopped")), textOf(tooled.send("Hi")));
+    const tooled = (await agreed()).chat({ tools: [clock(interrupting)] });
+    await fails(textOf(tooled.send(`clock ${me}`, { signal: slow.signal })), RangeError);
+    equal(tooled.history.at(-1).parts[0].kind.value, "You said: Hi");
+  },
+
+  async "a careless set-up"({ stage, me, client }) {
+    for (const bad of [{ baseUrl: "127.0.0.1:1" }, { baseUrl: undefined }, { token: "text" }]) await fails((async () => client(bad))(), TypeError);
+    const token = await stage("token", me);
+    equal((await client({ token: () => `${token}\n`, silenceMs: Infinity }).offered()).assistants.length, 1);
+    equal((await fails(client({ token: () => `${token}\nx` }).offered(), TypeError)).message.includes(token), false);
+    const stop = new AbortController();
+    const hanging = client({ token: () => new Promise(() => {}) }).offered({ signal: stop.signal });
+    setTimeout(() => stop.abort(new RangeError("stopped")));
+    await fails(hanging, RangeError);
+    const refusing = () => Promise.reject(new TypeError("fetch failed", { cause: new Error("ECONNREFUSED") }));
+    equal((await fails(client({ fetch: refusing, retries: 0 }).offered(), ConnectionLost)).message.endsWith("ECONNREFUSED"), true);
+  },
+
   async "an expired token"({ stage, me, agreed, client }) {
     await agreed();
     const [old, fresh, asked] = [await stage("expired-token", me), await stage("token", me), []];

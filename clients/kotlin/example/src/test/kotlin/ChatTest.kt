@@ -96,10 +96,10 @@ class ChatTest {
         val send = launch { chat.send(words("hold")).collect { if (it.hasTextDelta()) writing.complete(Unit) } }
         writing.await()
         assertFailsWith<IllegalStateException> { chat.send("hi").collect() }
-        send.cancelAndJoin()
-        stage("release", words("hold"))
-        assertEquals(emptyList(), chat.history)
+        send.cancel()
         assertEquals("You said: hi", chat.send("hi").toList().text())
+        stage("release", words("hold"))
+        assertEquals(listOf("user text", "assistant text"), chat.history.outline())
     }
 
     @Test

@@ -3,6 +3,8 @@ package stipend.client
 import io.grpc.Metadata
 import kotlinx.coroutines.delay
 import stipend.v1.ErrorReason
+import java.security.cert.CertificateException
+import javax.net.ssl.SSLPeerUnverifiedException
 import kotlin.math.pow
 import kotlin.random.Random
 import kotlin.time.Duration.Companion.seconds
@@ -27,7 +29,9 @@ internal class Attempts(private val token: suspend (refresh: Boolean) -> String,
     private var stale = false
 
     suspend fun headers(): Metadata {
-        val bearer = token(stale)
+        val bearer = token(stale).trim()
+        // gRPC would drop the header, and log the token.
+        require(bearer.all { it in ' '..'~' }) { "The token has a line break, or a character outside ASCII." }
         stale = false
         return Metadata().apply { put(authorizationKey, "Bearer $bearer") }
     }
@@ -40,6 +44,7 @@ internal class Attempts(private val token: suspend (refresh: Boolean) -> String,
             refreshed = true
             return stale
         }
+        if (error.causes().any { it is CertificateException || it is SSLPeerUnverifiedException }) return false
         if (failures >= retries || (error !is ConnectionLost && refusal?.reason !in transientReasons)) return false
         val pause = refusal?.retryAfter ?: minOf(2.0.pow(failures).seconds, longestPause)
         if (pause > longestPause) return false

@@ -1,10 +1,14 @@
 package stipend.client
 
+import kotlinx.coroutines.currentCoroutineContext
 import kotlinx.coroutines.flow.Flow
 import kotlinx.coroutines.flow.catch
 import kotlinx.coroutines.flow.emitAll
 import kotlinx.coroutines.flow.flow
 import kotlinx.coroutines.flow.onEach
+import kotlinx.coroutines.isActive
+import kotlinx.coroutines.sync.Mutex
+import kotlinx.coroutines.sync.withLock
 import stipend.v1.AskRequest
 import stipend.v1.AskResponse
 import stipend.v1.ErrorReason
@@ -16,7 +20,8 @@ import stipend.v1.Stop
 import stipend.v1.ToolCall
 import stipend.v1.copy
 import stipend.v1.part
-import java.util.concurrent.atomic.AtomicBoolean
+import java.util.concurrent.atomic.AtomicReference
+import kotlin.coroutines.CoroutineContext
 
 /** The refusals that every later question would meet too, if what was sent stayed in the history. */
 private val rejections = setOf(
@@ -39,7 +44,8 @@ public class Chat internal constructor(
         require(maxRounds > 0) { "maxRounds must be at least 1." }
     }
 
-    private val sending = AtomicBoolean()
+    private val sender = AtomicReference<CoroutineContext?>()
+    private val sending = Mutex()
 
     /**
      * The whole turns so far. A send joins it with the model's first whole turn, before that event is given, and
@@ -56,14 +62,16 @@ public class Chat internal constructor(
      * Asks, runs the tools that the model calls, and asks again until it answers. Each round has its own `started` and `finished`.
      *
      * @throws ToolLimit if the last round still calls tools.
-     * @throws IllegalStateException while another send is being collected.
+     * @throws IllegalStateException while another send is being collected. One that is cancelled is waited for.
      */
     public fun send(parts: List<Part>): Flow<AskResponse> = flow {
-        check(sending.compareAndSet(false, true)) { "Another send is still running." }
+        val own = currentCoroutineContext()
+        val other = sender.getAndUpdate { if (it?.isActive == true) it else own }
+        check(other?.isActive != true) { "Another send is still running." }
         try {
-            emitAll(rounds(userMessage(parts)))
+            sending.withLock { emitAll(rounds(userMessage(parts))) }
         } finally {
-            sending.set(false)
+            sender.compareAndSet(own, null)
         }
     }
 

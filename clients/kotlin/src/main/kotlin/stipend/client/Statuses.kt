@@ -20,10 +20,14 @@ internal fun StatusException.typed(): StipendException {
     val info = trailers.detail("ErrorInfo", ErrorInfo.parser())
     val reason = info?.reason ?: trailers[reasonKey].orEmpty()
     val message = status.description ?: status.code.name
-    if (reason.isEmpty() && isTransportFault()) return ConnectionLost("The connection was lost: $message", cause = this)
+    if (reason.isEmpty() && isTransportFault()) {
+        return ConnectionLost("The connection was lost: ${status.cause?.causes()?.last()?.message ?: message}", cause = this)
+    }
     val wait = trailers.detail("RetryInfo", RetryInfo.parser())?.retryDelay?.toKotlin() ?: trailers[retryAfterKey]?.toLongOrNull()?.seconds
     return Refusal(reason, status.code, message, info?.metadataMap.orEmpty(), wait, this)
 }
+
+internal fun Throwable.causes(): Sequence<Throwable> = generateSequence(this) { it.cause }
 
 private fun StatusException.isTransportFault(): Boolean = when (status.code) {
     Code.UNAVAILABLE, Code.DEADLINE_EXCEEDED, Code.CANCELLED -> true
