@@ -75,7 +75,7 @@ func (d *admitter) Admit(ctx context.Context, caller people.Name, r Request) (*Q
 	span := call.StartAdmission()
 	q, err := d.admitAnywhere(ctx, caller, r)
 	if err != nil {
-		span.End(cmp.Or(string(refusal.ReasonOf(err)), "_OTHER"))
+		span.End(outcomeOf(err))
 		return nil, err
 	}
 	q.call = call
@@ -191,19 +191,21 @@ func (d *admitter) Pseudonym(account uuid.UUID) string {
 
 // count tells the metrics how a question ended. The assistant may be nil.
 func (d *admitter) count(a *Assistant, err error) {
-	outcome := string(refusal.ReasonOf(err))
-	switch {
+	d.metrics.Question(cmp.Or(a, &Assistant{}).ID, outcomeOf(err))
+}
+
+func outcomeOf(err error) string {
+	switch reason := refusal.ReasonOf(err); {
 	case err == nil:
-		outcome = "OK"
-	case outcome != "":
+		return "OK"
+	case reason != "":
+		return string(reason)
 	case errors.Is(err, context.Canceled), errors.Is(err, context.DeadlineExceeded):
-		outcome = "CANCELLED"
+		return "CANCELLED"
 	case postgres.Unavailable(err):
-		outcome = string(refusal.StoreUnavailable)
-	default:
-		outcome = "INTERNAL"
+		return string(refusal.StoreUnavailable)
 	}
-	d.metrics.Question(cmp.Or(a, &Assistant{}).ID, outcome)
+	return "INTERNAL"
 }
 
 // Occupy takes a place among a person's questions at once, for work between their

@@ -18,6 +18,7 @@ import (
 	"github.com/stipend/stipend/internal/postgres"
 	"github.com/stipend/stipend/internal/postgres/private"
 	"github.com/stipend/stipend/internal/settings"
+	"github.com/stipend/stipend/internal/tracing"
 )
 
 const checkTimeout = time.Minute
@@ -62,6 +63,14 @@ func (a *app) check(ctx context.Context) error {
 	if s.Webhook != nil {
 		probes = append(probes, probe{"webhook", func(ctx context.Context) (string, error) {
 			return "it took an alert of the type test", s.Webhook.Test(ctx, providers.Transport)
+		}})
+	}
+	if collector, err := tracing.Collector(s.OTel); collector != "" || err != nil {
+		probes = append(probes, probe{"traces", func(context.Context) (string, error) {
+			if err != nil {
+				return "", warning("none are exported: " + err.Error())
+			}
+			return "they go to " + collector + " (not called for this check)", nil
 		}})
 	}
 	modes := sync.OnceValue(func() []assistants.Trial { return s.Modes.Trials(ctx, providers.Transport) })

@@ -140,6 +140,7 @@ func TestTheDemosSnippetsWorkAsPasted(t *testing.T) {
 		code <- run(ctx, []string{"demo", "--stay"}, nil, nil, stdout, io.Discard)
 		stdout.Close()
 	}()
+	const withExports = `[ -z "$STIPEND_URL" ] || curl -sS "$STIPEND_URL/v1/models" -H "Authorization: Bearer $STIPEND_TOKEN"`
 	var pasted strings.Builder
 	for lines := bufio.NewScanner(printed); lines.Scan(); {
 		switch {
@@ -148,7 +149,7 @@ func TestTheDemosSnippetsWorkAsPasted(t *testing.T) {
 			for lines.Scan() && lines.Text() != "" {
 				snippet += lines.Text() + "\n"
 			}
-			out, err := exec.Command("sh", "-c", "export no_proxy=127.0.0.1 PATH="+python+":$PATH; "+snippet).CombinedOutput()
+			out, err := exec.Command("sh", "-c", "set -e; export no_proxy=127.0.0.1 PATH="+python+":$PATH; "+snippet+withExports).CombinedOutput()
 			if err != nil {
 				t.Errorf("%s: %v\n%s", snippet, err, out)
 			}
@@ -159,7 +160,7 @@ func TestTheDemosSnippetsWorkAsPasted(t *testing.T) {
 			stop()
 		}
 	}
-	has(t, pasted.String(), "grpc.health.v1.Health", "STOP_END", `"dailyTokens": "50000"`, `"chat.completion"`, `"requests": "6"`)
+	has(t, pasted.String(), "grpc.health.v1.Health", "STOP_END", `"dailyTokens": "50000"`, `"chat.completion"`, `"requests": "6"`, `"privacy_url"`)
 	if code := <-code; code != 0 {
 		t.Errorf("the demo ended with %d", code)
 	}

@@ -181,8 +181,11 @@ print(client.responses.create(model="%[6]s", input="Hello!").output_text)'
 # Read the figures by day, as the operator
 %s
 
+# Set up the examples of the libraries, as the person
+export STIPEND_ADDR=%[1]s STIPEND_URL=http://%[10]s STIPEND_TOKEN=%[5]s
+
 Or open the console, where sample data is added:
-%s
+%[9]s
 
 Serving until Ctrl-C.
 `, t.in.GRPCAddr, tourSubject,
@@ -190,6 +193,6 @@ Serving until Ctrl-C.
 		"http://"+t.in.HTTPAddr+"/v1", t.personToken, t.assistant,
 		call(t.personToken, `{}`, "Assistant/ListOffered"),
 		call(t.operatorToken, `{"by_day":true,"account":"`+t.account+`"}`, "AssistantOperator/ListFigures"),
-		console.SignInLink("http://"+t.in.HTTPAddr, t.operatorToken))
+		console.SignInLink("http://"+t.in.HTTPAddr, t.operatorToken), t.in.HTTPAddr)
 	return err
 }

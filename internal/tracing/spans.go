@@ -70,10 +70,15 @@ func (s *Span) End(failure string) {
 }
 
 // StartTool starts the span of a call to one of a mode's tools, which the question with that id asked for.
+// The id is uuid.Nil where that was in an earlier call, before a permission.
 func (s *Span) StartTool(name string, of uuid.UUID) *Span {
 	if s == nil {
 		return nil
 	}
-	return s.child("execute_tool "+name, trace.SpanKindInternal, operationKey.String("execute_tool"),
-		attribute.String("gen_ai.tool.name", name), attribute.String("gen_ai.tool.type", "extension"), questionKey.String(of.String()))
+	tool := s.child("execute_tool "+name, trace.SpanKindInternal, operationKey.String("execute_tool"),
+		attribute.String("gen_ai.tool.name", name), attribute.String("gen_ai.tool.type", "extension"))
+	if of != uuid.Nil {
+		tool.span.SetAttributes(questionKey.String(of.String()))
+	}
+	return tool
 }

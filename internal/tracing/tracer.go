@@ -6,13 +6,12 @@
 package tracing
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"log/slog"
 	"os"
-	"strings"
 
+	"github.com/go-logr/logr"
 	"go.opentelemetry.io/otel"
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/exporters/otlp/otlptrace/otlptracegrpc"
@@ -31,13 +30,9 @@ type Tracer struct {
 // Start returns the Tracer that the OTEL_ settings ask for, or nil. It puts them into the
 // process's environment, where OpenTelemetry's libraries read them.
 func Start(ctx context.Context, settings map[string]string, version string, log *slog.Logger) (*Tracer, error) {
-	exporters := strings.ToLower(settings["OTEL_TRACES_EXPORTER"])
-	endpoint := settings["OTEL_EXPORTER_OTLP_TRACES_ENDPOINT"] + settings["OTEL_EXPORTER_OTLP_ENDPOINT"]
-	if strings.EqualFold(settings["OTEL_SDK_DISABLED"], "true") || exporters == "none" || exporters+endpoint == "" {
-		return nil, nil
-	}
-	if exporters != "" && exporters != "otlp" {
-		return nil, fmt.Errorf("OTEL_TRACES_EXPORTER is %.40q, and can be otlp or none", exporters)
+	collector, err := Collector(settings)
+	if collector == "" {
+		return nil, err
 	}
 	for name, value := range settings {
 		if err := os.Setenv(name, value); err != nil {
@@ -45,16 +40,13 @@ func Start(ctx context.Context, settings map[string]string, version string, log 
 		}
 	}
 	otel.SetErrorHandler(otel.ErrorHandlerFunc(func(err error) { log.Warn("tracing failed", "error", err) }))
+	otel.SetLogger(logr.FromSlogHandler(libraryLog{log.Handler()}))
 
 	var exporter sdk.SpanExporter
-	var err error
-	switch protocol := cmp.Or(settings["OTEL_EXPORTER_OTLP_TRACES_PROTOCOL"], settings["OTEL_EXPORTER_OTLP_PROTOCOL"], "http/protobuf"); protocol {
-	case "http/protobuf":
-		exporter, err = otlptracehttp.New(ctx)
-	case "grpc":
+	if _, protocol := exporterSetting(settings, "PROTOCOL"); protocol == "grpc" {
 		exporter, err = otlptracegrpc.New(ctx)
-	default:
-		err = fmt.Errorf("OTEL_EXPORTER_OTLP_PROTOCOL is %.40q, and can be http/protobuf or grpc", protocol)
+	} else {
+		exporter, err = otlptracehttp.New(ctx)
 	}
 	if err != nil {
 		return nil, err
@@ -65,8 +57,18 @@ func Start(ctx context.Context, settings map[string]string, version string, log 
 		return nil, fmt.Errorf("OTEL_RESOURCE_ATTRIBUTES: %w", err)
 	}
 	provider := sdk.NewTracerProvider(sdk.WithBatcher(exporter), sdk.WithResource(service))
-	log.Info("exporting traces")
+	log.Info("exporting traces", "to", collector)
 	return &Tracer{provider, provider.Tracer("github.com/stipend/stipend")}, nil
+}
+
+// libraryLog makes warnings of OpenTelemetry's own errors. It leaves out their details, which can quote a secret header.
+type libraryLog struct{ slog.Handler }
+
+func (libraryLog) Enabled(_ context.Context, level slog.Level) bool { return level >= slog.LevelError }
+
+func (l libraryLog) Handle(ctx context.Context, line slog.Record) error {
+	slog.New(l.Handler).WarnContext(ctx, "tracing failed", "error", line.Message)
+	return nil
 }
 
 // Stop exports the spans that are left, until ctx ends.
