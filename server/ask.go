@@ -48,18 +48,22 @@ func (s *Server) ask(ctx context.Context, call *gate.Call, req *pb.AskRequest, x
 	for more := true; more; more = run.Next(ctx) {
 		if run.Question != nil {
 			run.AskModel(out)
-			continue
+		} else {
+			callTool(ctx, run, out, &progress)
 		}
-		progress.send()
-		out.Add(&pb.AskResponse{Event: &pb.AskResponse_ToolStarted{ToolStarted: wire.CallOf(*run.Call)}})
-		outcome := run.CallTool(ctx)
-		progress.send()
-		out.Add(&pb.AskResponse{Event: &pb.AskResponse_ToolEnded{ToolEnded: wire.OutcomeOf(outcome)}})
 	}
 	if last := endOf(run); last != nil {
 		out.Add(last)
 	}
 	return run.Err()
+}
+
+func callTool(ctx context.Context, run *agent.Run, out *stream.Outbox[proto.Message], progress *checkpoints) {
+	progress.send()
+	out.Add(&pb.AskResponse{Event: &pb.AskResponse_ToolStarted{ToolStarted: wire.CallOf(*run.Call)}})
+	outcome := run.CallTool(ctx)
+	progress.send()
+	out.Add(&pb.AskResponse{Event: &pb.AskResponse_ToolEnded{ToolEnded: wire.OutcomeOf(outcome)}})
 }
 
 func (s *Server) startRun(call *gate.Call, req *pb.AskRequest) (*agent.Run, error) {

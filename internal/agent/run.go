@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/stipend/stipend/assistants"
+	"github.com/stipend/stipend/internal/aside"
 	"github.com/stipend/stipend/internal/llm"
 	"github.com/stipend/stipend/internal/refusal"
 	"github.com/stipend/stipend/internal/stream"
@@ -61,7 +62,7 @@ func (r *Run) Next(ctx context.Context) bool {
 	case r.overLimit:
 		r.err = refusal.New(refusal.ToolLimit, "The assistant wanted more than the %d tool calls that this mode allows.", r.task.Mode.MaxToolCalls)
 	case !r.last:
-		r.Question, r.err = r.agent.assistants.Admit(ctx, r.task.Caller, r.request(ctx))
+		aside.Do(func() { r.Question, r.err = r.agent.assistants.Admit(ctx, r.task.Caller, r.request(ctx)) })
 	}
 	return r.Question != nil || r.Call != nil
 }

@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/stipend/stipend/internal/aside"
 	"github.com/stipend/stipend/internal/stream"
 )
 
@@ -48,7 +49,9 @@ func (c *Client) Attempt(ctx context.Context, q *Question, start time.Time, sink
 		sink = stream.SinkFunc(func(stream.Event) {})
 	}
 	a := &attempt{client: c, start: start}
-	req, failure := a.begin(ctx, q)
+	var req *http.Request
+	var failure *Failure
+	aside.Do(func() { req, failure = a.begin(ctx, q) })
 	if failure != nil {
 		return a.outcome(failure)
 	}
@@ -244,9 +247,7 @@ func (a *attempt) read(sink stream.Sink) error {
 		err := readFrames()
 		acc.emit(sink)
 		if advanced = acc.retained != retained || acc.meter.Report != report; advanced {
-			now := time.Now()
-			a.advance(now)
-			sink.Put(a.progress(now))
+			a.reportProgress(sink)
 		}
 		advanced = advanced || acc.mayEnd != stopped || acc.meter.fullyReported() != counted
 		a.drained = errors.Is(err, io.EOF)

@@ -87,6 +87,12 @@ func (a *attempt) advance(now time.Time) {
 	}
 }
 
+func (a *attempt) reportProgress(sink stream.Sink) {
+	now := time.Now()
+	a.advance(now)
+	sink.Put(a.progress(now))
+}
+
 // progress returns what to count if the answer were cut now, and how that grows.
 func (a *attempt) progress(now time.Time) stream.Event {
 	m, w := &a.acc.meter, &a.watch

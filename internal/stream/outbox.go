@@ -85,12 +85,16 @@ func (o *Outbox[M]) Put(e Event) {
 	}
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	if o.failed != nil {
-		return
+	if o.failed == nil && o.put(&e) {
+		o.sendNow()
 	}
+}
+
+// put reports whether the delta is to be sent at once.
+func (o *Outbox[M]) put(e *Event) bool {
 	now := time.Now()
 	o.openWindow(now)
-	if o.credit -= len(e.Text); !o.queue.AddDelta(e) {
+	if o.credit -= len(e.Text); !o.queue.AddDelta(*e) {
 		if o.credit -= framing; e.Call != nil {
 			o.credit -= framing + len(e.Call.ID) + len(e.Call.Name)
 		}
@@ -100,9 +104,7 @@ func (o *Outbox[M]) Put(e Event) {
 	tooSlow := now.Add(now.Sub(o.lastDelta)).After(o.due)
 	first := !o.seen[e.Kind]
 	o.lastDelta, o.seen[e.Kind] = now, true
-	if first || tooSlow {
-		o.sendNow()
-	}
+	return first || tooSlow
 }
 
 func (o *Outbox[M]) add(message M) {

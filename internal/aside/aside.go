@@ -1,0 +1,25 @@
+// Package aside keeps the stacks of open streams small. A stack does not shrink while a quarter of
+// it is in use, so a stream would otherwise keep all that its deepest step took.
+package aside
+
+import (
+	"fmt"
+	"runtime/debug"
+)
+
+// Do runs work on a goroutine of its own, and waits for it. A panic comes back to the caller.
+func Do(work func()) {
+	panicked := make(chan any, 1)
+	go func() {
+		defer close(panicked)
+		defer func() {
+			if p := recover(); p != nil {
+				panicked <- fmt.Sprintf("%v\n%s", p, debug.Stack())
+			}
+		}()
+		work()
+	}()
+	if p := <-panicked; p != nil {
+		panic(p)
+	}
+}
