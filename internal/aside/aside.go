@@ -4,6 +4,7 @@ package aside
 
 import (
 	"fmt"
+	"runtime"
 	"runtime/debug"
 )
 
@@ -17,9 +18,18 @@ func Do(work func()) {
 				panicked <- fmt.Sprintf("%v\n%s", p, debug.Stack())
 			}
 		}()
+		growStack()
 		work()
 	}()
 	if p := <-panicked; p != nil {
 		panic(p)
 	}
+}
+
+// growStack grows a new stack in one step, while there is nothing on it to copy.
+//
+//go:noinline
+func growStack() {
+	var room [8 << 10]byte
+	runtime.KeepAlive(&room)
 }
