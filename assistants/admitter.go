@@ -136,20 +136,17 @@ func (d *admitter) admit(ctx context.Context, c *catalogue, caller people.Name, 
 			a = c.find(ids[0])
 		}
 	}
-	// A large request is not prepared twice to find the same fault.
+	// A fault for the guessed assistant counts only once the person's grants have confirmed the guess.
 	var unfit *Assistant
 	var fault error
 	for pick := range maxPicks {
 		var q llm.Question
 		err := budget.ErrNotAllowed
 		if a != nil {
-			if a != unfit {
-				q, fault = a.prepare(r)
-			}
-			if err, unfit = fault, nil; err != nil && pick > 0 {
+			if q, err = a.prepare(r); err != nil && pick > 0 {
 				return nil, nil, err
 			} else if err != nil {
-				unfit = a
+				unfit, fault = a, err
 			}
 		}
 		if err == nil {
@@ -177,6 +174,9 @@ func (d *admitter) admit(ctx context.Context, c *catalogue, caller people.Name, 
 		}
 		if r.Assistant == "" && r.Job == llm.Chat {
 			d.defaults.set(caller.Subject, a.ID)
+		}
+		if a == unfit {
+			return nil, nil, fault
 		}
 	}
 	return nil, nil, refusal.New(refusal.ReplicaBusy, "Your assistants kept changing while you asked. Ask again.").After(time.Second)

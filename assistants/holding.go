@@ -118,10 +118,12 @@ var bulkAdvice = map[llm.Bulk]string{
 
 // explain has the refusal of a question that does not fit its budget name what is in the way.
 func (h *holding) explain(refused *refusal.Error) error {
-	if q := h.question; refused.Reason == refusal.QuestionOverBudget && h.claim.Input == q.Window && llm.HasPDF(q) {
+	switch q := h.question; {
+	case refused.Reason != refusal.QuestionOverBudget:
+	case h.claim.Input == q.Window && llm.HasPDF(q):
 		refused.With("cause", string(llm.BulkFiles)).Message += " Its PDF could not be counted, so it needs room for the model's whole context window."
-	} else if refused.Reason == refusal.QuestionOverBudget {
-		cause := cmp.Or(llm.Bulk(refused.Facts["cause"]), h.assistant.client.Largest(h.question))
+	default:
+		cause := cmp.Or(llm.Bulk(refused.Facts["cause"]), h.assistant.client.Largest(q))
 		refused.With("cause", string(cause)).Message += " " + bulkAdvice[cause]
 	}
 	return refused
