@@ -89,8 +89,10 @@ func (db *database) storeHolds(ctx context.Context) error {
 			p.Ids, p.Accounts, p.Assistants = append(p.Ids, uuid.Must(uuid.NewV7())), append(p.Accounts, accounts[i]), append(p.Assistants, "mock")
 			p.Tokens, p.CostMicros = append(p.Tokens, heldTokens), append(p.CostMicros, heldMicros)
 			p.EstimatedInputTokens, p.EstimatedCostMicros = append(p.EstimatedInputTokens, inputTokens), append(p.EstimatedCostMicros, 3*inputTokens)
-			p.Plans, p.Groups = append(p.Plans, ""), append(p.Groups, "")
 		}
+		empty, zero, still := make([]string, len(p.Ids)), make([]int64, len(p.Ids)), make([]float64, len(p.Ids))
+		p.Plans, p.Groups, p.Models, p.Hosts, p.Labels, p.Prices, p.AskedBy = empty, empty, empty, empty, empty, empty, empty
+		p.EstimatedOutputTokens, p.OutputRooms, p.OutputSpeeds, p.OutputPrices = zero, zero, still, still
 		if err := queries.New(db.conn).InsertHolds(ctx, p); err != nil {
 			return err
 		}

@@ -88,9 +88,11 @@ func run(ctx context.Context, o options) error {
 		}
 		fmt.Fprintf(os.Stderr, "measuring: %s\n", p.name)
 		if err := p.measure(b, ctx); err != nil {
+			b.report.print(os.Stdout)
 			return fmt.Errorf("%s: %w", p.name, err)
 		}
 	}
 	b.report.print(os.Stdout)
+	fmt.Println("\nEvery answer came whole, and each of Stipend's was counted to the token.")
 	return nil
 }

@@ -37,5 +37,4 @@ func (r *report) compare(name, unit string, gateways []*gateway, figures []float
 func (r *report) print(w io.Writer) {
 	fmt.Fprintln(w, "| Work | Stipend | Beside | Ratio | Target |\n| --- | --- | --- | --- | --- |")
 	fmt.Fprintln(w, strings.Join(r.rows, "\n"))
-	fmt.Fprintln(w, "\nEvery answer came whole, and each of Stipend's was counted to the token.")
 }
