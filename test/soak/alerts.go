@@ -26,8 +26,9 @@ const (
 	recordMicros  = 100
 )
 
-// An alertKey is what there is one alert of. Whose is an account, a pool's id, or empty.
-type alertKey struct{ kind, scope, whose, limit, resets string }
+// An alertKey is what there is one alert of. Whose is an account, a pool's id, an assistant, or empty.
+// When is a limit's reset, or an outage's start.
+type alertKey struct{ kind, scope, whose, limit, when string }
 
 // An alertsOutcome is the operator's webhook, which fails a quarter of all first attempts.
 type alertsOutcome struct {
@@ -51,6 +52,7 @@ func (a *alertsOutcome) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		Type string
 		Data struct {
 			Scope, Account, ID, Limit string
+			Assistant, Since          string
 			Resets                    string `json:"resets_at"`
 		}
 	}
@@ -66,7 +68,8 @@ func (a *alertsOutcome) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 			return
 		}
 	}
-	key := alertKey{alert.Type, alert.Data.Scope, alert.Data.Account + alert.Data.ID, alert.Data.Limit, alert.Data.Resets}
+	of := alert.Data
+	key := alertKey{alert.Type, of.Scope, of.Account + of.ID + of.Assistant, of.Limit, of.Resets + of.Since}
 	a.delivered[key] = append(a.delivered[key], id)
 }
 
