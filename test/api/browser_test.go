@@ -9,6 +9,7 @@ import (
 	"net/http/httptest"
 	"net/http/httputil"
 	"net/url"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -72,17 +73,18 @@ func (b *browser) open(path string) *browser {
 
 func (b *browser) click(selector string) { b.t.Helper(); b.clickNumber(selector, 1) }
 
-// clickNumber waits until an element can be hit, and clicks it as the first or a later click of a series.
+// clickNumber waits until an element can be hit and stands still, and clicks it as the first or a later click of a series.
 func (b *browser) clickNumber(selector string, number int64) {
 	b.t.Helper()
 	var at []float64
 	eventually(b.t, selector+" takes clicks", func() bool {
+		before := at
 		at, _ = chromedp.Run(b.ctx, chromedp.Evaluate[[]float64](fmt.Sprintf(`{
 			const e = document.querySelector(%q);
 			e.scrollIntoView({block: "center"});
 			const r = e.getClientRects()[0], at = [r.x + r.width / 2, r.y + r.height / 2];
 			document.readyState == "complete" && e.contains(document.elementFromPoint(...at)) && !e.closest("[aria-busy]") ? at : [] }`, selector)))
-		return len(at) == 2
+		return len(at) == 2 && slices.Equal(at, before)
 	})
 	for _, kind := range []input.DispatchMouseEventType{input.DispatchMouseEventTypeMousePressed, input.DispatchMouseEventTypeMouseReleased} {
 		press := input.DispatchMouseEventParams{Type: kind, X: at[0], Y: at[1], Button: input.MouseButtonLeft, ClickCount: number}

@@ -181,6 +181,7 @@ func TestAStoredChatSurvivesAReloadInAnyState(t *testing.T) {
 	equal(t, shop.ran(), []string{"pay"})
 
 	b.do(chromedp.Reload())
+	b.shows(lastTurn, "pay completed", "Paid.")
 	b.click("#recent .danger")
 	b.click("#confirm .primary")
 	b.shows("main", "No tokens yet")

@@ -4,6 +4,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"sync/atomic"
 	"testing"
 
 	"google.golang.org/grpc/codes"
@@ -21,14 +22,18 @@ func TestConnectionsWithoutATokenAreBoundedAndLockNoOneOut(t *testing.T) {
 	ada := w.person("ada", noLimits(), "local")
 	release := w.pauses(1, 1)
 	answer := ada.begin(question("local", "Hi"))
-	var idle []net.Conn
+	var closed atomic.Int64
 	for i := range 100 {
 		conn, err := net.Dial("tcp", []string{w.GRPCAddr, w.HTTPAddr}[i%2])
 		must(t, err)
 		defer conn.Close()
-		idle = append(idle, conn)
+		go func() {
+			_, _ = io.ReadAll(conn)
+			closed.Add(1)
+		}()
 	}
-	_, _ = io.ReadAll(idle[0]) // until it is closed
+	// Until all are accepted, they would also push out the connection that reads the metric.
+	eventually(t, "all but eight are closed", func() bool { return closed.Load() >= 100-8 })
 	eventually(t, "only the newest are left", func() bool { return w.number(connections) <= 8+1 })
 	release()
 	must(t, answer.rest().err)
