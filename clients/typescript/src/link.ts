@@ -102,17 +102,12 @@ export class Link {
     });
   }
 
-  /** It ends early with the signal. */
-  #pause(ms: number): Promise<void> {
-    this.signal?.throwIfAborted();
-    return new Promise((resolve) => {
-      const end = (): void => {
-        clearTimeout(timer);
-        this.signal?.removeEventListener("abort", end);
-        resolve();
-      };
-      const timer = setTimeout(end, ms);
-      this.signal?.addEventListener("abort", end);
-    });
+  async #pause(ms: number): Promise<void> {
+    let timer: ReturnType<typeof setTimeout> | undefined;
+    try {
+      await this.#unlessAborted(() => new Promise((resolve) => (timer = setTimeout(resolve, ms))));
+    } finally {
+      clearTimeout(timer);
+    }
   }
 }

@@ -117,6 +117,9 @@ const scenarios = {
     await fails(hanging, RangeError);
     const refusing = () => Promise.reject(new TypeError("fetch failed", { cause: new Error("ECONNREFUSED") }));
     equal((await fails(client({ fetch: refusing, retries: 0 }).offered(), ConnectionLost)).message.endsWith("ECONNREFUSED"), true);
+    const pausing = new AbortController();
+    const refusingAndStopped = () => (setTimeout(() => pausing.abort(new RangeError("stopped")), 100), refusing());
+    await fails(client({ fetch: refusingAndStopped }).offered({ signal: pausing.signal }), RangeError);
   },
 
   async "an expired token"({ stage, me, agreed, client }) {
