@@ -6,9 +6,29 @@ import (
 	"time"
 
 	"github.com/google/uuid"
+	sdk "go.opentelemetry.io/otel/sdk/trace"
+	"go.opentelemetry.io/otel/sdk/trace/tracetest"
 
 	"github.com/stipend/stipend/internal/llm"
 )
+
+func TestAToolsSpanHasAQuestionsIDOnlyWhereThatIsKnown(t *testing.T) {
+	recorder, id := tracetest.NewSpanRecorder(), uuid.New()
+	call := (&Tracer{tracer: sdk.NewTracerProvider(sdk.WithSpanProcessor(recorder)).Tracer("")}).StartCall("Reply", nil, time.Now())
+	for of, want := range map[uuid.UUID]string{id: id.String(), uuid.Nil: ""} {
+		recorder.Reset()
+		call.StartTool("tool", of).End("")
+		var got string
+		for _, a := range recorder.Ended()[0].Attributes() {
+			if a.Key == questionKey {
+				got = a.Value.AsString()
+			}
+		}
+		if got != want {
+			t.Errorf("got %q, want %q", got, want)
+		}
+	}
+}
 
 func TestSwitchedOffItAllocatesNothing(t *testing.T) {
 	const endpoint = "http://127.0.0.1:1"
