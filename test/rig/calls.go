@@ -98,22 +98,28 @@ type Answer struct {
 	// Err is how the stream failed, or nil.
 	Err error
 
-	// stream is nil once it has ended.
-	stream grpc.ServerStreamingClient[pb.AskResponse]
+	// next is nil once the stream has ended.
+	next func() (*pb.AskResponse, error)
 }
 
 // Ask sends a question, and reads nothing yet. The context carries the token.
 func Ask(ctx context.Context, conn grpc.ClientConnInterface, question *pb.AskRequest) *Answer {
 	stream, err := pb.NewAssistantClient(conn).Ask(ctx, question)
-	return &Answer{stream: stream, Err: err}
+	if err != nil {
+		return &Answer{Err: err}
+	}
+	return Reading(stream.Recv)
 }
+
+// Reading returns the answer whose events next returns, up to io.EOF or another error.
+func Reading(next func() (*pb.AskResponse, error)) *Answer { return &Answer{next: next} }
 
 // ReadUntil reads until enough returns true or the stream ends.
 func (a *Answer) ReadUntil(enough func(*Answer) bool) *Answer {
-	for a.stream != nil && !enough(a) {
-		event, err := a.stream.Recv()
+	for a.next != nil && !enough(a) {
+		event, err := a.next()
 		if err != nil {
-			if a.stream = nil; !errors.Is(err, io.EOF) {
+			if a.next = nil; !errors.Is(err, io.EOF) {
 				a.Err = err
 			}
 			break

@@ -126,9 +126,9 @@ func Token(subject string, scopes ...string) string {
 	return TokenOf(auth.Claims{Subject: subject, Scopes: scopes})
 }
 
-// TokenOf returns a token with these claims. It is still valid on a Clock that is set to the end of the next month.
+// TokenOf returns a token with these claims. It is still valid on a Clock that is set half a year ahead.
 func TokenOf(claims auth.Claims) string {
-	claims.TTL = 64 * 24 * time.Hour
+	claims.TTL = 200 * 24 * time.Hour
 	token, err := auth.Mint([]byte(Secret), claims)
 	if err != nil {
 		panic(err) // only for a subject that no caller of the rig has

@@ -35,7 +35,7 @@ type alertsOutcome struct {
 	mu sync.Mutex
 	// delivered has the id of each delivery that was taken, and tried all ids.
 	delivered map[alertKey][]string
-	tried     []string
+	tried     map[string]bool
 	unsigned  int
 	// undelivered is how many alerts the database still had at the end.
 	undelivered int
@@ -62,8 +62,8 @@ func (a *alertsOutcome) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	id := r.Header.Get(standardwebhooks.HeaderWebhookID)
 	if verifier.Verify(body, r.Header) != nil || json.Unmarshal(body, &alert) != nil {
 		a.unsigned++
-	} else if !slices.Contains(a.tried, id) {
-		if a.tried = append(a.tried, id); len(a.tried)%4 == 0 {
+	} else if !a.tried[id] {
+		if a.tried[id] = true; len(a.tried)%4 == 0 {
 			w.WriteHeader(http.StatusServiceUnavailable)
 			return
 		}

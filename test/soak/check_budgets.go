@@ -98,8 +98,11 @@ func (r *report) checkPools() {
 	for _, day := range r.days {
 		var ofPeople, ofPlans use
 		ofMembers := map[string]use{}
+		for _, u := range day.people {
+			ofPeople = plus(ofPeople, u)
+		}
 		for _, p := range r.people {
-			ofPeople, ofMembers[p.group] = plus(ofPeople, day.people[p.subject]), plus(ofMembers[p.group], day.people[p.subject])
+			ofMembers[p.group] = plus(ofMembers[p.group], day.people[p.subject])
 		}
 		for id, u := range day.groups {
 			if used := plus(use{}, u); used != ofMembers[id] {

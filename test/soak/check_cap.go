@@ -2,6 +2,8 @@
 
 package main
 
+import "slices"
+
 // checkCap checks that the cap is measured against the figures, and that all
 // people together were never served past it.
 func (r *report) checkCap() {
@@ -18,7 +20,11 @@ func (r *report) checkCap() {
 			refusals[q.ending()]++
 		}
 	}
-	all, exact := r.excess(capKind, r.questions, func(q *question) int64 { return q.cap })
+	served := r.questions
+	if r.all {
+		served = slices.Concat(served, r.flooded)
+	}
+	all, exact := r.excess(capKind, served, func(q *question) int64 { return q.cap })
 	r.addLine("Daily cap", "used up and raised %d times (%v); all questions together passed it by %d", r.capRaises, refusals, all)
 	if exact > 0 { // it differs from all only after a kill
 		r.breach("the instance was served %d past its cap", exact)

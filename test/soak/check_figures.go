@@ -15,8 +15,9 @@ func (r *report) checkFigures() {
 		key := row{q.person.account, q.assistant.id}
 		byRow[key] = append(byRow[key], q)
 	}
-	for key := range r.figures {
-		if byRow[key] == nil && key.assistant != recordedUse {
+	figures, lapsed := r.figuresOfProviders(), asAsked(r.lapsed)
+	for key := range figures {
+		if byRow[key] == nil && key.assistant != recordedUse && !r.isNoisy(key.account) {
 			r.breach("%v has figures, and no question", key)
 		}
 	}
@@ -25,13 +26,13 @@ func (r *report) checkFigures() {
 	type pair struct{ counted, served tally }
 	var reported, estimated, cut pair
 	for key, questions := range byRow {
-		settled := r.figures[key].minus(r.lapsed[key])
-		r.checkRow(key, questions, settled)
+		settled := figures[key].minus(lapsed[key])
+		r.checkRow(key, questions, settled, lapsed[key].requests)
 		sum := &reported
 		if slices.Contains(broken, questions[0].assistant) {
 			sum = &estimated
 		}
-		sum.counted, cut.counted = sum.counted.plus(settled), cut.counted.plus(r.lapsed[key])
+		sum.counted, cut.counted = sum.counted.plus(settled), cut.counted.plus(lapsed[key])
 		for _, q := range questions {
 			switch {
 			case r.cut[q]:
@@ -66,7 +67,7 @@ func (r *report) checkFigures() {
 	}
 }
 
-func (r *report) checkRow(key row, questions []*question, settled tally) {
+func (r *report) checkRow(key row, questions []*question, settled tally, lapsed int64) {
 	var served tally
 	var doubtful []*question
 	var unsent int64 // questions that may have been held when their replica died
@@ -86,7 +87,7 @@ func (r *report) checkRow(key row, questions []*question, settled tally) {
 		r.breach("%v: settled %+v, but the ledger has %+v, with %d questions in doubt", key, settled, served, len(doubtful))
 		return
 	}
-	if n, lapsed := int64(len(cut)), r.lapsed[key].requests; lapsed < n || lapsed > n+unsent {
+	if n := int64(len(cut)); lapsed < n || lapsed > n+unsent {
 		r.breach("%v: %d holds lapsed, for %d questions cut and %d that may have been held", key, lapsed, n, unsent)
 	}
 	for _, q := range cut {

@@ -5,9 +5,9 @@ package main
 import "slices"
 
 // checkLimits checks that no one was served past their limit at any moment.
-func (r *report) checkLimits() {
+func (r *report) checkLimits(questions []*question) {
 	byPerson := map[*person][]*question{}
-	for _, q := range r.questions {
+	for _, q := range questions {
 		byPerson[q.person] = append(byPerson[q.person], q)
 		// Stipend's own count stays within the limit, estimates and all.
 		if reported, limit := q.person.limitKind.reported(q.answer.Finished), q.limitAtEnd; reported > limit {

@@ -36,13 +36,13 @@ func (r *report) checkLog() {
 		id, ending := q.answer.Started.GetQuestionId(), q.ending()
 		logged := r.log[id]
 		switch {
-		case id == "" || q.inDoubt() || ending == "Canceled":
+		case id == "" || q.inDoubt() || ending == "Canceled" || q.stranded():
 			continue
 		case q.behavior.breaks() && logged.GetEstimated() && logged.GetOutcome() == ending:
-		case tallyOf(logged) == q.served && logged.GetLabel() == q.label() && logged.GetRejected() == (ending != "finished") &&
+		case tallyOf(logged) == q.served && logged.GetAssistant() == q.answering().id && logged.GetLabel() == q.label() && logged.GetRejected() == (ending != "finished") &&
 			(logged.GetOutcome() == ending || logged.GetOutcome() == "OK" && ending == "finished"):
 			matched++
-		case q.replica.killed && logged.GetOutcome() == "INTERRUPTED": // it was answered while the database was away
+		case q.metKill() && logged.GetOutcome() == "INTERRUPTED": // it was answered while the database was away
 		default:
 			r.breach("question %d ended as %s and was served %+v, but the log has %v", q.id, ending, q.served, logged)
 		}

@@ -63,8 +63,16 @@ func (r *report) checkHealth() {
 
 // checkApps checks that the well-behaved people did not notice the noise.
 func (r *report) checkApps() {
-	for _, p := range []*phase{r.quiet, r.loud} {
-		name := map[*phase]string{r.quiet: "without", r.loud: "with"}[p] + " the noise"
+	if r.noiseErr != nil {
+		r.breach("during the noise: %v", r.noiseErr)
+	}
+	r.comparePhases("the noise", r.quiet, r.loud)
+}
+
+// comparePhases checks that what ran in the second failed no question, and at most doubled the p99 time to first text.
+func (r *report) comparePhases(what string, without, with *phase) {
+	for _, p := range []*phase{without, with} {
+		name := map[*phase]string{without: "without ", with: "with "}[p] + what
 		r.addLine("Well-behaved, "+name, "%d answered, %d refused or failed", len(p.all()), p.failures.sum())
 		for _, failure := range slices.Sorted(maps.Keys(p.failures)) {
 			r.breach("%d times %s: %s", p.failures[failure], name, failure)
@@ -73,20 +81,17 @@ func (r *report) checkApps() {
 			r.breach("fewer than %d questions were answered %s", least, name)
 		}
 	}
-	if r.noiseErr != nil {
-		r.breach("during the noise: %v", r.noiseErr)
-	}
 	compare := func(label string, quiet, loud []time.Duration) (ratio float64) {
 		ratio = float64(percentile(loud, 99)) / float64(percentile(quiet, 99))
-		r.addLine(label, "p50 %v without and %v with the noise; p99 %v and %v, or %.2f times",
-			percentile(quiet, 50), percentile(loud, 50), percentile(quiet, 99), percentile(loud, 99), ratio)
+		r.addLine(label, "p50 %v without and %v with %s; p99 %v and %v, or %.2f times",
+			percentile(quiet, 50), percentile(loud, 50), what, percentile(quiet, 99), percentile(loud, 99), ratio)
 		return ratio
 	}
-	if ratio := compare("Time to first text", r.quiet.all(), r.loud.all()); r.timed && ratio > 2 {
-		r.breach("the noise made the p99 time to first text %.2f times as long", ratio)
+	if ratio := compare("Time to first text", without.all(), with.all()); r.timed && ratio > 2 {
+		r.breach("%s made the p99 time to first text %.2f times as long", what, ratio)
 	}
-	for _, kind := range slices.Sorted(maps.Keys(r.quiet.firstText)) {
-		compare("  of a "+kind, r.quiet.firstText[kind], r.loud.firstText[kind])
+	for _, kind := range slices.Sorted(maps.Keys(without.firstText)) {
+		compare("  of a "+kind, without.firstText[kind], with.firstText[kind])
 	}
 }
 

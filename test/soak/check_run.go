@@ -68,11 +68,11 @@ func (r *report) checkAnswers() {
 		case "Canceled":
 			right = q.leave != nil || q.timeout > 0
 		case "STORE_UNAVAILABLE":
-			right = r.chaos && !q.reached()
+			right = r.chaos && !q.reached() && (q.metOutage || !r.timed)
 		case "Unavailable":
-			right = q.replica.killed
+			right = q.metKill()
 		default:
-			if right = strings.HasPrefix(ending, "PROVIDER_") && q.reached() && q.behavior.name != answered.name; q.metCoolDown() {
+			if right = strings.HasPrefix(ending, "PROVIDER_") && q.reached() && q.behavior.name != answered.name; q.metCoolDown() || q.stranded() {
 				right = !q.reached()
 			}
 		}

@@ -34,6 +34,8 @@ type deployment struct {
 	// clock is the replicas', and midnight the one that it will pass. Both are set only in the form with plans.
 	clock    rig.Clock
 	midnight time.Time
+	// backAt is when the database last came back, in Unix seconds, and far ahead while it is away.
+	backAt atomic.Int64
 	// slots hold the running replicas, and all also those that have ended.
 	slots    []atomic.Pointer[replica]
 	all      []*replica
@@ -42,8 +44,9 @@ type deployment struct {
 
 type replica struct {
 	*rig.Replica
-	conn   *grpc.ClientConn
-	killed bool
+	conn *grpc.ClientConn
+	// killed is when, or zero.
+	killed time.Time
 }
 
 // start starts the deployment. Close it even after an error.
@@ -95,7 +98,7 @@ func (d *deployment) start(ctx context.Context, o options, providerURL string) e
 	if d.webhookURL != "" {
 		d.settings["STIPEND_WEBHOOK_URL"], d.settings["STIPEND_WEBHOOK_SECRET"] = d.webhookURL, webhookSecret
 	}
-	if o.noisy {
+	if o.noisy || o.all {
 		if err := noisySettings(d.settings, folder.Path, providerURL); err != nil {
 			return err
 		}

@@ -7,8 +7,6 @@ import (
 	"math/rand/v2"
 	"slices"
 
-	"google.golang.org/grpc"
-
 	pb "github.com/stipend/stipend/gen/stipend/v1"
 	"github.com/stipend/stipend/internal/demo/fakeprovider"
 	"github.com/stipend/stipend/test/rig"
@@ -48,10 +46,13 @@ func (q *question) changeKind(r *rand.Rand) {
 }
 
 // send asks a question of any kind. The answer of one that does not stream is whole.
-func (q *question) send(ctx context.Context, conn *grpc.ClientConn) *rig.Answer {
-	req, api := q.request(), pb.NewAssistantClient(conn)
+func (q *question) send(ctx context.Context, to *replica) *rig.Answer {
+	if q.way != nil {
+		return q.way.answer(ctx, q, to)
+	}
+	req, api := q.request(), pb.NewAssistantClient(to.conn)
 	if !slices.Contains(otherKinds, q.assistant) {
-		return rig.Ask(ctx, conn, req)
+		return rig.Ask(ctx, to.conn, req)
 	}
 	var reply interface {
 		GetQuestionId() string

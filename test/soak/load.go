@@ -23,19 +23,19 @@ import (
 // operator raises it by a little, so that it is reached throughout the run.
 type person struct {
 	// id and noisy are set only in the noisy form.
-	id             int
-	noisy          bool
-	account, token string
-	limitKind      limitKind
+	id                      int
+	noisy                   bool
+	subject, account, token string
+	limitKind               limitKind
 	// brokenStreams says that some of their answers break. The others have no estimate
 	// that could excuse an excess.
 	brokenStreams bool
 	limit         risingLimit
 
 	// These are set only in the form with plans, where bindings take the place of limit.
-	subject, group string
-	bindings       []binding
-	wallet         wallet
+	group    string
+	bindings []binding
+	wallet   wallet
 }
 
 // A load simulates the people, their apps and their operator.
@@ -160,19 +160,19 @@ func (l *load) ask(ctx context.Context, q *question) {
 	if q.timeout > 0 {
 		defer time.AfterFunc(q.timeout, cancel).Stop()
 	}
-	q.replica, q.asked = l.deployment.replica(q.id), l.deployment.clock.Now()
-	q.answer = q.send(ctx, q.replica.conn)
+	q.replica, q.asked, q.began = l.deployment.replica(q.id), l.deployment.clock.Now(), time.Now()
+	q.answer = q.send(ctx, q.replica)
 	if q.leave != nil {
 		q.answer.ReadUntil(q.leave)
 		cancel()
 	}
 	q.answer.Rest().Text = "" // no one reads it, and there is a lot
-	q.limitAtEnd = q.person.limit.upperBound.Load()
+	q.limitAtEnd, q.metOutage = q.person.limit.upperBound.Load(), q.began.Before(time.Unix(l.deployment.backAt.Load(), 0).Add(recovery))
 	if f := q.answer.Finished; f != nil {
 		f.Messages = nil
 	}
 	if q.id%repeatEvery == 0 && q.answer.Finished != nil {
-		q.repeat = q.send(ctx, l.deployment.replica(q.id+1).conn).Rest()
+		q.repeat = q.send(ctx, l.deployment.replica(q.id+1)).Rest()
 	}
 }
 

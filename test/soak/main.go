@@ -11,6 +11,7 @@
 //	go run ./test/soak -plans
 //	go run ./test/soak -noisy
 //	go run ./test/soak -outage
+//	go run ./test/soak -all
 //
 // The seed fixes what each question is and how the provider treats it. Timing,
 // and so which questions a budget refuses, differs from run to run.
@@ -48,6 +49,8 @@ type options struct {
 	phase time.Duration
 	// outage has a provider go down for a third of each of five phases, and the settings change all the while.
 	outage bool
+	// all is chaos and plans together, with a fallback, every front, bouts of noise that last a phase, and retention.
+	all bool
 	// timed checks the time to first text and the error of estimates, which a short run cannot.
 	timed bool
 	// cgroup is where the replicas get a memory limit from the kernel, or empty.
@@ -57,12 +60,18 @@ type options struct {
 // kills reports whether replicas are killed.
 func (o options) kills() bool { return o.chaos || o.plans }
 
+// usualQuestions is the length of a run, for which the steps of shared budgets are chosen.
+const usualQuestions = 70_000
+
+// length is how many times longer than usual the run is, and at least 1.
+func (o options) length() int64 { return int64(max(o.questions/usualQuestions, 1)) }
+
 func main() {
 	var o options
-	flag.IntVar(&o.questions, "questions", 70_000, "how many questions to ask, at least")
-	flag.IntVar(&o.people, "people", 0, "how many people there are (default 200; with -chaos or -plans, 600; with -noisy, 48 well-behaved ones)")
+	flag.IntVar(&o.questions, "questions", 0, "how many questions to ask, at least (default 70000; with -all, a million)")
+	flag.IntVar(&o.people, "people", 0, "how many people there are (default 200; with -chaos or -plans, 600; with -all, 4000; with -noisy, 48 well-behaved ones)")
 	flag.IntVar(&o.replicas, "replicas", 0, "how many replicas to run (default 3; with -noisy, 2)")
-	flag.IntVar(&o.askers, "askers", 0, "how many people ask at a time (default 48; with -chaos or -plans, 600)")
+	flag.IntVar(&o.askers, "askers", 0, "how many people ask at a time (default 48; with -chaos or -plans, 600; with -all, 800)")
 	flag.Uint64Var(&o.seed, "seed", 1, "the seed of all choices")
 	flag.BoolVar(&o.chaos, "chaos", false, "also kill replicas, restart the database and promote its standby")
 	flag.BoolVar(&o.wholeHolds, "hold", false, "count cut answers at their whole holds, and allow no excess at all")
@@ -71,10 +80,11 @@ func main() {
 	flag.BoolVar(&o.monthEnds, "month-ends", false, "with -plans: that midnight also ends a month")
 	flag.BoolVar(&o.noisy, "noisy", false, "instead, compare well-behaved people's answers with and without others who flood")
 	flag.BoolVar(&o.outage, "outage", false, "instead, take the first of two providers down for a third of the time, and keep reloading keys and prices")
-	flag.DurationVar(&o.phase, "phase", 0, "how long each phase lasts (default 100s with -noisy, which has two; 24s with -outage, which has five)")
+	flag.BoolVar(&o.all, "all", false, "-chaos and -plans, with a fallback, every front and people who flood; then have retention remove the run")
+	flag.DurationVar(&o.phase, "phase", 0, "how long each phase lasts (default 100s with -noisy, which has two; 24s with -outage, which has five, and with -all, for each bout of floods)")
 	flag.BoolVar(&o.timed, "timed", true, "check the error of estimates, or with -noisy the p99 time to first text; both take a long run")
 	flag.StringVar(&o.cgroup, "cgroup", "", "with -noisy: the `folder` of a version 2 cgroup, in which each replica gets its memory limit")
-	timeout := flag.Duration("timeout", 30*time.Minute, "when to give up")
+	timeout := flag.Duration("timeout", 2*time.Hour, "when to give up")
 	sender := flag.Bool("send-floods", false, "be the process that -noisy starts to send its floods")
 	delayed := flag.String("delay", "", "be the process that -noisy starts to delay the database at this `address`")
 	flag.Parse()
@@ -90,7 +100,10 @@ func main() {
 		o.people, o.replicas = cmp.Or(o.people, 48), cmp.Or(o.replicas, 2)
 		o.phase = cmp.Or(o.phase, 100*time.Second)
 	}
-	o.phase = cmp.Or(o.phase, 24*time.Second)
+	if o.all {
+		o.questions, o.people, o.askers, o.chaos, o.plans = cmp.Or(o.questions, 1_000_000), cmp.Or(o.people, 4000), cmp.Or(o.askers, 800), true, true
+	}
+	o.questions, o.phase = cmp.Or(o.questions, usualQuestions), cmp.Or(o.phase, 24*time.Second)
 	if o.kills() {
 		o.people, o.askers = cmp.Or(o.people, 600), cmp.Or(o.askers, 600)
 	}

@@ -61,7 +61,7 @@ var capKind = limitKind{name: "daily cap", period: daily, money: true}
 // capStep is the first cap, and each raise: about twenty answers for each asker, or three slow ones.
 func capStep(o options) int64 {
 	if o.kills() {
-		return 10_000 * int64(o.askers)
+		return 10_000 * int64(o.askers) * o.length()
 	}
 	return 60_000 * int64(o.askers)
 }

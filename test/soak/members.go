@@ -9,6 +9,7 @@ import (
 	"slices"
 	"time"
 
+	"golang.org/x/sync/errgroup"
 	"google.golang.org/protobuf/types/known/fieldmaskpb"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
@@ -63,7 +64,7 @@ var trialEnds = []time.Duration{-time.Hour, -midnightLead / 2, 0, midnightLead /
 func (l *load) newBudget(class budgetClass, owner string, kind *limitKind, fixed bool) *budget {
 	b := &budget{class: class, owner: owner, kind: *kind, fixed: fixed, limit: risingLimit{step: kind.step() / 2}}
 	if b.shared() {
-		b.limit.step *= int64(max(l.askers/8, 1))
+		b.limit.step *= int64(max(l.askers/8, 1)) * l.length()
 	}
 	b.limit.begin()
 	return b
@@ -79,6 +80,8 @@ func (l *load) enrolMembers(ctx context.Context) error {
 		return err
 	}
 	groups = append(groups, nil)
+	var enrolling errgroup.Group
+	enrolling.SetLimit(16)
 	for i := range l.options.people {
 		r, round := roles[i%len(roles)], i/len(roles)
 		p := &person{subject: fmt.Sprint("person-", i)}
@@ -93,12 +96,15 @@ func (l *load) enrolMembers(ctx context.Context) error {
 		}
 		// Broken answers are free here. So that their estimates excuse no excess, shared token limits see none.
 		p.brokenStreams = (i+round)%2 == 1 && !slices.ContainsFunc(p.bindings, func(b binding) bool { return b.shared() && !b.kind.money })
-		if err := l.enrolMember(ctx, p, r, until); err != nil {
-			return fmt.Errorf("enrolling %s: %w", p.subject, err)
-		}
 		l.people = append(l.people, p)
+		enrolling.Go(func() error {
+			if err := l.enrolMember(ctx, p, r, until); err != nil {
+				return fmt.Errorf("enrolling %s: %w", p.subject, err)
+			}
+			return nil
+		})
 	}
-	return nil
+	return enrolling.Wait()
 }
 
 // bind gives the person a plan's budgets, but for one whose place their own limit takes.

@@ -6,7 +6,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/http"
 	"net/http/httptest"
 	"os"
 	"path/filepath"
@@ -14,7 +13,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/stipend/stipend/internal/demo/fakeprovider"
 	"github.com/stipend/stipend/test/rig"
 )
 
@@ -63,11 +61,8 @@ type noisyOutcome struct {
 
 // soakNoisily has well-behaved people ask for two phases, the second beside the floods.
 func soakNoisily(ctx context.Context, o options) (_ *outcome, err error) {
-	model := &noisyProvider{counts: newNoiseCounts()}
-	mux := http.NewServeMux()
-	mux.Handle("/", fakeprovider.Script(model.serve))
-	mux.Handle("/mcp", model.tools())
-	provider := httptest.NewServer(mux)
+	model := &noisyProvider{counts: newNoiseCounts(), cap: &risingLimit{}}
+	provider := httptest.NewServer(model.handler(model.serve))
 	defer provider.Close()
 	d := &deployment{}
 	defer func() { err = errors.Join(err, d.close()) }()
@@ -131,8 +126,8 @@ func soakNoisily(ctx context.Context, o options) (_ *outcome, err error) {
 
 func awaitTools(ctx context.Context, d *deployment) error {
 	return rig.Until(ctx, func() error {
-		for _, r := range d.all {
-			if !strings.Contains(r.Log(), "a tool server is there") {
+		for slot := range d.slots {
+			if !strings.Contains(d.replica(slot).Log(), "a tool server is there") {
 				return errors.New("a replica has not found the tool server")
 			}
 		}

@@ -34,6 +34,8 @@ type app struct {
 	// stored says that it keeps conversations, and watching is where it watches them: for half of those, another replica.
 	stored   bool
 	watching *grpc.ClientConn
+	// plain says that all its questions are short, and have only text.
+	plain bool
 
 	conversation string
 	turns        int
@@ -50,7 +52,7 @@ func enrolApps(ctx context.Context, d *deployment, model *noisyProvider, n int) 
 	var enrolling errgroup.Group
 	enrolling.SetLimit(8)
 	for i := range n {
-		p, subject := model.addPerson("person")
+		p, subject := model.addPerson("app")
 		p.limit.step = 1e12
 		a := &app{person: p, conn: dial(i), stored: i%3 == 0}
 		if a.watching = a.conn; i%12 >= 6 {
@@ -116,6 +118,7 @@ func (a *app) askOne(ctx context.Context, r *rand.Rand) (kind string, firstText 
 		kind = "turn"
 	}
 	switch roll := r.IntN(100); {
+	case a.plain:
 	case roll < 5:
 		kind, photos = kind+" with a photo", 1
 	case roll < 8:

@@ -15,6 +15,8 @@ import (
 	"time"
 
 	"github.com/google/uuid"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 
 	pb "github.com/stipend/stipend/gen/stipend/v1"
 	"github.com/stipend/stipend/test/rig"
@@ -83,13 +85,13 @@ func (p *noisyPerson) enrol(ctx context.Context, subject string) (err error) {
 //
 // The floods come from a process of their own, with the lowest priority. Real senders have
 // their own machines, and cost the others only what the replicas and the database do for them.
-// An untimed run may share the machine with other tests, which would starve a sender of that priority.
+// Other tests beside an untimed run would starve a sender of that priority, and so would the load of the form with everything.
 func (all noise) start(ctx context.Context, o options, counts *noiseCounts) (stop func() error, err error) {
 	self, err := os.Executable()
 	if err != nil {
 		return nil, err
 	}
-	sender := exec.CommandContext(ctx, "nice", "-n", map[bool]string{true: "19", false: "5"}[o.timed], self, "-send-floods")
+	sender := exec.CommandContext(ctx, "nice", "-n", map[bool]string{true: "19", false: "5"}[o.timed && !o.all], self, "-send-floods")
 	sender.Stderr = os.Stderr
 	input, inputErr := sender.StdinPipe()
 	output, outputErr := sender.StdoutPipe()
@@ -103,7 +105,7 @@ func (all noise) start(ctx context.Context, o options, counts *noiseCounts) (sto
 	for i, p := range all {
 		orders[i] = floodOrder{p.nuisance, o.seed, p.id, p.token, p.conversation, p.replica.GRPCAddr, p.replica.HTTPAddr}
 		if p.standing == smallBudget {
-			running.Go(func() { errs[i] = p.keepRaising(ctx) })
+			running.Go(func() { errs[i] = p.keepRaising(ctx, o) })
 		}
 	}
 	sendErr := gob.NewEncoder(input).Encode(orders)
@@ -132,7 +134,7 @@ func (all noise) follow(results *gob.Decoder, counts *noiseCounts) {
 	}
 }
 
-func (p *noisyPerson) keepRaising(ctx context.Context) (failed error) {
+func (p *noisyPerson) keepRaising(ctx context.Context, o options) (failed error) {
 	for pause(ctx, raiseEvery) {
 		if !p.spent.Swap(false) {
 			continue
@@ -142,7 +144,7 @@ func (p *noisyPerson) keepRaising(ctx context.Context) (failed error) {
 				&pb.ChangeRequest{Account: p.account, Assistants: []string{counting.id, plain.id}, Budget: p.limitKind.limits(to)})
 			return err
 		})
-		if err != nil && ctx.Err() == nil {
+		if err != nil && ctx.Err() == nil && (!o.kills() || status.Code(err) != codes.Unavailable) {
 			failed = cmp.Or(failed, fmt.Errorf("the operator could not raise a limit: %w", err))
 		}
 	}

@@ -58,6 +58,8 @@ type noisyProvider struct {
 	// people are all enrolled before the first call.
 	people []*person
 	counts *noiseCounts
+	cap    *risingLimit
+	clock  rig.Clock
 
 	mu        sync.Mutex
 	questions []*question
@@ -66,7 +68,7 @@ type noisyProvider struct {
 func (m *noisyProvider) addPerson(role string) (p *person, subject string) {
 	id := len(m.people)
 	subject = fmt.Sprint(role, "-", id)
-	p = &person{id: id, token: rig.Token(subject), limitKind: limitKinds[id%len(limitKinds)]}
+	p = &person{id: id, subject: subject, token: rig.Token(subject), limitKind: limitKinds[id%len(limitKinds)]}
 	p.limit.step = p.limitKind.step()
 	m.people = append(m.people, p)
 	return p, subject
@@ -86,9 +88,10 @@ func (m *noisyProvider) serve(c *fakeprovider.Call) {
 		c.Count(usage.Input)
 		return
 	}
-	now, p := time.Now(), m.people[id]
+	now, p := m.clock.Now(), m.people[id]
 	// Its admission came no more than a lease before.
-	q := &question{person: p, assistant: plain, behavior: answered, answer: &rig.Answer{}, asked: now.Add(-holdLease), arrived: now, limit: p.limit.upperBound.Load()}
+	q := &question{person: p, assistant: plain, behavior: answered, answer: &rig.Answer{}, asked: now.Add(-holdLease), arrived: now, began: time.Now()}
+	q.limit, q.cap = p.limit.upperBound.Load(), m.cap.upperBound.Load()
 	if strings.HasSuffix(c.Request.URL.Path, "/messages") {
 		q.assistant = counting
 	}
@@ -110,6 +113,20 @@ func (m *noisyProvider) serve(c *fakeprovider.Call) {
 		}
 	}
 	c.End(fakeprovider.Done, usage)
+}
+
+func (m *noisyProvider) served() []*question {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return slices.Clone(m.questions)
+}
+
+// handler serves the tools beside a script.
+func (m *noisyProvider) handler(script fakeprovider.Script) http.Handler {
+	mux := http.NewServeMux()
+	mux.Handle("/", script)
+	mux.Handle("/mcp", m.tools())
+	return mux
 }
 
 // tools is the example tool server, and counts the noisy people's calls to it.

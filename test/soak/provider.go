@@ -56,8 +56,9 @@ func (b behavior) breaks() bool { return b.unanswered || b.breakOff != nil }
 // A ledger has every question, and what the provider served for each.
 type ledger struct {
 	// cap is the instance's, and stays at zero in a run without one.
-	cap   *risingLimit
-	clock rig.Clock
+	cap    *risingLimit
+	clock  rig.Clock
+	opened time.Time
 	options
 
 	mu        sync.Mutex
@@ -96,7 +97,7 @@ func (l *ledger) record(q *question, at arrival, u fakeprovider.Usage) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	q.arrived, q.limit, q.cap, q.limits, q.granted = at.time, at.limit, at.cap, at.limits, at.granted
-	q.served = q.served.plus(q.assistant.bill(u))
+	q.served = q.served.plus(q.answering().bill(u))
 	if q.served.requests = 1; q.assistant == timed && q.behavior.status == 0 {
 		q.served.cost += q.seconds * timedSecond
 	}
@@ -108,6 +109,9 @@ func (l *ledger) serve(c *fakeprovider.Call) {
 	q := l.find(c.Prompt() + startOf(c))
 	if c.Counting {
 		c.Count(q.usage.Input)
+		return
+	}
+	if q.assistant == flaky && l.turnAway(c, q) {
 		return
 	}
 	p, upperBound := q.person, func(r *risingLimit) int64 { return r.upperBound.Load() }

@@ -31,7 +31,7 @@ var (
 	brokenFree   = &assistant{id: "brokenlocal", protocol: "openai"}
 
 	broken     = append([]*assistant{brokenFree}, brokenPriced...)
-	assistants = slices.Concat(reliable, broken, otherKinds)
+	assistants = slices.Concat(reliable, broken, otherKinds, []*assistant{flaky, spare})
 )
 
 func assistantIDs() (ids []string) {
@@ -52,6 +52,7 @@ func assistantSettings(providerURL string) map[string]string {
 			}
 		}
 	}
+	settings[flaky.settingPrefix()+"FALLBACK"] = spare.id
 	maps.Copy(settings, kindSettings)
 	return settings
 }
@@ -71,6 +72,8 @@ type question struct {
 	id        int
 	person    *person
 	assistant *assistant
+	// way is nil for gRPC.
+	way *way
 	// size is that of its text, in bytes.
 	size    int
 	ceiling int32
@@ -91,11 +94,14 @@ type question struct {
 	// seconds is the length of a transcription's audio.
 	seconds int64
 
-	// The client writes these. limitAtEnd is the person's when the stream ended.
-	replica    *replica
-	asked      time.Time
-	answer     *rig.Answer
-	limitAtEnd int64
+	// The client writes these. asked is by the replicas' clock, and began by the real one.
+	// limitAtEnd is the person's when the stream ended.
+	replica      *replica
+	asked, began time.Time
+	answer       *rig.Answer
+	limitAtEnd   int64
+	// metOutage says that the database was away at some time since it was asked.
+	metOutage bool
 	// repeat is what came of asking it again, at another replica, or nil.
 	repeat *rig.Answer
 
@@ -104,6 +110,7 @@ type question struct {
 	arrived    time.Time
 	limit, cap int64
 	served     tally
+	fellBack   bool
 	// In the form with plans, limits are those of the person's bindings at that
 	// time, and granted is all the credit that they had been given.
 	limits  []int64
@@ -154,11 +161,20 @@ func plan(o options, id int, p *person) *question {
 	case 2:
 		q.timeout = 1 + time.Duration(r.Int64N(int64(50*time.Millisecond)))
 	}
-	if o.kills() {
-		q.slowDown(r)
+	if o.all {
+		q.slowDown(r, pieceEveryOfAll)
+	} else if o.kills() {
+		q.slowDown(r, pieceEvery)
 	}
 	if !slices.Contains(broken, q.assistant) && r.IntN(8) == 0 {
 		q.changeKind(r)
+	} else if o.all {
+		if r.IntN(3) > 0 {
+			q.way = pick(r, ways)
+		}
+		if q.behavior.name == answered.name && slices.Contains(reliable, q.assistant) && r.IntN(5) == 0 {
+			q.assistant = flaky
+		}
 	}
 	return q
 }
@@ -225,12 +241,16 @@ func (q *question) foundUsedUp() bool {
 	return q.ending() == "LIMIT_REACHED" || q.ending() == "QUESTION_OVER_BUDGET"
 }
 
-// inDoubt reports whether a kill may have cut the question: its replica was
-// killed, and had not told the client of an end.
+// metKill reports whether its replica was killed before the question was certainly over.
+func (q *question) metKill() bool {
+	return !q.replica.killed.IsZero() && q.replica.killed.Sub(q.began) < longestQuestion
+}
+
+// inDoubt reports whether a kill may have cut the question, whose client had not been told of an end.
 func (q *question) inDoubt() bool {
 	switch q.ending() {
 	case "Canceled", "Unavailable", "STORE_UNAVAILABLE":
-		return q.replica.killed
+		return q.metKill()
 	}
 	return false
 }

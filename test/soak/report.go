@@ -50,7 +50,13 @@ func checkAll(o *outcome) *report {
 		r.checkPools()
 		r.checkCredit()
 	} else {
-		r.checkLimits()
+		r.checkLimits(o.questions)
+	}
+	if o.all {
+		r.checkFronts()
+		r.checkBouts()
+		r.checkGrowth()
+		r.checkRetention()
 	}
 	r.checkCap()
 	return r

@@ -24,7 +24,8 @@ func TestTheChecksFindWhatIsWrongAndOnlyThat(t *testing.T) {
 	evening := time.Date(2026, 10, 31, 23, 59, 0, 0, time.UTC)
 	lapse := func(o *outcome) { o.figures[key], o.lapsed[key] = one.plus(estimate), estimate }
 	kill := func(o *outcome) {
-		o.questions[1].replica.killed = true
+		o.questions[1].replica.killed = time.Unix(1, 0)
+		o.questions[1].began = time.Unix(0, 0)
 		o.questions[1].answer = &rig.Answer{Err: status.Error(codes.Unavailable, "gone")}
 	}
 	tighten := func(o *outcome) { o.questions[1].limit = 999 }
@@ -33,10 +34,14 @@ func TestTheChecksFindWhatIsWrongAndOnlyThat(t *testing.T) {
 		change func(*outcome)
 		breach string
 	}{
-		"all is well":                {func(*outcome) {}, ""},
-		"one token too many":         {func(o *outcome) { o.figures[key] = o.figures[key].plus(tally{output: 1}) }, "the ledger has"},
-		"an answer counted twice":    {func(o *outcome) { o.figures[key] = o.figures[key].plus(one) }, "the ledger has"},
-		"a finished answer lapsed":   {func(o *outcome) { o.questions[1].replica.killed = true; lapse(o) }, "the ledger has"},
+		"all is well":             {func(*outcome) {}, ""},
+		"one token too many":      {func(o *outcome) { o.figures[key] = o.figures[key].plus(tally{output: 1}) }, "the ledger has"},
+		"an answer counted twice": {func(o *outcome) { o.figures[key] = o.figures[key].plus(one) }, "the ledger has"},
+		"a finished answer lapsed": {func(o *outcome) {
+			o.questions[1].replica.killed = time.Unix(1, 0)
+			o.questions[1].began = time.Unix(0, 0)
+			lapse(o)
+		}, "the ledger has"},
 		"a cut answer lapsed":        {func(o *outcome) { kill(o); lapse(o) }, ""},
 		"a cut answer vanished":      {func(o *outcome) { kill(o); o.figures[key] = one }, "0 holds lapsed"},
 		"one token past the limit":   {tighten, "served 1 past"},
@@ -64,7 +69,7 @@ func TestTheChecksFindWhatIsWrongAndOnlyThat(t *testing.T) {
 
 			r := &report{outcome: o, cut: map[*question]bool{}}
 			r.checkFigures()
-			r.checkLimits()
+			r.checkLimits(r.questions)
 			r.checkCap()
 			wantBreach(t, r, c.breach)
 		})

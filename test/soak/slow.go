@@ -13,6 +13,8 @@ import (
 const (
 	slowTimeout = 8 * time.Second
 	pieceEvery  = 150 * time.Millisecond
+	// With a million questions, the mock would take most of the machine at that pace.
+	pieceEveryOfAll = 600 * time.Millisecond
 	// mostExcess is how far above the truth the estimates may sum, in percent.
 	mostExcess = 25
 )
@@ -22,17 +24,19 @@ type slowAnswer struct {
 	// latency passes before it begins. It then makes speed tokens a second.
 	latency time.Duration
 	speed   float64
+	// every is the time between pieces.
+	every time.Duration
 	// The first thinking of its output is never shown. A stream that breaks does so after breakAt of it.
 	thinking, breakAt float64
 }
 
 // slowDown has a question's answer take seconds.
-func (q *question) slowDown(r *rand.Rand) {
+func (q *question) slowDown(r *rand.Rand, every time.Duration) {
 	if q.behavior.name == answered.name && q.person.brokenStreams && r.IntN(8) == 0 {
 		q.assistant = pick(r, brokenPriced) // only whole answers show an assistant's speed
 	}
 	usual := map[string]float64{"anthropic": 130, "openai": 200}[q.assistant.protocol]
-	q.slow = &slowAnswer{latency: time.Duration(50+r.IntN(200)) * time.Millisecond, speed: usual * (0.8 + 0.4*r.Float64()), breakAt: r.Float64()}
+	q.slow = &slowAnswer{latency: time.Duration(50+r.IntN(200)) * time.Millisecond, speed: usual * (0.8 + 0.4*r.Float64()), every: every, breakAt: r.Float64()}
 	if r.IntN(3) > 0 {
 		q.slow.thinking = 0.7 * r.Float64()
 	}
@@ -54,7 +58,7 @@ func streamSlowly(c *fakeprovider.Call, q *question, served *fakeprovider.Usage)
 	*served = fakeprovider.Usage{Input: q.usage.Input, Cached: q.usage.Cached}
 	c.Begin(*served)
 	for began := time.Now().Add(s.latency); served.Output < last; {
-		alive := pause(ctx, min(pieceEvery, time.Until(began.Add(time.Duration(float64(last)/s.speed*float64(time.Second))))))
+		alive := pause(ctx, min(s.every, time.Until(began.Add(time.Duration(float64(last)/s.speed*float64(time.Second))))))
 		if served.Output = min(max(int64(time.Since(began).Seconds()*s.speed+0.5), 0), last); !alive {
 			return // the replica is gone
 		}

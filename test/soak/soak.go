@@ -11,7 +11,6 @@ import (
 	"time"
 
 	pb "github.com/stipend/stipend/gen/stipend/v1"
-	"github.com/stipend/stipend/internal/demo/fakeprovider"
 	"github.com/stipend/stipend/test/rig"
 )
 
@@ -38,11 +37,16 @@ type outcome struct {
 	usedByAll, figuresOfAll use
 	// capRaises counts the times that the cap was used up.
 	capRaises int64
+	// killed has when each replica was killed, and sizes are from before each fault and from the end.
+	killed []time.Time
+	sizes  []sizes
 	// Each of these is nil in the other forms.
 	*alertsOutcome
 	*plansOutcome
 	*noisyOutcome
 	*outageOutcome
+	*boutsOutcome
+	*retentionOutcome
 }
 
 type use struct{ tokens, cost int64 }
@@ -51,14 +55,15 @@ type use struct{ tokens, cost int64 }
 type row struct{ account, assistant string }
 
 func soak(ctx context.Context, o options) (_ *outcome, err error) {
-	ledger := &ledger{options: o, cap: &risingLimit{step: capStep(o)}}
-	provider := httptest.NewServer(fakeprovider.Script(ledger.serve))
+	ledger := &ledger{options: o, cap: &risingLimit{step: capStep(o)}, opened: time.Now()}
+	model := &noisyProvider{counts: newNoiseCounts(), cap: ledger.cap}
+	provider := httptest.NewServer(model.beside(ledger))
 	defer provider.Close()
 	d := &deployment{}
 	defer func() { err = errors.Join(err, d.close()) }()
 	var alerts *alertsOutcome
 	if o.kills() {
-		alerts = &alertsOutcome{delivered: map[alertKey][]string{}}
+		alerts = &alertsOutcome{delivered: map[alertKey][]string{}, tried: map[string]bool{}}
 		webhook := httptest.NewServer(alerts)
 		defer webhook.Close()
 		d.webhookURL = webhook.URL
@@ -66,25 +71,31 @@ func soak(ctx context.Context, o options) (_ *outcome, err error) {
 	if err := d.start(ctx, o, provider.URL); err != nil {
 		return nil, err
 	}
-	ledger.clock = d.clock
+	ledger.clock, model.clock = d.clock, d.clock
 	l := &load{options: o, deployment: d, ledger: ledger, met: newCoverage()}
 	if err := l.enrol(ctx); err != nil {
 		return nil, err
 	}
 
 	result, began, beganOnClock := &outcome{options: o, people: l.people, alertsOutcome: alerts}, time.Now(), d.clock.Now()
-	stop, stopRecording := l.start(ctx), func() error { return nil }
-	if o.chaos && !o.capped {
-		stopRecording = alerts.startRecording(ctx, l)
+	stopOthers := func() error { return nil }
+	if o.all {
+		result.boutsOutcome = &boutsOutcome{model: model}
+		if stopOthers, err = result.startBouts(ctx, l); err != nil {
+			return nil, err
+		}
+	} else if o.chaos && !o.capped {
+		stopOthers = alerts.startRecording(ctx, l)
 	}
+	stop := l.start(ctx)
 	if o.kills() {
-		result.events, err = injectFaults(ctx, d, l)
+		err = result.injectFaults(ctx, d, l)
 	}
 	if err == nil {
 		err = l.awaitAsked(ctx, max(o.questions, l.atLeast))
 		awaitCoverage(ctx, l.metAll)
 	}
-	if err = errors.Join(err, stop(), stopRecording()); err != nil {
+	if err = errors.Join(err, stop(), stopOthers()); err != nil {
 		return nil, err
 	}
 	result.took = time.Since(began)
@@ -94,6 +105,10 @@ func soak(ctx context.Context, o options) (_ *outcome, err error) {
 	}
 	if err == nil && alerts != nil {
 		err = alerts.await(ctx, d)
+	}
+	if err == nil && o.all {
+		result.flooded = model.served()
+		result.retentionOutcome, err = forgetTheRun(ctx, l, model)
 	}
 	provider.Close()
 	result.questions, result.capRaises = ledger.questions, ledger.cap.raises()
@@ -113,7 +128,7 @@ func (o *outcome) readStipend(ctx context.Context, d *deployment, began time.Tim
 		return err
 	}
 	o.loggedErrors = d.loggedErrors()
-	return errors.Join(o.readFigures(ctx, d, began), o.readLog(ctx, d, began), o.readHolds(ctx, d), o.readUseOfAll(ctx, d))
+	return errors.Join(o.noteSizes(ctx, d), o.readFigures(ctx, d, began), o.readLog(ctx, d, began), o.readHolds(ctx, d), o.readUseOfAll(ctx, d))
 }
 
 func (o *outcome) readFigures(ctx context.Context, d *deployment, began time.Time) error {
