@@ -48,7 +48,7 @@ func (a *Assistant) Host() string { return a.client.Host() }
 
 // Least returns what a budget must have left for the smallest question, before any allowance that was learned.
 func (a *Assistant) Least() figures.Use {
-	claim := budget.Claim{Prices: a.Prices, LeastInput: a.leastInput, LeastCeiling: a.leastCeiling, NoChat: !a.Chats(), NoCacheWrites: !a.writesCache()}
+	claim := budget.Claim{Prices: a.Prices, LeastInput: a.leastInput, LeastCeiling: a.leastCeiling, NotChat: !a.Chats(), NoCacheWrites: !a.writesCache()}
 	return claim.Least()
 }
 

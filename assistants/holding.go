@@ -27,7 +27,7 @@ type holding struct {
 func (d *admitter) newHolding(caller people.Name, a *Assistant, r Request, q llm.Question, wait *budget.Wait) *holding {
 	claim := budget.Claim{
 		Subject: caller.Subject, Assistant: a.ID, Host: a.Host(), Prices: a.Prices, Ceiling: q.MaxOutput, MinOutput: q.MinOutput,
-		LeastInput: a.leastInput, LeastCeiling: a.leastCeiling, NoChat: !a.Chats(), Mode: r.Mode, OwnSystem: r.OwnSystem, Token: caller.Claims,
+		LeastInput: a.leastInput, LeastCeiling: a.leastCeiling, NotChat: !a.Chats(), Mode: r.Mode, OwnSystem: r.OwnSystem, Token: caller.Claims,
 		Model: a.Endpoint.Model, Label: r.Label, AskedBy: caller.By, RequestID: r.RequestID,
 		SetUp: a.setUp, NoCacheWrites: !a.writesCache(), Speed: a.client.Speed(), Wait: wait,
 	}

@@ -41,9 +41,9 @@ type Claim struct {
 	Ceiling, LeastCeiling int64
 	// MinOutput is the lowest ceiling that the budget may leave, or 0 for the usual one.
 	MinOutput int64
-	// NoChat says that it is an embedding or a transcription. Its ceiling cannot be lowered, LeastCeiling is that
+	// NotChat says that it is an embedding or a transcription. Its ceiling cannot be lowered, LeastCeiling is that
 	// of the smallest one, and a plan's rules for chat do not apply.
-	NoChat bool
+	NotChat bool
 	// Audio is the part of Input that is.
 	Audio llm.Audio
 	// Prefixes let the input be held at what the provider counted for an earlier question.
@@ -75,7 +75,7 @@ type Claim struct {
 func (c Claim) Placeholder() Claim {
 	return Claim{
 		Subject: c.Subject, Assistant: c.Assistant, Host: c.Host, Granted: c.Granted, GrantedHost: c.GrantedHost, Preferred: c.Preferred,
-		Mode: c.Mode, OwnSystem: c.OwnSystem, NoChat: c.NoChat, Model: c.Model, Label: c.Label, AskedBy: c.AskedBy,
+		Mode: c.Mode, OwnSystem: c.OwnSystem, NotChat: c.NotChat, Model: c.Model, Label: c.Label, AskedBy: c.AskedBy,
 	}
 }
 

@@ -58,7 +58,7 @@ func (s *lockedPerson) allow(c *Claim, repeat error, config *Config) error {
 		}
 		return &NotAllowedError{Access{s.Granted, s.Agreed}}
 	}
-	if err := (people.ModeRule{Plan: s.PlanID, Modes: s.Modes, Only: s.ModesOnly}).Check(c.Mode, c.OwnSystem); err != nil && !c.NoChat {
+	if err := (people.ModeRule{Plan: s.PlanID, Modes: s.Modes, Only: s.ModesOnly}).Check(c.Mode, c.OwnSystem); err != nil && !c.NotChat {
 		return err
 	}
 	if s.Paused {
@@ -73,7 +73,7 @@ func (s *lockedPerson) allow(c *Claim, repeat error, config *Config) error {
 // decide checks questions at once and the budget, and returns the claim as the person's
 // plan leaves it, with the output ceiling that fits. A refused claim that is to wait joins the line.
 func (s *lockedPerson) decide(c Claim, waiting *line, config *Config) (Claim, int64, error) {
-	if s.MaxOutputTokens > 0 && !c.NoChat {
+	if s.MaxOutputTokens > 0 && !c.NotChat {
 		if c.Ceiling = min(c.Ceiling, max(s.MaxOutputTokens, c.LeastCeiling)); c.MinOutput > c.Ceiling {
 			return c, 0, refusal.New(refusal.NotInPlan, "Your plan allows answers of at most %d tokens.", c.Ceiling).At("min_output_tokens").
 				With("plan", s.PlanID).With("max_output_tokens", strconv.FormatInt(c.Ceiling, 10))

@@ -57,7 +57,7 @@ func (h *Hold) whole(u llm.Usage) llm.Usage {
 
 // costOf returns what to count for a usage.
 func (h *Hold) costOf(u llm.Usage, prices *Prices) int64 {
-	cost := prices.cost(h.withAudio(u))
+	cost := prices.Cost(h.withAudio(u))
 	if u.Estimated && h.ledger.config.CountWholeHolds && u.Input >= h.Input && u.Output >= h.Ceiling {
 		return max(cost, h.reserved.CostMicros)
 	}

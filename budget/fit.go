@@ -27,7 +27,7 @@ func (c *Claim) worstCase(input, output int64) figures.Use {
 
 // Least returns what fit needs of a budget for the smallest question of this kind.
 func (c *Claim) Least() figures.Use {
-	if c.NoChat {
+	if c.NotChat {
 		return c.worstCase(c.LeastInput, c.LeastCeiling)
 	}
 	return c.worstCase(c.LeastInput, MinOutput)
@@ -52,7 +52,7 @@ func fit(c *Claim, all balances) (int64, *refusal.Error) {
 	oneWord, least := min(c.LeastInput, c.Input), min(cmp.Or(c.MinOutput, MinOutput), c.Ceiling)
 	shortest := min(least, MinOutput)
 	smallest := fmt.Sprintf("a one-word question with an answer of up to %d output tokens", shortest)
-	if c.NoChat {
+	if c.NotChat {
 		shortest, smallest = min(c.LeastCeiling, least), "the smallest request"
 	}
 	if b := lacking(oneWord, shortest); b != nil {
@@ -61,13 +61,13 @@ func fit(c *Claim, all balances) (int64, *refusal.Error) {
 	if b := cmp.Or(lacking(oneWord, least), lacking(c.Input, least)); b != nil {
 		needed := b.of(c.worstCase(c.Input, least))
 		answer := fmt.Sprintf(" with an answer of %d tokens", least)
-		if c.NoChat {
+		if c.NotChat {
 			answer = ""
 		}
 		refused := b.refuse(refusal.QuestionOverBudget, "This question needs up to %s%s, and the %s has %s left.",
 			b.format(needed), answer, b, b.format(b.left())).With("needed", strconv.FormatInt(needed, 10)).With("left", strconv.FormatInt(b.left(), 10))
 		room := int64(sort.Search(int(c.Input), func(input int) bool { return lacking(int64(input)+1, least) != nil }))
-		if room < oneWord && !c.NoChat {
+		if room < oneWord && !c.NotChat {
 			return 0, refused.With("cause", "min_output_tokens")
 		}
 		return 0, refused.With("max_input_tokens", strconv.FormatInt(max(room-c.allowance, 0), 10))

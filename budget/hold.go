@@ -84,7 +84,7 @@ func (h *Hold) SettleAs(u llm.Usage, end Ending) Receipt {
 	}
 	prices, heard := h.prices, h.withAudio(u)
 	if len(end.Prices) > 0 {
-		prices = slices.MaxFunc(end.Prices, func(a, b *Prices) int { return cmp.Compare(a.cost(heard), b.cost(heard)) })
+		prices = slices.MaxFunc(end.Prices, func(a, b *Prices) int { return cmp.Compare(a.Cost(heard), b.Cost(heard)) })
 	}
 	counts := settlement{
 		outcome: cmp.Or(string(end.Failure), answered), providerRequestID: end.ProviderRequestID, prices: prices.logged(u.Input),

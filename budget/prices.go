@@ -94,8 +94,8 @@ func (p *Prices) scaled(cache *big.Rat, given Price) *big.Rat {
 	return long.Quo(long, p.Input.exact)
 }
 
-// cost returns what the usage costs, in millionths.
-func (p *Prices) cost(u llm.Usage) int64 {
+// Cost returns what the usage costs, in millionths.
+func (p *Prices) Cost(u llm.Usage) int64 {
 	if p == nil {
 		return 0
 	}

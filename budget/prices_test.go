@@ -44,7 +44,7 @@ func TestNoQuestionWithinItsBoundsCostsMoreThanItsHold(t *testing.T) {
 		for range 20 {
 			input, output := upTo(2000), upTo(2000)
 			u := llm.Usage{Input: upTo(input), Output: upTo(output), Cached: new(upTo(input)), CacheWrite: new(upTo(input))}
-			if cost, most := p.cost(u), p.maxCost(input, output, true); cost > most {
+			if cost, most := p.Cost(u), p.maxCost(input, output, true); cost > most {
 				t.Fatalf("it costs %d, and %d was held", cost, most)
 			}
 		}

@@ -74,35 +74,6 @@ func (s *Server) startRun(call *gate.Call, req *pb.AskRequest) (*agent.Run, erro
 	return s.config.Agent.Start(agent.Task{Caller: call.Person, Request: requestFrom(req), Mode: mode, Share: call.Share})
 }
 
-// checkpoints tells a client what a run has added, each part once.
-type checkpoints struct {
-	wanted bool
-	run    *agent.Run
-	out    *stream.Outbox[proto.Message]
-	// messages is how many were sent, and parts how many of the last of those.
-	messages, parts int
-}
-
-func (c *checkpoints) send() {
-	if !c.wanted {
-		return
-	}
-	checkpoint := &pb.Checkpoint{}
-	for i := max(c.messages-1, 0); i < len(c.run.Added); i++ {
-		message := c.run.Added[i]
-		if i >= c.messages {
-			c.messages, c.parts = i+1, 0
-		}
-		if news := message.Parts[c.parts:]; len(news) > 0 {
-			checkpoint.Messages = append(checkpoint.Messages, wire.MessageOf(llm.Message{Role: message.Role, Parts: news}))
-		}
-		c.parts = len(message.Parts)
-	}
-	if len(checkpoint.Messages) > 0 {
-		c.out.Add(&pb.AskResponse{Event: &pb.AskResponse_Checkpoint{Checkpoint: checkpoint}})
-	}
-}
-
 // endOf returns a run's last event, or nil if it failed with nothing to report.
 func endOf(run *agent.Run) *pb.AskResponse {
 	switch {

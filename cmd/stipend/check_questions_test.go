@@ -143,3 +143,9 @@ func TestCheckReadsThePolicyOfARunningPrivateDatabase(t *testing.T) {
 	stop()
 	has(t, sh.ok("check"), "ok policy not read")
 }
+
+func TestCheckSaysWhereTracesGoOrWhyNoneDo(t *testing.T) {
+	sh := shell{t: t, environ: echoing(t)}
+	has(t, sh.with("OTEL_EXPORTER_OTLP_ENDPOINT=http://127.0.0.1:1").ok("check"), "ok traces they go to", "127.0.0.1:1")
+	has(t, sh.with("OTEL_EXPORTER_OTLP_ENDPOINT=127.0.0.1:1").ok("check"), "warning traces none are exported: OTEL_EXPORTER_OTLP_ENDPOINT must be a URL")
+}

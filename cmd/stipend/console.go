@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"net/url"
 	"slices"
 	"strings"
 
@@ -12,6 +11,7 @@ import (
 
 	"github.com/stipend/stipend/internal/console"
 	"github.com/stipend/stipend/internal/settings"
+	"github.com/stipend/stipend/internal/weburl"
 )
 
 func (a *app) consoleCommand() *cobra.Command {
@@ -65,8 +65,8 @@ func consoleOrigin(s settings.Commands, given string) (string, error) {
 	if s.TLSCert != "" {
 		local = "https://" + dialAddr(s.HTTPAddr)
 	}
-	u, err := url.Parse(cmp.Or(given, local))
-	if err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" || !slices.Contains([]string{"", "/", "/console", "/console/"}, u.Path) {
+	u := weburl.Parse(cmp.Or(given, local))
+	if u == nil || !slices.Contains([]string{"", "/", "/console", "/console/"}, u.Path) {
 		return "", fmt.Errorf("--url %q won't do: write a scheme and a host, such as https://stipend.example.com", given)
 	}
 	return u.Scheme + "://" + u.Host, nil

@@ -1,5 +1,8 @@
 // Package aside keeps the stacks of open streams small. A stack does not shrink while a quarter of
 // it is in use, so a stream would otherwise keep all that its deepest step took.
+//
+// What runs for each delta stays on the stream's own stack, and must keep its frames small.
+// `make bench ONLY=open` shows when that stack has passed 8 KiB.
 package aside
 
 import (

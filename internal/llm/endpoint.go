@@ -12,6 +12,8 @@ import (
 	"time"
 
 	"golang.org/x/net/http/httpguts"
+
+	"github.com/stipend/stipend/internal/weburl"
 )
 
 // Endpoint is a model at a provider, as the operator set it.
@@ -113,8 +115,8 @@ func (e Endpoint) Base(defaultURL string) (Base, error) {
 	if typed == "" {
 		typed = defaultURL
 	}
-	u, err := url.Parse(typed)
-	if err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Hostname() == "" || strings.Contains(u.RawQuery, " ") {
+	u := weburl.Parse(typed)
+	if u == nil || u.Hostname() == "" || strings.Contains(u.RawQuery, " ") {
 		return bad("must be a URL that starts with http:// or https://, such as " + defaultURL)
 	}
 	if u.User != nil {

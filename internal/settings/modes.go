@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"net/url"
 	"os"
 	"regexp"
 	"slices"
@@ -20,6 +19,7 @@ import (
 
 	"github.com/stipend/stipend/internal/agent"
 	"github.com/stipend/stipend/internal/textfile"
+	"github.com/stipend/stipend/internal/weburl"
 )
 
 const modesSetting = "STIPEND_MODES_FILE"
@@ -161,8 +161,7 @@ var headerValue = regexp.MustCompile(`^[ -~]+$`)
 func (m *modesReader) server(name, node *yaml.Node) *agent.ToolServer {
 	f := m.fields(node, "url", "headers", "timeout", "send_subject")
 	s := &agent.ToolServer{Name: name.Value, Header: http.Header{}}
-	var err error
-	if s.URL, err = url.Parse(m.expanded(f["url"])); err != nil || s.URL.Host == "" || s.URL.Scheme != "http" && s.URL.Scheme != "https" {
+	if s.URL = weburl.Parse(m.expanded(f["url"])); s.URL == nil {
 		m.at(cmp.Or(f["url"], name), "the server %q needs a `url` that starts with https:// or http://", s.Name)
 	}
 	for key, value := range m.entries(f["headers"]) {
@@ -172,6 +171,7 @@ func (m *modesReader) server(name, node *yaml.Node) *agent.ToolServer {
 		}
 		s.Header.Set(key.Value, text)
 	}
+	var err error
 	if s.Timeout, err = parseDuration(cmp.Or(m.scalar(f["timeout"]), "30s"), time.Millisecond); err != nil {
 		m.at(f["timeout"], "%v", err)
 	}

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"maps"
 	"net"
-	"net/url"
 	"slices"
 	"strconv"
 	"strings"
@@ -14,6 +13,8 @@ import (
 	"unicode/utf8"
 
 	"github.com/agnivade/levenshtein"
+
+	"github.com/stipend/stipend/internal/weburl"
 )
 
 // A reader reads settings by name. It goes on after a fault, so that all are
@@ -150,7 +151,7 @@ func (r *reader) webURL(name string) string {
 }
 
 func (r *reader) checkURL(name, text string) string {
-	if u, err := url.Parse(text); text != "" && (err != nil || u.Host == "" || u.Scheme != "https" && u.Scheme != "http") {
+	if text != "" && weburl.Parse(text) == nil {
 		r.fault(name, "write a URL that starts with https:// or http://")
 	}
 	return text

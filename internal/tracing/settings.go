@@ -3,10 +3,11 @@ package tracing
 import (
 	"cmp"
 	"fmt"
-	"net/url"
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/stipend/stipend/internal/weburl"
 )
 
 var samplers = []string{"always_on", "always_off", "traceidratio", "parentbased_always_on", "parentbased_always_off", "parentbased_traceidratio"}
@@ -22,8 +23,8 @@ func Collector(settings map[string]string) (string, error) {
 	if exporters != "" && exporters != "otlp" {
 		return "", fmt.Errorf("OTEL_TRACES_EXPORTER is %.40q, and can be otlp or none", exporters)
 	}
-	address, err := url.Parse(cmp.Or(endpoint, "http://localhost"))
-	if err != nil || address.Host == "" || address.Scheme != "http" && address.Scheme != "https" {
+	address := weburl.Parse(cmp.Or(endpoint, "http://localhost"))
+	if address == nil {
 		return "", fmt.Errorf("%s must be a URL, such as http://collector:4318", name)
 	}
 	if name, protocol := exporterSetting(settings, "PROTOCOL"); !slices.Contains([]string{"", "http/protobuf", "grpc"}, protocol) {

@@ -19,9 +19,6 @@ import (
 // Names returns the names of the protocols.
 func Names() []string { return llm.ProtocolNames() }
 
-// Dialects returns the names of the servers that openai and responses know.
-func Dialects() []string { return openai.Dialects() }
-
 // New returns the client for an endpoint. It does no I/O, so it also serves to
 // check settings, with a nil hc. The error is an *llm.EndpointError for each
 // bad setting, joined where there are several.

@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/stipend/stipend/internal/llm"
+	"github.com/stipend/stipend/internal/llm/openai"
 	"github.com/stipend/stipend/internal/llm/protocols"
 	"github.com/stipend/stipend/internal/refusal"
 	"github.com/stipend/stipend/internal/route"
@@ -157,7 +158,7 @@ func TestEachDialectGetsItsOwnFields(t *testing.T) {
 	keysBeside := func(m map[string]any, common ...string) string {
 		return strings.Join(slices.DeleteFunc(slices.Sorted(maps.Keys(m)), func(k string) bool { return slices.Contains(common, k) }), " ")
 	}
-	for _, dialect := range protocols.Dialects() {
+	for _, dialect := range openai.Dialects() {
 		t.Run(dialect, func(t *testing.T) {
 			q := question(
 				person(text("Hi")),

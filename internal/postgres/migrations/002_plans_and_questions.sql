@@ -410,6 +410,13 @@ RETURNS TABLE (kind text, pool text, monthly boolean, start date) LANGUAGE sql S
 $$;
 -- +goose StatementEnd
 
+-- The moment of a day that is nearest to now. A hold of v1 has only its day.
+-- +goose StatementBegin
+CREATE FUNCTION moment_in(day date) RETURNS timestamptz LANGUAGE sql STABLE AS $$
+    SELECT least(greatest(now(), day::timestamp AT TIME ZONE 'UTC'), (day + time '23:59:59') AT TIME ZONE 'UTC')
+$$;
+-- +goose StatementEnd
+
 -- Charges credit with the part of a hold's cost that its person's limits no longer
 -- cover, and returns that part. It must run before the cost is in the figures.
 --
@@ -542,13 +549,6 @@ END
 $$;
 -- +goose StatementEnd
 CREATE TRIGGER lapse_for_v1 BEFORE INSERT ON lapsed_holds FOR EACH ROW WHEN (NEW.admitted_at IS NULL) EXECUTE FUNCTION lapse_for_v1();
-
--- The moment of a day that is nearest to now. A hold of v1 has only its day.
--- +goose StatementBegin
-CREATE FUNCTION moment_in(day date) RETURNS timestamptz LANGUAGE sql STABLE AS $$
-    SELECT least(greatest(now(), day::timestamp AT TIME ZONE 'UTC'), (day + time '23:59:59') AT TIME ZONE 'UTC')
-$$;
--- +goose StatementEnd
 
 -- v1 deletes a hold and adds to its person's figures in one statement, which has
 -- no person twice. The first trigger notes the hold until the transaction ends, one

@@ -87,10 +87,6 @@ func Start(ctx context.Context, opts Options) (*Server, error) {
 // password, so keep it out of logs.
 func (s *Server) URL() string { return s.address.url(database) }
 
-// Binaries is the folder of the programs that this server runs on. Those that
-// match it, such as pg_dump, lie there too.
-func (s *Server) Binaries() string { return s.cluster.bin }
-
 // Done is closed when PostgreSQL has exited. If nobody asked it to, Stop says why.
 func (s *Server) Done() <-chan struct{} { return s.postmaster.done }
 

@@ -110,7 +110,7 @@ func TestAServerIsDurablePrivateAndAlone(t *testing.T) {
 		}
 	}
 
-	out, err := exec.CommandContext(t.Context(), program(s.Binaries(), "psql"), "-XAtc", "SELECT current_database()", s.URL()).Output()
+	out, err := exec.CommandContext(t.Context(), program(s.cluster.bin, "psql"), "-XAtc", "SELECT current_database()", s.URL()).Output()
 	if err != nil || string(out) != "stipend\n" {
 		t.Errorf("psql: %q, %v", out, err)
 	}
