@@ -78,10 +78,16 @@ DELETE FROM pool_use
 WHERE start < @before::date AND (kind, pool, monthly, start, writer) IN (
     SELECT u.kind, u.pool, u.monthly, u.start, u.writer FROM pool_use u WHERE u.start < @before::date LIMIT @most::bigint FOR UPDATE SKIP LOCKED);
 
--- name: ForgetQuestions :execrows
-DELETE FROM questions
-WHERE (account, day, id) IN (
-    SELECT q.account, q.day, q.id FROM questions q WHERE q.day < @before::date ORDER BY q.day, q.id LIMIT @most::bigint FOR UPDATE SKIP LOCKED);
+-- name: ForgetQuestions :many
+-- Returns the last that went, and how many. The next batch starts there, or it would
+-- read through all that are gone, which the index keeps until a vacuum.
+WITH gone AS (
+    DELETE FROM questions WHERE (day, id) IN (
+        SELECT q.day, q.id FROM questions q WHERE q.day < @before::date AND (q.day, q.id) > (@after_day::date, @after_id::uuid)
+        ORDER BY q.day, q.id LIMIT @most::bigint FOR UPDATE SKIP LOCKED)
+    RETURNING day, id
+)
+SELECT day, id, count(*) OVER () AS forgotten FROM gone ORDER BY day DESC, id DESC LIMIT 1;
 
 -- name: ForgetRefusals :execrows
 DELETE FROM refusals

@@ -3,13 +3,16 @@ package figures
 import (
 	"context"
 	"time"
+
+	"github.com/stipend/stipend/internal/postgres"
+	"github.com/stipend/stipend/internal/postgres/queries"
 )
 
 const (
 	// monthsKept counts this month too.
 	monthsKept = 3
-	// forgetBatchSize keeps each transaction short.
-	forgetBatchSize = 5000
+	// These keep each transaction short.
+	forgetBatchSize, questionsBatchSize = 5000, 1000
 )
 
 // KeptFrom returns the first day that retention keeps at a moment.
@@ -20,12 +23,15 @@ func KeptFrom(now time.Time) time.Time { return CalendarAt(now).Month.AddDate(0,
 // several may run at once.
 func (b *Book) Forget(ctx context.Context) (int64, error) {
 	before := KeptFrom(b.now())
-	forgotten, err := inBatches(ctx, before, b.db.ForgetFigures)
-	for _, forget := range []forgetter{
-		b.db.ForgetQuestions, b.db.ForgetMonthlyUse, b.db.ForgetCreditCharges, b.db.ForgetPoolUse, b.db.ForgetRefusals, b.db.ForgetAlerts,
+	forgotten, err := postgres.Sweep(ctx, b.db.ForgetFigures, before, forgetBatchSize)
+	if err == nil {
+		err = b.forgetQuestions(ctx, before)
+	}
+	for _, forget := range []func(context.Context, time.Time, int64) (int64, error){
+		b.db.ForgetMonthlyUse, b.db.ForgetCreditCharges, b.db.ForgetPoolUse, b.db.ForgetRefusals, b.db.ForgetAlerts,
 	} {
 		if err == nil {
-			_, err = inBatches(ctx, before, forget)
+			_, err = postgres.Sweep(ctx, forget, before, forgetBatchSize)
 		}
 	}
 	if err == nil {
@@ -34,16 +40,15 @@ func (b *Book) Forget(ctx context.Context) (int64, error) {
 	return forgotten, err
 }
 
-// A forgetter deletes some rows from before a day, and returns how many.
-type forgetter func(ctx context.Context, before time.Time, most int64) (int64, error)
-
-func inBatches(ctx context.Context, before time.Time, forget forgetter) (int64, error) {
-	var forgotten int64
-	for {
-		n, err := forget(ctx, before, forgetBatchSize)
-		forgotten += n
-		if err != nil || n < forgetBatchSize {
-			return forgotten, err
+func (b *Book) forgetQuestions(ctx context.Context, before time.Time) error {
+	var last queries.ForgetQuestionsRow
+	_, err := postgres.Sweep(ctx, func(ctx context.Context, before time.Time, most int64) (int64, error) {
+		gone, err := b.db.ForgetQuestions(ctx, queries.ForgetQuestionsParams{Before: before, AfterDay: last.Day, AfterID: last.ID, Most: most})
+		if len(gone) == 0 {
+			return 0, err
 		}
-	}
+		last = gone[0]
+		return last.Forgotten, err
+	}, before, questionsBatchSize)
+	return err
 }

@@ -11,7 +11,7 @@ spec:
   jobTemplate:
     spec:
       backoffLimit: 4
-      activeDeadlineSeconds: 3600
+      activeDeadlineSeconds: 21600
       template:
         metadata:
           labels: {app.kubernetes.io/name: stipend-retention}

@@ -13,6 +13,7 @@ import (
 	"github.com/stipend/stipend/internal/capacity"
 	"github.com/stipend/stipend/internal/paging"
 	"github.com/stipend/stipend/internal/people"
+	"github.com/stipend/stipend/internal/postgres"
 	"github.com/stipend/stipend/internal/postgres/queries"
 	"github.com/stipend/stipend/internal/refusal"
 )
@@ -180,9 +181,6 @@ func (s *Service) Delete(ctx context.Context, caller people.Name, id string) err
 
 // Forget deletes the conversations that were last touched on a day whose figures
 // are not kept any more, and returns how many went.
-func (s *Service) Forget(ctx context.Context) (forgotten int64, err error) {
-	for n := int64(forgetBatchSize); n == forgetBatchSize && err == nil; forgotten += n {
-		n, err = s.DB.ForgetConversations(ctx, figures.KeptFrom(s.Now()), forgetBatchSize)
-	}
-	return forgotten, err
+func (s *Service) Forget(ctx context.Context) (int64, error) {
+	return postgres.Sweep(ctx, s.DB.ForgetConversations, figures.KeptFrom(s.Now()), forgetBatchSize)
 }

@@ -146,9 +146,6 @@ func (s *Store) find(ctx context.Context, subject string, share *capacity.Share,
 
 // Forget deletes what has expired. Several may run at once.
 func (s *Store) Forget(ctx context.Context) error {
-	for {
-		if n, err := s.db.ForgetReasoning(ctx, s.now(), forgetBatch); err != nil || n < forgetBatch {
-			return err
-		}
-	}
+	_, err := postgres.Sweep(ctx, s.db.ForgetReasoning, s.now(), forgetBatch)
+	return err
 }

@@ -93,9 +93,16 @@ func TestRetentionGoesOnPastOneBatch(t *testing.T) {
 	ada := w.known("ada")
 	w.sql(`INSERT INTO figures (account, day, assistant, requests, estimated_requests, input_tokens, output_tokens, cost_micros)
 		SELECT $1, '2026-07-01', n::text, 1, 0, 1, 1, 0 FROM generate_series(1, 12000) n`, ada.account)
+	// The ids of an earlier day need not be lower.
+	w.sql(`INSERT INTO questions (account, id, day, asked_at, requests, estimated_requests, input_tokens, output_tokens, cached_tokens, cache_write_tokens,
+			reasoning_tokens, cost_micros, credit_micros, rejected, outcome, assistant, model, host, label, plan_id, group_id, prices, provider_request_id, asked_by)
+		SELECT $1, md5(n::text)::uuid, '2026-07-29'::date + n % 4, now(), 1, 0, 1, 1, 0, 0, 0, 0, 0, false, 'OK', '', '', '', '', '', '', '', '', ''
+		FROM generate_series(1, 4800) n`, ada.account)
 	done, err := w.operator().ForgetOldFigures(t.Context(), &pb.ForgetOldFiguresRequest{})
 	must(t, err)
 	equal(t, done.GetForgotten(), 12000)
+	equal(t, w.sql("SELECT count(*) FROM questions WHERE day < '2026-08-01'"), 0)
+	equal(t, w.sql("SELECT count(*) FROM questions"), 1200)
 }
 
 func TestTheServiceForgetsByItselfEachDay(t *testing.T) {

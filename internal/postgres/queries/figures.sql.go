@@ -113,18 +113,54 @@ func (q *Queries) ForgetPoolUse(ctx context.Context, before time.Time, most int6
 	return result.RowsAffected(), nil
 }
 
-const forgetQuestions = `-- name: ForgetQuestions :execrows
-DELETE FROM questions
-WHERE (account, day, id) IN (
-    SELECT q.account, q.day, q.id FROM questions q WHERE q.day < $1::date ORDER BY q.day, q.id LIMIT $2::bigint FOR UPDATE SKIP LOCKED)
+const forgetQuestions = `-- name: ForgetQuestions :many
+WITH gone AS (
+    DELETE FROM questions WHERE (day, id) IN (
+        SELECT q.day, q.id FROM questions q WHERE q.day < $1::date AND (q.day, q.id) > ($2::date, $3::uuid)
+        ORDER BY q.day, q.id LIMIT $4::bigint FOR UPDATE SKIP LOCKED)
+    RETURNING day, id
+)
+SELECT day, id, count(*) OVER () AS forgotten FROM gone ORDER BY day DESC, id DESC LIMIT 1
 `
 
-func (q *Queries) ForgetQuestions(ctx context.Context, before time.Time, most int64) (int64, error) {
-	result, err := q.db.Exec(ctx, forgetQuestions, before, most)
+type ForgetQuestionsParams struct {
+	Before   time.Time
+	AfterDay time.Time
+	AfterID  uuid.UUID
+	Most     int64
+}
+
+type ForgetQuestionsRow struct {
+	Day       time.Time
+	ID        uuid.UUID
+	Forgotten int64
+}
+
+// Returns the last that went, and how many. The next batch starts there, or it would
+// read through all that are gone, which the index keeps until a vacuum.
+func (q *Queries) ForgetQuestions(ctx context.Context, arg ForgetQuestionsParams) ([]ForgetQuestionsRow, error) {
+	rows, err := q.db.Query(ctx, forgetQuestions,
+		arg.Before,
+		arg.AfterDay,
+		arg.AfterID,
+		arg.Most,
+	)
 	if err != nil {
-		return 0, err
+		return nil, err
 	}
-	return result.RowsAffected(), nil
+	defer rows.Close()
+	var items []ForgetQuestionsRow
+	for rows.Next() {
+		var i ForgetQuestionsRow
+		if err := rows.Scan(&i.Day, &i.ID, &i.Forgotten); err != nil {
+			return nil, err
+		}
+		items = append(items, i)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
 }
 
 const forgetRefusals = `-- name: ForgetRefusals :execrows
