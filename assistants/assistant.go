@@ -119,7 +119,7 @@ func (a *Assistant) suit(q *llm.Question) {
 	q.Window, q.Omit = a.ContextWindow, q.Omit|a.client.Omitted()
 	a.client.DropForWindow(q)
 	q.MaxOutput = a.client.FitWindow(q)
-	if p := a.Prices; p != nil && a.Endpoint.PriceCap {
+	if p := a.Prices; p != nil && a.Endpoint.EnforcePrices {
 		// The tier is the one that the question is held at.
 		input, output := p.Input, p.Output
 		if p.LongAbove > 0 && a.client.Bound(*q) > p.LongAbove {

@@ -66,7 +66,7 @@ func Try(ctx context.Context, configured Assistant, hc *http.Client, modes []Tri
 	report := TrialReport{Host: a.Host()}
 	trials := a.trials(modes)
 	for i := range a.Endpoint.MoreKeys {
-		trials = append(trials, Trial{Name: fmt.Sprint("key ", i+2), Setting: "KEYS", Request: trials[0].Request, key: i + 1})
+		trials = append(trials, Trial{Name: fmt.Sprint("a question with key ", i+2), Setting: "KEYS", Request: trials[0].Request, key: i + 1})
 	}
 	for i, trial := range trials {
 		answer, err := a.try(ctx, trial.Request, trial.key)

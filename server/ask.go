@@ -18,7 +18,7 @@ import (
 var askFormat = &stream.Format[proto.Message]{
 	Delta: func(e stream.Event) proto.Message {
 		if c := e.Call; c != nil {
-			delta := &pb.ToolCallDelta{Index: int32(c.Index), CallId: c.ID, Name: c.Name, Arguments: e.Text}
+			delta := &pb.ToolCallDelta{Index: int32(c.Index), CallId: c.ID, Name: c.Name, InputJson: e.Text}
 			return &pb.AskResponse{Event: &pb.AskResponse_ToolCallDelta{ToolCallDelta: delta}}
 		}
 		if e.Kind == stream.Reasoning {

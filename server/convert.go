@@ -38,7 +38,7 @@ func sizeLimitsOf(l llm.Limits) *pb.SizeLimits {
 		MaxRequestBytes: gate.MaxQuestion, MaxCharacters: int32(l.Characters), MaxParts: int32(l.Parts), MaxTools: int32(l.Tools), MaxJsonDepth: int32(l.Depth),
 		ImageTypes: l.ImageTypes, MaxImages: int32(l.Images), MaxImageBytes: int32(l.ImageBytes),
 		MaxImageSide: unlessZero(int32(l.Side)), MaxImagePixels: unlessZero(int32(l.Pixels)),
-		ManyImages: unlessZero(int32(l.Many)), MaxSideOfMany: unlessZero(int32(l.SideOfMany)), MaxProviderBytes: unlessZero(int32(l.RequestBytes)),
+		ManyImages: unlessZero(int32(l.Many)), MaxSideWithManyImages: unlessZero(int32(l.SideOfMany)), MaxProviderBytes: unlessZero(int32(l.RequestBytes)),
 		MaxFileBytes: int32(l.FileBytes), MaxFiles: int32(l.Files), MaxAudioSeconds: int32(l.AudioSeconds), MaxInputs: int32(l.Inputs),
 	}
 }

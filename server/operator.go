@@ -29,8 +29,8 @@ func (s *Server) addPeople(ctx context.Context, _ *gate.Call, req *pb.AddPeopleR
 func personOf(s assistants.Standing) *pb.Person {
 	p := &pb.Person{
 		Account: s.Account.String(), Subject: s.Subject, Handle: s.Handle, Budget: limitsOf(s.Budget), EffectiveBudget: limitsOf(s.Binding),
-		Plan: s.Plan.ID, PlanSource: pb.Source(s.Plan.Source), PlanUntil: timestampOf(s.Plan.Until),
-		Group: s.Group.ID, GroupSource: pb.Source(s.Group.Source), CreditMicros: s.CreditMicros, Blocked: s.Blocked,
+		Plan: s.Plan.ID, PlanSource: pb.MembershipSource(s.Plan.Source), PlanUntil: timestampOf(s.Plan.Until),
+		Group: s.Group.ID, GroupSource: pb.MembershipSource(s.Group.Source), CreditMicros: s.CreditMicros, Blocked: s.Blocked,
 	}
 	p.UsedToday, p.UsedThisMonth = wire.UsedOf(s.Used)
 	for _, g := range s.Grants {
@@ -79,7 +79,7 @@ func (s *Server) revoke(ctx context.Context, _ *gate.Call, req *pb.RevokeRequest
 		return nil, err
 	}
 	plan, err := s.config.Assistants.RevokeFrom(ctx, who)
-	return &pb.RevokeResponse{Plan: plan.ID, PlanSource: pb.Source(plan.Source)}, err
+	return &pb.RevokeResponse{Plan: plan.ID, PlanSource: pb.MembershipSource(plan.Source)}, err
 }
 
 func (s *Server) blockPerson(ctx context.Context, _ *gate.Call, req *pb.BlockPersonRequest) (*pb.BlockPersonResponse, error) {

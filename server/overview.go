@@ -15,9 +15,9 @@ import (
 )
 
 func (s *Server) getOverview(ctx context.Context, call *gate.Call, req *pb.GetOverviewRequest) (_ *pb.GetOverviewResponse, err error) {
-	var shares []questions.Share
+	var splits []questions.Split
 	if req.GetBy() != "" {
-		if shares, err = s.config.Questions.Shares(ctx, req.GetMonth(), req.GetBy(), req.GetByTokens()); err != nil {
+		if splits, err = s.config.Questions.Splits(ctx, req.GetMonth(), req.GetBy(), req.GetByTokens()); err != nil {
 			return nil, err
 		}
 	}
@@ -30,8 +30,8 @@ func (s *Server) getOverview(ctx context.Context, call *gate.Call, req *pb.GetOv
 		Days: each(o.Days, func(d figures.DayUse) *pb.DayUse {
 			return &pb.DayUse{Day: d.Day.Format(time.DateOnly), Assistant: d.Assistant, Requests: d.Requests, Use: wire.UseOf(d.Use)}
 		}),
-		Shares: each(shares, func(d questions.Share) *pb.DayShare {
-			return &pb.DayShare{Day: d.Day.Format(time.DateOnly), Kind: pb.ShareKind(d.Kind), Value: d.Value, Use: &pb.Use{CostMicros: d.CostMicros, Tokens: d.Tokens}}
+		Splits: each(splits, func(d questions.Split) *pb.DaySplit {
+			return &pb.DaySplit{Day: d.Day.Format(time.DateOnly), Kind: pb.SplitKind(d.Kind), Value: d.Value, Use: &pb.Use{CostMicros: d.CostMicros, Tokens: d.Tokens}}
 		}),
 	}
 	if o.Deleted != (figures.Use{}) {
@@ -57,7 +57,7 @@ func (s *Server) addRankings(ctx context.Context, call *gate.Call, o figures.Mon
 	for i, account := range o.UsedMost {
 		if p := byAccount[account.String()]; p != nil {
 			if reply.UsedMost = append(reply.UsedMost, p); !o.Month.NextMonth.After(o.Today) {
-				reply.UsedMostThen = append(reply.UsedMostThen, wire.UseOf(o.MostUse[i]))
+				reply.UsedMostInMonth = append(reply.UsedMostInMonth, wire.UseOf(o.MostUse[i]))
 			}
 		}
 	}

@@ -26,7 +26,7 @@ func (s *Server) setPlan(ctx context.Context, _ *gate.Call, req *pb.SetPlanReque
 
 func (s *Server) listPlans(ctx context.Context, _ *gate.Call, req *pb.ListPlansRequest) (*pb.ListPlansResponse, error) {
 	page, next, err := s.config.Plans.ListPlans(ctx, plans.Query{
-		IDs: req.GetIds(), CountMembers: req.GetCountMembers(), Page: paging.Request{Size: int(req.GetPageSize()), Token: req.GetPageToken()},
+		IDs: req.GetIds(), CountMembers: req.GetWithMembers(), Page: paging.Request{Size: int(req.GetPageSize()), Token: req.GetPageToken()},
 	})
 	return &pb.ListPlansResponse{Plans: each(page, planOf), NextPageToken: next, Currency: s.config.Currency}, err
 }
@@ -66,7 +66,7 @@ func (s *Server) setGroup(ctx context.Context, _ *gate.Call, req *pb.SetGroupReq
 
 func (s *Server) listGroups(ctx context.Context, _ *gate.Call, req *pb.ListGroupsRequest) (*pb.ListGroupsResponse, error) {
 	page, next, err := s.config.Plans.ListGroups(ctx, plans.Query{
-		IDs: req.GetIds(), CountMembers: req.GetCountMembers(), Page: paging.Request{Size: int(req.GetPageSize()), Token: req.GetPageToken()},
+		IDs: req.GetIds(), CountMembers: req.GetWithMembers(), Page: paging.Request{Size: int(req.GetPageSize()), Token: req.GetPageToken()},
 	})
 	return &pb.ListGroupsResponse{Groups: each(page, groupOf), NextPageToken: next, Currency: s.config.Currency}, err
 }

@@ -31,6 +31,7 @@ func setUpOf(a *assistants.Assistant) *pb.AssistantSetUp {
 		Id: a.ID, Name: a.Name, Protocol: a.Endpoint.Protocol, Host: a.Host(), Model: a.Endpoint.Model,
 		Images: a.Images, Effort: pb.Effort(a.Effort), Kind: a.Endpoint.Job.String(), FileTypes: a.FileTypes(),
 		Fallbacks: each(a.Fallbacks(), func(f *assistants.Assistant) string { return f.ID }), Health: healthOf(a.Health()),
+		ContextWindow: unlessZero(a.ContextWindow),
 	}
 	if len(a.Efforts) > 0 {
 		s.MaxEffort = pb.Effort(a.Efforts[len(a.Efforts)-1])

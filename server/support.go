@@ -40,7 +40,7 @@ func (s *Server) getPerson(ctx context.Context, _ *gate.Call, req *pb.GetPersonR
 	for _, a := range s.config.Assistants.Set() {
 		if req.GetWithAssistantStates() && slices.ContainsFunc(granted, func(g *pb.GrantedAssistant) bool { return g.GetAssistant() == a.ID }) {
 			reply.AssistantStates = append(reply.AssistantStates, &pb.AssistantState{
-				Assistant: a.ID, Name: a.Name, Paused: slices.Contains(policy.PausedAssistants, a.ID), Failing: a.Health().Failing(), Least: wire.UseOf(a.Least()),
+				Assistant: a.ID, Name: a.Name, Paused: slices.Contains(policy.PausedAssistants, a.ID), Failing: a.Health().Failing(), SmallestQuestion: wire.UseOf(a.Least()),
 			})
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"strings"
 	"time"
 	"unicode/utf8"
@@ -15,6 +16,7 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	pb "github.com/stipend/stipend/gen/stipend/v1"
+	"github.com/stipend/stipend/internal/amount"
 	"github.com/stipend/stipend/internal/cli"
 	"github.com/stipend/stipend/internal/gate"
 	"github.com/stipend/stipend/internal/llm"
@@ -92,9 +94,24 @@ func (f *askFlags) addShared(cmd *cobra.Command) {
 	flags.StringVar(&f.mode, "mode", "", "the `name` of a mode, whose tools the service runs")
 	flags.StringVar(&f.system, "system", "", "the system `prompt`")
 	flags.StringVar(&f.effort, "effort", "", "the `level`: low, medium, high, xhigh or max")
-	flags.Int32Var(&f.maxOutput, "max-output-tokens", 0, "lower the output ceiling")
-	flags.Int32Var(&f.minOutput, "min-output-tokens", 0, "be refused at no cost where the budget leaves a lower ceiling")
+	flags.Func("max-output-tokens", "lower the output ceiling to this `count`, such as 2k", countInto(&f.maxOutput))
+	flags.Func("min-output-tokens", "be refused at no cost where the budget leaves a ceiling below this `count`", countInto(&f.minOutput))
 	flags.BoolVar(&f.reasoning, "reasoning", false, "show the model's reasoning on standard error")
+}
+
+// countInto reads a flag's count of tokens. Whether it will do is for the service to say.
+func countInto(to *int32) func(string) error {
+	return func(text string) error {
+		n, err := amount.Parser{}.Tokens(text)
+		if err != nil {
+			return err
+		}
+		if n == nil || *n > math.MaxInt32 {
+			return fmt.Errorf("write a count up to %s", amount.Count(math.MaxInt32))
+		}
+		*to = int32(*n)
+		return nil
+	}
 }
 
 func (f askFlags) pickedCeiling() *int32 {

@@ -17,6 +17,8 @@ func TestAskStreamsTheAnswerToStdoutAndTheRestToStderr(t *testing.T) {
 	}
 	ada := sh.with("STIPEND_TOKEN=" + strings.TrimSpace(sh.ok("token", "ada", "--ttl", "2d")))
 	has(t, ada.typing("From a pipe").ok("ask", "--json"), "You said:", "STOP_END")
+	has(t, ada.ok("ask", "--json", "--max-output-tokens", "2k", "Hi"), "2000")
+	ada.fails("write a count", "ask", "--min-output-tokens", "none", "Hi")
 	ada.fails("give a question", "ask")
 	ada.fails("the efforts are", "ask", "--effort", "hard", "Hi")
 	ada.with("STIPEND_TOKEN=stale").fails("INVALID_TOKEN", "ask", "Hi")
@@ -27,4 +29,5 @@ func TestTokenSaysWhatItLacks(t *testing.T) {
 	sh.fails("name the person's subject", "token")
 	sh.fails("--ttl", "token", "ada", "--ttl", "soon")
 	sh.fails("STIPEND_AUTH_SECRET", "token", "ada")
+	shell{t: t}.with("STIPEND_DATA_DIR="+t.TempDir()).fails("start `stipend serve` first", "people", "add", "ada")
 }

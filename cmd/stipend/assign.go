@@ -89,9 +89,9 @@ func (a *app) planUnassignCommand() *cobra.Command {
 }
 
 // stillHas says why someone has a plan that is not assigned.
-func stillHas(handle, plan string, source pb.Source) string {
+func stillHas(handle, plan string, source pb.MembershipSource) string {
 	why := "it is the default"
-	if source == pb.Source_SOURCE_CLAIM {
+	if source == pb.MembershipSource_MEMBERSHIP_SOURCE_CLAIM {
 		why = "their token names it"
 	}
 	return fmt.Sprintf("%q still has the plan %s, since %s", handle, plan, why)

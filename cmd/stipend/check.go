@@ -106,6 +106,9 @@ func (a *app) check(ctx context.Context) error {
 	}
 	running.Wait()
 	settingsRow := []string{"ok", "settings", fmt.Sprintf("assistants: %d, warnings: %d", len(s.Assistants), len(s.Warnings))}
+	if len(s.Assistants) == 0 {
+		settingsRow[0], settingsRow[2] = "warning", settingsRow[2]+"; set ASSISTANTS, or give the service's --env-file"
+	}
 	if err := cli.WriteTable(a.stdout, append([][]string{settingsRow}, rows...)); err != nil {
 		return err
 	}

@@ -149,3 +149,12 @@ func TestCheckSaysWhereTracesGoOrWhyNoneDo(t *testing.T) {
 	has(t, sh.with("OTEL_EXPORTER_OTLP_ENDPOINT=http://127.0.0.1:1").ok("check"), "ok traces they go to", "127.0.0.1:1")
 	has(t, sh.with("OTEL_EXPORTER_OTLP_ENDPOINT=127.0.0.1:1").ok("check"), "warning traces none are exported: OTEL_EXPORTER_OTLP_ENDPOINT must be a URL")
 }
+
+func TestCheckWarnsWhereItHasNoAssistantToCheck(t *testing.T) {
+	sh := shell{t: t}.with("DATABASE_URL="+pgtest.URL(t), "STIPEND_AUTH_SECRET="+rig.Secret)
+	has(t, sh.ok("check"), "warning settings assistants: 0", "--env-file")
+}
+
+func TestSetupHasTheContextWindow(t *testing.T) {
+	has(t, serving(t, "ASSISTANT_ECHO_CONTEXT_WINDOW=123000").ok("setup", "--json"), "contextWindow", "123000")
+}

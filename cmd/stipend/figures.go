@@ -93,6 +93,9 @@ func (o operator) eachFiguresPage(req *pb.ListFiguresRequest, visit func(*pb.Lis
 		if err != nil {
 			return err
 		}
+		if req.GetPageToken() == "" && req.GetMonth() != "" && len(page.GetFigures()) == 0 {
+			o.sayNoneFound(req.GetMonth())
+		}
 		if err := visit(page); err != nil {
 			return err
 		}

@@ -127,7 +127,7 @@ func (a *app) grantCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		return o.showPeople(persons)
+		return o.showGranted(persons, setUp)
 	})
 }
 
@@ -182,7 +182,7 @@ func (a *app) changeCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		return o.showPeople([]*pb.Person{p})
+		return o.showGranted([]*pb.Person{p}, setUp)
 	})
 }
 

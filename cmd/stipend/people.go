@@ -106,11 +106,15 @@ func (o operator) confirm(question string) bool {
 
 // showPeople prints people as they are after a change.
 func (o operator) showPeople(persons []*pb.Person) error {
-	now, err := o.listPeople(&pb.ListPeopleRequest{Accounts: accountsOf(persons), PageSize: pageSize}, nil)
+	now, err := o.reread(persons)
 	if err != nil {
 		return err
 	}
 	return o.printPeople(now)
+}
+
+func (o operator) reread(persons []*pb.Person) ([]*pb.Person, error) {
+	return o.listPeople(&pb.ListPeopleRequest{Accounts: accountsOf(persons), PageSize: pageSize}, nil)
 }
 
 func (o operator) printPeople(persons []*pb.Person) error {

@@ -48,7 +48,7 @@ func assistantCells(grants []*pb.GrantedAssistant, note string) (ids []string) {
 	return ids
 }
 
-var sourceNotes = map[pb.Source]string{pb.Source_SOURCE_CLAIM: " (token)", pb.Source_SOURCE_DEFAULT: " (default)"}
+var sourceNotes = map[pb.MembershipSource]string{pb.MembershipSource_MEMBERSHIP_SOURCE_CLAIM: " (token)", pb.MembershipSource_MEMBERSHIP_SOURCE_DEFAULT: " (default)"}
 
 func planCell(p *pb.Person) string {
 	if until := p.GetPlanUntil(); until != nil {

@@ -44,7 +44,7 @@ func (a *app) planSetCommand() *cobra.Command {
 		Short: "Create a plan, or change one",
 		Long: "Changes only what is given, for every member from their next question. A new plan needs a\n" +
 			"limit, or --no-limits. The plain limits are for each member, and the shared ones for all together.",
-		Example: "  stipend plan set free --assistant local --daily-cost 0.10 --shared-daily-cost 50\n" +
+		Example: "  stipend plan set free --assistant claude --daily-cost 0.10 --shared-daily-cost 50\n" +
 			"  stipend plan set free --mode tutor --modes-only\n" +
 			"  stipend plan set pro --name Pro --assistant claude,local --monthly-cost 15",
 		Args:              cobra.ExactArgs(1),
@@ -53,6 +53,10 @@ func (a *app) planSetCommand() *cobra.Command {
 	f := a.addPlanFlags(cmd)
 	return a.operatorCommand(cmd, func(o operator, args []string) error {
 		known, err := o.listPlans(args[0])
+		if err != nil {
+			return err
+		}
+		setUp, err := o.GetSetUp(o.ctx, &pb.GetSetUpRequest{SkipPeople: true})
 		if err != nil {
 			return err
 		}
@@ -72,7 +76,9 @@ func (a *app) planSetCommand() *cobra.Command {
 		if len(set.GetPlan().GetAssistants()) == 0 {
 			o.say("The plan has no assistants, so its members have only their own grants. Add some with --assistant.")
 		}
-		known.Plans = []*pb.Plan{set.GetPlan()}
+		plan = set.GetPlan()
+		o.warnOfUnstopped(unstopped(setUp, plan.GetAssistants(), plan.GetBudget(), plan.GetSharedBudget()))
+		known.Plans = []*pb.Plan{plan}
 		return o.print(known, plansTable(known.GetPlans()))
 	})
 }

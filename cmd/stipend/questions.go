@@ -72,7 +72,7 @@ func (o operator) eachQuestionsPage(req *pb.ListQuestionsRequest, most int, visi
 			err = visit(page)
 		}
 		if err == nil && seen+len(page.GetQuestions()) == 0 {
-			o.sayNoneFound()
+			o.sayNoneFound(req.GetMonth())
 		}
 		if req.PageToken = page.GetNextPageToken(); err != nil || req.GetPageToken() == "" {
 			return err
@@ -103,8 +103,12 @@ func (o operator) writeQuestions(req *pb.ListQuestionsRequest, most int) error {
 }
 
 // sayNoneFound keeps a month that is forgotten from looking like one without spend.
-func (o operator) sayNoneFound() {
-	o.say("No question matches. Only those from %s on are kept.", figures.KeptFrom(time.Now()).Format("2006-01"))
+func (o operator) sayNoneFound(month string) {
+	if first := figures.KeptFrom(time.Now()).Format("2006-01"); month != "" && month < first {
+		o.say("No question matches. Only those from %s on are kept.", first)
+	} else {
+		o.say("No question matches.")
+	}
 }
 
 func questionsTable(list *pb.ListQuestionsResponse) [][]string {

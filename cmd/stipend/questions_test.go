@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 )
 
 // role returns a shell that has only a token of that role.
@@ -36,8 +37,8 @@ func TestFinanceGetsReportsThatKeepDeletedPeoplesSpend(t *testing.T) {
 	sh.ok("grant", "s-1", "ben", "-a", "echo", "--daily-cost", "1")
 	sh.ok("ask", "--as", "s-1", "--agree", "--label", "chat", "Hi")
 	sh.ok("ask", "--as", "ben", "--agree", "--label", "diary", "Hi")
-	has(t, sh.ok("record", "s-1", "0.04", "--id", "@job", "--label", "images"), "Recorded 0.04 for =ada")
-	has(t, sh.ok("record", "s-1", "0.04", "--id", "@job"), "recorded before")
+	has(t, sh.ok("record", "add", "s-1", "0.04", "--id", "@job", "--label", "images"), "Recorded 0.04 for =ada")
+	has(t, sh.ok("record", "add", "s-1", "0.04", "--id", "@job"), "recorded before")
 	sh.ok("people", "delete", "ben", "--yes")
 
 	has(t, sh.ok("figures", "--by", "Label, model"), "LABEL MODEL REQUESTS", "chat m 1 0 0 1,000 0 200 0.006 0.00", "images - 1 0 0 0 0 0 0.04",
@@ -102,12 +103,12 @@ func TestEachRoleDoesItsJobWithItsOwnToken(t *testing.T) {
 	support.fails("MISSING_SCOPE", "credit", "revoke", "zoë", "--id", "sorry")
 	support.fails("MISSING_SCOPE", "people", "export", "zoë")
 	has(t, billing.ok("credit", "revoke", "zoë", "--id", "sorry"), "0.00 USD of credit left")
-	billing.ok("record", "zoë", "1", "--id", "job")
+	billing.ok("record", "add", "zoë", "1", "--id", "job")
 	has(t, column(t, support.ok("questions", "--csv"), "asked_by"), "[billing][backend][]")
 
-	has(t, billing.try("record", "zoe", "1", "--id", "job").stderr, "a NEW person")
-	billing.fails("MISSING_SCOPE", "record", "zoe", "--id", "job", "--revoke")
-	has(t, sh.ok("record", "zoe", "--id", "job", "--revoke"), "Took back 1.00.")
+	has(t, billing.try("record", "add", "zoe", "1", "--id", "job").stderr, "a NEW person")
+	billing.fails("MISSING_SCOPE", "record", "revoke", "zoe", "--id", "job")
+	has(t, sh.ok("record", "revoke", "zoe", "--id", "job"), "Took back 1.00.")
 	sh.ok("people", "block", "zoe")
 	sh.ok("people", "delete", "zoe", "--yes")
 	support.fails("but it is blocked", "people", "show", "zoe")
@@ -118,5 +119,16 @@ func TestEachRoleDoesItsJobWithItsOwnToken(t *testing.T) {
 	var exported struct{ Questions []any }
 	if err := json.Unmarshal([]byte(sh.ok("people", "export", "zoë")), &exported); err != nil || len(exported.Questions) != 3 {
 		t.Errorf("the export has %d questions: %v", len(exported.Questions), err)
+	}
+}
+
+func TestAMonthThatIsNoLongerKeptDoesNotLookLikeOneWithoutSpend(t *testing.T) {
+	sh := serving(t)
+	for _, command := range []string{"figures", "figures --by model", "questions"} {
+		for month, forgotten := range map[string]bool{"2025-01": true, time.Now().UTC().Format("2006-01"): false} {
+			if got := sh.try(append(strings.Fields(command), "--month", month)...); got.code != 0 || strings.Contains(got.stderr, "are kept") != forgotten {
+				t.Errorf("%s of %s: %+v", command, month, got)
+			}
+		}
 	}
 }

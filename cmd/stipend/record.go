@@ -10,32 +10,32 @@ import (
 )
 
 func (a *app) recordCommand() *cobra.Command {
+	return parentCommand("record", "Count what the app spent elsewhere against a person's budgets, or take that back", a.recordAddCommand(), a.recordRevokeCommand())
+}
+
+// needRecordID is the error for a missing --id.
+const needRecordID = "give the record's --id, such as its job's"
+
+func (a *app) recordAddCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "record PERSON AMOUNT --id ID",
-		Short: "Count what the app spent elsewhere against a person's budgets",
-		Long:  "It is counted also past a limit or the cap. A repeat of an id counts nothing.\nWith a billing token, PERSON is a subject.",
-		Example: "  stipend record 'auth0|64f1c2' 0.04 --id image-8812 --label avatars\n" +
-			"  stipend record 'auth0|64f1c2' --id image-8812 --revoke",
-		Args:              cobra.RangeArgs(1, 2),
+		Use:               "add PERSON AMOUNT --id ID",
+		Short:             "Count what the app spent elsewhere against a person's budgets",
+		Long:              "It is counted also past a limit or the cap. A repeat of an id counts nothing.\nWith a billing token, PERSON is a subject.",
+		Example:           "  stipend record add ada 0.04 --id image-8812 --label avatars",
+		Args:              cobra.ExactArgs(2),
 		ValidArgsFunction: a.completing(suggestPeople, nil),
 		PreRunE:           refuseEmpty("label"),
 	}
 	req := &pb.RecordUseRequest{}
 	cmd.Flags().StringVar(&req.Id, "id", "", "your `id` for it, such as a job's; unique for this person")
 	cmd.Flags().StringVar(&req.Label, "label", "", "the `name` of the app's feature")
-	revoke := cmd.Flags().Bool("revoke", false, "take a mistaken record back, as an operator")
 	return a.operatorCommand(cmd, func(o operator, args []string) error {
-		switch {
-		case req.GetId() == "":
-			return errors.New("give the use's --id, such as its job's; a repeat then counts nothing")
-		case *revoke != (len(args) == 1):
-			return errors.New("give either an amount or --revoke")
+		if req.GetId() == "" {
+			return errors.New(needRecordID + "; a repeat then counts nothing")
 		}
 		p, err := o.findOrTake(args[0])
 		if req.Subject = p.GetSubject(); err != nil {
 			return err
-		} else if *revoke {
-			return o.revokeUse(req)
 		}
 		if req.CostMicros, err = o.readAmount(args[1]); err != nil {
 			return err
@@ -48,19 +48,37 @@ func (a *app) recordCommand() *cobra.Command {
 		if done.GetRepeated() {
 			said = "It was recorded before, as " + done.GetQuestionId() + ". Nothing was counted now."
 		} else if done.GetAddedPerson() {
-			o.say("No one had the subject %q, so a NEW person was added. If that is a mistake, have an operator --revoke this and delete them.", req.GetSubject())
+			o.say("No one had the subject %q, so a NEW person was added. If that is a mistake, have an operator revoke this record and delete them.", req.GetSubject())
 		}
 		return o.print(done, [][]string{{said}})
 	})
 }
 
-func (o operator) revokeUse(req *pb.RecordUseRequest) error {
-	done, err := o.RevokeUse(o.ctx, &pb.RevokeUseRequest{Subject: req.GetSubject(), Id: req.GetId()})
-	if err != nil {
-		return err
+func (a *app) recordRevokeCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:               "revoke PERSON --id ID",
+		Short:             "Take a mistaken record back, as an operator",
+		Long:              "It is safe to repeat, so an id that has no record is no failure.",
+		Example:           "  stipend record revoke ada --id image-8812",
+		Args:              cobra.ExactArgs(1),
+		ValidArgsFunction: a.completing(suggestPeople, nil),
 	}
-	if done.GetCostMicros() == 0 {
-		return o.print(done, [][]string{{"The person has no record with that id."}})
-	}
-	return o.print(done, [][]string{{"Took back " + amount.Money(done.GetCostMicros()) + "."}})
+	id := cmd.Flags().String("id", "", "the `id` that it was recorded with")
+	return a.operatorCommand(cmd, func(o operator, args []string) error {
+		if *id == "" {
+			return errors.New(needRecordID)
+		}
+		p, err := o.findOrTake(args[0])
+		if err != nil {
+			return err
+		}
+		done, err := o.RevokeUse(o.ctx, &pb.RevokeUseRequest{Subject: p.GetSubject(), Id: *id})
+		if err != nil {
+			return err
+		}
+		if done.GetCostMicros() == 0 {
+			return o.print(done, [][]string{{"The person has no record with that id."}})
+		}
+		return o.print(done, [][]string{{"Took back " + amount.Money(done.GetCostMicros()) + "."}})
+	})
 }

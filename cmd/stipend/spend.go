@@ -40,7 +40,7 @@ func (o operator) printSpend(req *pb.ListSpendRequest, asCSV bool) error {
 		all = page
 	}
 	if len(all.GetRows()) == 0 {
-		o.sayNoneFound()
+		o.sayNoneFound(req.GetMonth())
 	}
 	if asCSV {
 		return sheet.WriteSpend(o.stdout, req.GetBy(), all)

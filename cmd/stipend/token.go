@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"io/fs"
 	"slices"
 	"strconv"
 	"strings"
@@ -131,6 +132,9 @@ func parseTTL(text string) (time.Duration, error) {
 // secret that the service would make at its first start.
 func mint(local settings.Local, claims auth.Claims, create bool) (string, error) {
 	secret, err := local.SigningSecret(create)
+	if errors.Is(err, fs.ErrNotExist) {
+		return "", fmt.Errorf("%w; start `stipend serve` first, which makes it, or give this command the service's --env-file", err)
+	}
 	if err != nil {
 		return "", err
 	}

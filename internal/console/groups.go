@@ -11,7 +11,7 @@ import (
 
 func (c *console) groups(w http.ResponseWriter, r *http.Request) error {
 	d := poolsData{Kind: "group", ID: strings.TrimSpace(r.URL.Query().Get("id"))}
-	list, err := c.operator.ListGroups(r.Context(), &pb.ListGroupsRequest{Ids: d.IDs(), CountMembers: true, PageSize: perPage, PageToken: r.URL.Query().Get("page")})
+	list, err := c.operator.ListGroups(r.Context(), &pb.ListGroupsRequest{Ids: d.IDs(), WithMembers: true, PageSize: perPage, PageToken: r.URL.Query().Get("page")})
 	if err != nil {
 		return err
 	}

@@ -72,7 +72,7 @@ func (u units) limitObstacle(d personData, b *pb.Balance) obstacle {
 	var needs []string
 	least := int64(math.MaxInt64)
 	for _, a := range d.GetAssistantStates() {
-		if n := need(a.GetLeast()); n > left+credit {
+		if n := need(a.GetSmallestQuestion()); n > left+credit {
 			needs, least = append(needs, format(n)+" for "+a.GetName()), min(least, n)
 		}
 	}

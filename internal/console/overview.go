@@ -150,7 +150,7 @@ func (d *overviewData) take(overview *pb.GetOverviewResponse, u units) {
 	var most int64
 	for i, p := range overview.GetUsedMost() {
 		use := p.GetUsedThisMonth()
-		if then := overview.GetUsedMostThen(); len(then) > 0 {
+		if then := overview.GetUsedMostInMonth(); len(then) > 0 {
 			use = then[i]
 		}
 		most = max(most, m.of(use), 1)
@@ -170,14 +170,14 @@ func (d *overviewData) cells(overview *pb.GetOverviewResponse) (cells []cell) {
 			cells = append(cells, cell{use.GetDay(), seriesKey{use.GetAssistant(), d.Assistants.Name(use.GetAssistant()), false}, use.GetUse()})
 		}
 	}
-	for _, share := range overview.GetShares() {
-		key := seriesKey{id: share.GetValue(), name: cmp.Or(inert.Line(share.GetValue()), "No "+d.Split)}
-		if rest, ok := restNames[share.GetKind()]; ok {
+	for _, split := range overview.GetSplits() {
+		key := seriesKey{id: split.GetValue(), name: cmp.Or(inert.Line(split.GetValue()), "No "+d.Split)}
+		if rest, ok := restNames[split.GetKind()]; ok {
 			key = seriesKey{name: rest, rest: true}
 		}
-		cells = append(cells, cell{share.GetDay(), key, share.GetUse()})
+		cells = append(cells, cell{split.GetDay(), key, split.GetUse()})
 	}
 	return cells
 }
 
-var restNames = map[pb.ShareKind]string{pb.ShareKind_SHARE_KIND_OTHERS: "All others", pb.ShareKind_SHARE_KIND_UNLOGGED: "Deleted people, or before the log"}
+var restNames = map[pb.SplitKind]string{pb.SplitKind_SPLIT_KIND_OTHERS: "All others", pb.SplitKind_SPLIT_KIND_UNLOGGED: "Deleted people, or before the log"}

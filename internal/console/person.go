@@ -62,8 +62,8 @@ func (d personData) AssignedGroup() string {
 	return assigned(d.GetPerson().GetGroup(), d.GetPerson().GetGroupSource())
 }
 
-func assigned(id string, source pb.Source) string {
-	if source != pb.Source_SOURCE_ASSIGNED {
+func assigned(id string, source pb.MembershipSource) string {
+	if source != pb.MembershipSource_MEMBERSHIP_SOURCE_ASSIGNED {
 		return ""
 	}
 	return id

@@ -62,7 +62,7 @@ func (c *console) plans(w http.ResponseWriter, r *http.Request) (err error) {
 	if err != nil {
 		return err
 	}
-	list, err := c.operator.ListPlans(r.Context(), &pb.ListPlansRequest{Ids: d.IDs(), CountMembers: true, PageSize: perPage, PageToken: r.URL.Query().Get("page")})
+	list, err := c.operator.ListPlans(r.Context(), &pb.ListPlansRequest{Ids: d.IDs(), WithMembers: true, PageSize: perPage, PageToken: r.URL.Query().Get("page")})
 	if err != nil {
 		return err
 	}

@@ -37,8 +37,8 @@ func newViews(currency string) views {
 }
 
 // sourceOf says why someone has a plan or a group, unless it is assigned.
-func sourceOf(source pb.Source) string {
-	return map[pb.Source]string{pb.Source_SOURCE_CLAIM: "from their token", pb.Source_SOURCE_DEFAULT: "the default"}[source]
+func sourceOf(source pb.MembershipSource) string {
+	return map[pb.MembershipSource]string{pb.MembershipSource_MEMBERSHIP_SOURCE_CLAIM: "from their token", pb.MembershipSource_MEMBERSHIP_SOURCE_DEFAULT: "the default"}[source]
 }
 
 // isolated is for a name where <bdi> cannot stand, as in an attribute: one that runs

@@ -259,7 +259,7 @@ func (c *Client) Offer(effort Effort) (o Offer) {
 	case Chat:
 	}
 	omitted := takes.rejected(effort) | c.Omitted()
-	o.Options = slices.Concat(unless(takes.NoSchema, "response_schema_json"), []string{"response_json", "tool_choice", "parallel_tool_calls"},
+	o.Options = slices.Concat(unless(takes.NoSchema, "response_schema_json"), []string{"response_json_object", "tool_choice", "parallel_tool_calls"},
 		unless(takes.NoStrictTools, "strict_tools"), namesOf(^omitted))
 	if o.ToolChoices = append([]string{AutoTool, NoTool}, unless(takes.NoForcedTool, RequiredTool, "name")...); omitted&Temperature == 0 {
 		o.MaxTemperature = cmp.Or(takes.MaxTemperature, maxTemperature)

@@ -32,8 +32,8 @@ type Endpoint struct {
 	Headers http.Header
 	// Cache turns on Anthropic's prompt cache.
 	Cache bool
-	// PriceCap keeps a router from choosing a lane that costs more than the assistant's prices.
-	PriceCap bool
+	// EnforcePrices keeps a router from choosing a lane that costs more than the assistant's prices.
+	EnforcePrices bool
 	// BytesPerToken divides the text in the input bound. Zero means 1.
 	BytesPerToken float64
 	// HiddenTokens is added to every input bound, for a prompt that the provider puts first.

@@ -44,7 +44,7 @@ func (c *Client) addImage(t *imageTally, image *Image) *refusal.Error {
 	case l.Pixels > 0 && int64(width)*int64(height) > int64(l.Pixels):
 		return overLimit("max_image_pixels", l.Pixels, "An image for this assistant may have at most %d pixels.", l.Pixels).At("image.data")
 	case l.Many > 0 && t.count >= l.Many && longest > l.SideOfMany:
-		return overLimit("max_side_of_many", l.SideOfMany,
+		return overLimit("max_side_with_many_images", l.SideOfMany,
 			"With more than %d images in a question to this assistant, each may be at most %d pixels wide and high.", l.Many, l.SideOfMany).At("image")
 	}
 	t.count, t.longestSide = t.count+1, longest

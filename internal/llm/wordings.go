@@ -98,7 +98,7 @@ var meanings = []meaning{
 		wordings: []wording{says(`anthropic-workspace-id`, "Anthropic's 400: cloudflare/cloudflare-os#402, SenteLabsAI/OpenExecutive#128")},
 	},
 	{
-		reason: refusal.ProviderFailed, cause: "the router has no lane within the assistant's prices", setting: "PRICE_CAP",
+		reason: refusal.ProviderFailed, cause: "the router has no lane within the assistant's prices", setting: "ENFORCE_PRICES",
 		wordings: []wording{says(`no endpoints [^\n]*max(imum)?[ _]price`, "OpenRouter's 404")},
 	},
 	{

@@ -80,7 +80,7 @@ GROUP BY key HAVING sum(requests) <> 0 OR sum(tokens) <> 0 OR sum(cost) <> 0
 ORDER BY key
 LIMIT @most::bigint;
 
--- name: DayShares :many
+-- name: DaySplits :many
 -- One statement, so that they add up to the instance's use. The kinds are the API's.
 WITH logged AS MATERIALIZED (
     SELECT q.day, CASE @by::text WHEN 'model' THEN q.model WHEN 'plan' THEN q.plan_id ELSE q.label END AS value,

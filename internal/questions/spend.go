@@ -76,14 +76,14 @@ func (l *Log) Spend(ctx context.Context, f Filter, by []string, page paging.Requ
 	return report, nil
 }
 
-// namedShares is how many values Shares tells apart.
-const namedShares = 12
+// namedSplits is how many values Splits tells apart.
+const namedSplits = 12
 
-// Share is one day's use with one model, plan or label.
-type Share = queries.DaySharesRow
+// Split is one day's use with one model, plan or label.
+type Split = queries.DaySplitsRow
 
-// Shares splits each day of a month by model, plan or label.
-func (l *Log) Shares(ctx context.Context, month, by string, byTokens bool) (rows []Share, err error) {
+// Splits splits each day of a month by model, plan or label.
+func (l *Log) Splits(ctx context.Context, month, by string, byTokens bool) (rows []Split, err error) {
 	if by != "model" && by != "plan" && by != "label" {
 		return nil, refusal.New(refusal.Malformed, "An overview is split by model, plan or label.").At("by")
 	}
@@ -92,7 +92,7 @@ func (l *Log) Shares(ctx context.Context, month, by string, byTokens bool) (rows
 		return nil, err
 	}
 	err = l.db.Report(ctx, func(q *queries.Queries) (err error) {
-		rows, err = q.DayShares(ctx, queries.DaySharesParams{Month: cal.Month, NextMonth: cal.NextMonth, By: by, ByTokens: byTokens, Most: namedShares})
+		rows, err = q.DaySplits(ctx, queries.DaySplitsParams{Month: cal.Month, NextMonth: cal.NextMonth, By: by, ByTokens: byTokens, Most: namedSplits})
 		return err
 	})
 	return rows, err

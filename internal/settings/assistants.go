@@ -82,7 +82,7 @@ func readAssistant(r *reader, id string, l listing, silence time.Duration) assis
 			Dialect:       strings.ToLower(r.text(p+"DIALECT", "")),
 			Headers:       r.headers(p + "HEADERS"),
 			Cache:         r.flag(p + "CACHE"),
-			PriceCap:      r.flag(p + "PRICE_CAP"),
+			EnforcePrices: r.flag(p + "ENFORCE_PRICES"),
 			BytesPerToken: parsed(r, p+"BYTES_PER_TOKEN", 1, parseBytesPerToken),
 			HiddenTokens:  r.countFrom(p+"HIDDEN_TOKENS", 0, 0),
 			Silence:       silence,
@@ -100,11 +100,11 @@ func readAssistant(r *reader, id string, l listing, silence time.Duration) assis
 	r.readPrices(&a, l)
 	a.Effort, a.Efforts = r.efforts(p)
 	switch {
-	case !a.Endpoint.PriceCap:
+	case !a.Endpoint.EnforcePrices:
 	case a.Prices == nil:
-		r.fault(p+"PRICE_CAP", "it needs %sPRICE_INPUT and %sPRICE_OUTPUT", p, p)
+		r.fault(p+"ENFORCE_PRICES", "it needs %sPRICE_INPUT and %sPRICE_OUTPUT", p, p)
 	case !a.Prices.USD:
-		r.fault(p+"PRICE_CAP", "the router's prices are in USD, and ASSISTANT_CURRENCY is not")
+		r.fault(p+"ENFORCE_PRICES", "the router's prices are in USD, and ASSISTANT_CURRENCY is not")
 	}
 	client, err := protocols.New(a.Endpoint, nil)
 	r.endpointFaults(p, err)

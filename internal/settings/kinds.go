@@ -15,7 +15,7 @@ func (r *reader) job(name string) llm.Job {
 
 // onlyFor has the settings that mean nothing to the other kinds of assistant.
 var onlyFor = map[string][]llm.Job{
-	"IMAGES": {llm.Chat}, "PDF": {llm.Chat}, "AUDIO": {llm.Chat}, "EFFORT": {llm.Chat}, "MAX_EFFORT": {llm.Chat}, "EFFORTS": {llm.Chat}, "PRICE_CAP": {llm.Chat},
+	"IMAGES": {llm.Chat}, "PDF": {llm.Chat}, "AUDIO": {llm.Chat}, "EFFORT": {llm.Chat}, "MAX_EFFORT": {llm.Chat}, "EFFORTS": {llm.Chat}, "ENFORCE_PRICES": {llm.Chat},
 	"PRICE_AUDIO": {llm.Chat, llm.Transcription}, "PRICE_MINUTE": {llm.Transcription},
 }
 

@@ -14,7 +14,7 @@ import (
 )
 
 // controlFields are a mode's fields that fix those of a question, under the same names.
-var controlFields = []string{"response_schema_json", "response_json", "tool_choice", "parallel_tool_calls", "strict_tools", "temperature", "top_p", "stop", "seed"}
+var controlFields = []string{"response_schema_json", "response_json_object", "tool_choice", "parallel_tool_calls", "strict_tools", "temperature", "top_p", "stop", "seed"}
 
 // controls needs the mode's tools.
 func (m *modesReader) controls(mode *agent.Mode, f map[string]*yaml.Node) llm.Controls {
@@ -27,7 +27,7 @@ func (m *modesReader) controls(mode *agent.Mode, f map[string]*yaml.Node) llm.Co
 	}
 	decimal := func(text string) (float64, error) { return strconv.ParseFloat(text, 64) }
 	o := llm.Controls{
-		Schema: m.jsonOf(f["response_schema_json"]), JSON: on("response_json", "off"), ToolChoice: m.scalar(f["tool_choice"]),
+		Schema: m.jsonOf(f["response_schema_json"]), JSON: on("response_json_object", "off"), ToolChoice: m.scalar(f["tool_choice"]),
 		OneCall: !on("parallel_tool_calls", "on"), StrictTools: on("strict_tools", "off"),
 		Temperature: numberIn(m, f["temperature"], decimal), TopP: numberIn(m, f["top_p"], decimal),
 		Seed: numberIn(m, f["seed"], func(text string) (int64, error) { return strconv.ParseInt(text, 10, 64) }),

@@ -33,7 +33,7 @@ func TestAClaimNamesThePlanUnlessOneIsAssignedAndAnOlderTokenNeverOverrides(t *t
 	before.uses("claude", 1000, 200)
 	equal(t, w.groupUse(), []string{"42 12000 12000"})
 	seen := w.known("ada").on(other).seen()
-	equal(t, []pb.Source{seen.GetPlanSource(), seen.GetGroupSource()}, []pb.Source{pb.Source_SOURCE_CLAIM, pb.Source_SOURCE_CLAIM})
+	equal(t, []pb.MembershipSource{seen.GetPlanSource(), seen.GetGroupSource()}, []pb.MembershipSource{pb.MembershipSource_MEMBERSHIP_SOURCE_CLAIM, pb.MembershipSource_MEMBERSHIP_SOURCE_CLAIM})
 	refused(t, errOf(w.operator().DeletePlan(t.Context(), &pb.DeletePlanRequest{Id: "pro"})), "IN_USE")
 	refused(t, errOf(w.operator().DeleteGroup(t.Context(), &pb.DeleteGroupRequest{Id: "42"})), "IN_USE")
 
@@ -41,7 +41,7 @@ func TestAClaimNamesThePlanUnlessOneIsAssignedAndAnOlderTokenNeverOverrides(t *t
 	equal(t, paid.offered().GetPlan(), "team")
 	revoked, err := w.operator().Revoke(t.Context(), &pb.RevokeRequest{Subject: "ada"})
 	must(t, err)
-	equal(t, revoked, &pb.RevokeResponse{Plan: "pro", PlanSource: pb.Source_SOURCE_CLAIM})
+	equal(t, revoked, &pb.RevokeResponse{Plan: "pro", PlanSource: pb.MembershipSource_MEMBERSHIP_SOURCE_CLAIM})
 	paid.agrees("claude")
 
 	lapsed.stopped()

@@ -68,7 +68,7 @@ func twins() map[string]twin {
 		"seed":         options(`"seed":7`, `"seed":7`, "", ""),
 		"effort":       options(`"effort":"EFFORT_HIGH"`, `"reasoning_effort":"high"`, `"reasoning":{"effort":"high","summary":"auto"}`, `"output_config":{"effort":"high"}`),
 		"near effort":  options(`"effort":"EFFORT_MEDIUM"`, "", "", `"thinking":{"type":"enabled","budget_tokens":10000}`),
-		"any JSON":     options(`"responseJson":true`, `"response_format":{"type":"json_object"}`, `"text":{"format":{"type":"json_object"}}`, ""),
+		"any JSON":     options(`"responseJsonObject":true`, `"response_format":{"type":"json_object"}`, `"text":{"format":{"type":"json_object"}}`, ""),
 		"no tool":      options(card+`,"toolChoice":"none"`, `$tools,"tool_choice":"none"`, `$tools,"tool_choice":"none"`, `$tools,"tool_choice":{"type":"none"}`),
 		"some tool":    options(card+`,"toolChoice":"required"`, `$tools,"tool_choice":"required"`, `$tools,"tool_choice":"required"`, `$tools,"tool_choice":{"type":"any"}`),
 		"nothing more": options(`"label":""`, harmless, harmless, harmless),

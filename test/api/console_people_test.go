@@ -158,7 +158,7 @@ func TestAPersonsPageAgreesWithAdmissionOnTheSmallestQuestion(t *testing.T) {
 	}
 	b := w.operator().signedIn("/people/" + ada.account)
 	b.shows("#verdict", "Daily cost is 0.", "A reset will not help. Credit would pay, and they have none.")
-	credit("nearly", record.GetAssistantStates()[0].GetLeast().GetCostMicros()-1)
+	credit("nearly", record.GetAssistantStates()[0].GetSmallestQuestion().GetCostMicros()-1)
 	b.open("/people/"+ada.account).shows("#verdict", "of credit is too little")
 	refused(t, ada.ask(question("claude", "Hi")).err, "LIMIT_REACHED")
 	credit("enough", 1)

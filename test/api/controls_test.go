@@ -46,7 +46,7 @@ func TestEachOptionGoesOutUnderEachProtocolsName(t *testing.T) {
 	for protocol, cases := range map[string]map[string][]string{
 		"openai": {
 			withSchema(cardSchema):      {"response_format", `{"type":"json_schema","json_schema":{"name":"answer","strict":true,"schema":` + closedCard + `}}`},
-			`"responseJson":true`:       {"response_format", `{"type":"json_object"}`, "messages.0.content", hint},
+			`"responseJsonObject":true`: {"response_format", `{"type":"json_object"}`, "messages.0.content", hint},
 			`"toolChoice":"auto"`:       {"tool_choice", "", "parallel_tool_calls", "", "temperature", "", "tools.0.function.strict", ""},
 			`"toolChoice":"none"`:       {"tool_choice", `"none"`},
 			`"toolChoice":"required"`:   {"tool_choice", `"required"`},
@@ -57,7 +57,7 @@ func TestEachOptionGoesOutUnderEachProtocolsName(t *testing.T) {
 		},
 		"responses": {
 			withSchema(cardSchema):      {"text", `{"format":{"type":"json_schema","name":"answer","strict":true,"schema":` + closedCard + `}}`},
-			`"responseJson":true`:       {"text", `{"format":{"type":"json_object"}}`, "input.0.content", hint},
+			`"responseJsonObject":true`: {"text", `{"format":{"type":"json_object"}}`, "input.0.content", hint},
 			`"toolChoice":"none"`:       {"tool_choice", `"none"`, "tools.0.strict", "false"},
 			`"toolChoice":"required"`:   {"tool_choice", `"required"`},
 			`"toolChoice":"card"`:       {"tool_choice", `{"type":"function","name":"card"}`},
@@ -67,7 +67,7 @@ func TestEachOptionGoesOutUnderEachProtocolsName(t *testing.T) {
 		},
 		"anthropic": {
 			withSchema(cardSchema):                          {"output_config", `{"format":{"type":"json_schema","schema":` + closedCard + `}}`},
-			`"responseJson":true`:                           {"output_config", "", "system", hint},
+			`"responseJsonObject":true`:                     {"output_config", "", "system", hint},
 			`"toolChoice":"none","parallelToolCalls":false`: {"tool_choice", `{"type":"none"}`},
 			`"toolChoice":"required"`:                       {"tool_choice", `{"type":"any"}`},
 			`"toolChoice":"card"`:                           {"tool_choice", `{"type":"tool","name":"card"}`},
@@ -76,13 +76,13 @@ func TestEachOptionGoesOutUnderEachProtocolsName(t *testing.T) {
 			sampling:                                        {"[temperature,top_p,stop_sequences,seed]", `[0,0.5,["END"]]`},
 		},
 		"gemini": {
-			withSchema(cardSchema):    {"generationConfig.[responseMimeType,responseJsonSchema]", `["application/json",` + cardSchema + `]`, "toolConfig", ""},
-			`"responseJson":true`:     {"generationConfig.[responseMimeType,responseJsonSchema]", `["application/json"]`},
-			`"toolChoice":"none"`:     {"toolConfig", `{"functionCallingConfig":{"mode":"NONE"}}`},
-			`"toolChoice":"required"`: {"toolConfig", `{"functionCallingConfig":{"mode":"ANY"}}`},
-			`"toolChoice":"card"`:     {"toolConfig", `{"functionCallingConfig":{"mode":"ANY","allowedFunctionNames":["card"]}}`},
-			`"strictTools":true`:      {"toolConfig", `{"functionCallingConfig":{"mode":"VALIDATED"}}`},
-			sampling:                  {"generationConfig.[temperature,topP,stopSequences,seed]", `[0,0.5,["END"],7]`},
+			withSchema(cardSchema):      {"generationConfig.[responseMimeType,responseJsonSchema]", `["application/json",` + cardSchema + `]`, "toolConfig", ""},
+			`"responseJsonObject":true`: {"generationConfig.[responseMimeType,responseJsonSchema]", `["application/json"]`},
+			`"toolChoice":"none"`:       {"toolConfig", `{"functionCallingConfig":{"mode":"NONE"}}`},
+			`"toolChoice":"required"`:   {"toolConfig", `{"functionCallingConfig":{"mode":"ANY"}}`},
+			`"toolChoice":"card"`:       {"toolConfig", `{"functionCallingConfig":{"mode":"ANY","allowedFunctionNames":["card"]}}`},
+			`"strictTools":true`:        {"toolConfig", `{"functionCallingConfig":{"mode":"VALIDATED"}}`},
+			sampling:                    {"generationConfig.[temperature,topP,stopSequences,seed]", `[0,0.5,["END"],7]`},
 		},
 	} {
 		t.Run(protocol, func(t *testing.T) {
@@ -270,7 +270,7 @@ func TestToolCallsStreamAndOneAtATimeHoldsOnAnyServer(t *testing.T) {
 						if int(d.GetIndex()) == len(streamed) {
 							streamed = append(streamed, toolCall(d.GetCallId(), d.GetName(), ""))
 						}
-						streamed[d.GetIndex()].GetToolCall().InputJson += d.GetArguments()
+						streamed[d.GetIndex()].GetToolCall().InputJson += d.GetInputJson()
 					}
 				}
 				equal(t, [2][]*pb.Part{streamed, a.finished.GetMessages()[0].GetParts()}, [2][]*pb.Part{want, want})

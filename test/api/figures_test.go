@@ -111,6 +111,7 @@ func TestTheServiceForgetsByItselfEachDay(t *testing.T) {
 	w.upkeep = 10 * time.Millisecond
 	w.replica = w.start()
 	ada := useOnThreeDays(w)
+	w.setClock("2026-10-26T00:00:00Z") // the service has been through the 25th already
 	eventually(t, "July is forgotten", func() bool { return len(ada.months()) == 2 })
 	w.setClock("2026-11-01T00:00:00Z")
 	eventually(t, "August is forgotten", func() bool { return len(ada.months()) == 1 })

@@ -125,7 +125,7 @@ func TestOffersAreInTheOperatorsOrderWithBudgetAndUse(t *testing.T) {
 	w.restart(more)
 
 	today, month := &pb.Use{CostMicros: 6000, Tokens: 1234}, &pb.Use{CostMicros: 6000, Tokens: 1334}
-	forms, choices := "response_schema_json response_json tool_choice parallel_tool_calls strict_tools ", strings.Fields("auto none required name")
+	forms, choices := "response_schema_json response_json_object tool_choice parallel_tool_calls strict_tools ", strings.Fields("auto none required name")
 	equal(t, ada.offered(), &pb.ListOfferedResponse{
 		Assistants: []*pb.Offer{{
 			Id: "claude", Name: "Claude", Protocol: "anthropic", Host: "anthropic.test", Model: "claude-test", Images: true, AgreedAt: then,
@@ -135,7 +135,7 @@ func TestOffersAreInTheOperatorsOrderWithBudgetAndUse(t *testing.T) {
 			SizeLimits: &pb.SizeLimits{
 				MaxRequestBytes: 32 << 20, MaxCharacters: 4_000_000, MaxParts: 20_000, MaxTools: 128, MaxJsonDepth: 64,
 				ImageTypes: []string{"image/png", "image/jpeg", "image/gif", "image/webp"}, MaxImages: 100, MaxImageBytes: 7 << 20,
-				MaxImageSide: new(int32(8000)), ManyImages: new(int32(20)), MaxSideOfMany: new(int32(2000)), MaxProviderBytes: new(int32(32 << 20)),
+				MaxImageSide: new(int32(8000)), ManyImages: new(int32(20)), MaxSideWithManyImages: new(int32(2000)), MaxProviderBytes: new(int32(32 << 20)),
 			},
 		}, {
 			Id: "local", Name: "local", Protocol: "openai", Host: "ollama", Model: "llama-test", AgreedAt: then, Provider: "ollama",

@@ -49,7 +49,7 @@ func TestTheLimitsOnImagesThatAreOfferedAreTheOnesEnforced(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			w, ada := otherWorld(t, tc.protocol, env{"IMAGES": "on", "DIALECT": tc.dialect, "MODEL": tc.model})
 			l := ada.offered().GetAssistants()[0].GetSizeLimits()
-			equal(t, fmt.Sprint(l.GetMaxImages(), l.GetMaxImageSide(), l.GetMaxImagePixels(), l.GetManyImages(), l.GetMaxSideOfMany(), l.GetMaxProviderBytes()), tc.want)
+			equal(t, fmt.Sprint(l.GetMaxImages(), l.GetMaxImageSide(), l.GetMaxImagePixels(), l.GetManyImages(), l.GetMaxSideWithManyImages(), l.GetMaxProviderBytes()), tc.want)
 			equal(t, slices.Contains(l.GetImageTypes(), "image/gif"), tc.protocol != "gemini")
 			edge := func(limit string, most int32, parts func(more int32) []*pb.Part) {
 				t.Helper()
@@ -67,11 +67,11 @@ func TestTheLimitsOnImagesThatAreOfferedAreTheOnesEnforced(t *testing.T) {
 			edge("max_images", l.GetMaxImages(), func(more int32) []*pb.Part { return copies(l.GetMaxImages()+more, pngOf(9, 9, 0)) })
 			edge("max_image_side", l.GetMaxImageSide(), func(more int32) []*pb.Part { return copies(1, pngOf(9, l.GetMaxImageSide()+more, 0)) })
 			edge("max_image_pixels", l.GetMaxImagePixels(), func(more int32) []*pb.Part { return copies(1, pngOf(l.GetMaxImagePixels()/5760+more, 5760, 0)) })
-			edge("max_side_of_many", l.GetMaxSideOfMany(), func(more int32) []*pb.Part {
-				return copies(l.GetManyImages()+more, pngOf(l.GetMaxSideOfMany()+1, 9, 0))
+			edge("max_side_with_many_images", l.GetMaxSideWithManyImages(), func(more int32) []*pb.Part {
+				return copies(l.GetManyImages()+more, pngOf(l.GetMaxSideWithManyImages()+1, 9, 0))
 			})
-			edge("max_side_of_many", l.GetMaxSideOfMany(), func(more int32) []*pb.Part {
-				return copies(l.GetManyImages()+1, pngOf(l.GetMaxSideOfMany()+more, 9, 0))
+			edge("max_side_with_many_images", l.GetMaxSideWithManyImages(), func(more int32) []*pb.Part {
+				return copies(l.GetManyImages()+1, pngOf(l.GetMaxSideWithManyImages()+more, 9, 0))
 			})
 			if most := l.GetMaxProviderBytes(); most > 0 {
 				// By the rule in the field's comment, four images of this size fit.

@@ -124,12 +124,12 @@ func TestASubscriptionEndsByItselfAndKeepsAgreementsAndUse(t *testing.T) {
 	ada.agrees("claude")
 	ada.uses("claude", 1000, 200)
 	equal(t, ada.offered().GetPlanUntil(), end)
-	equal(t, ada.seen().GetPlanSource(), pb.Source_SOURCE_ASSIGNED)
+	equal(t, ada.seen().GetPlanSource(), pb.MembershipSource_MEMBERSHIP_SOURCE_ASSIGNED)
 
 	w.setClock("2026-10-25T23:00:00Z")
 	equal(t, ada.stopped()["scope"], "person")
 	equal(t, ada.offered().GetPlan(), "free")
-	equal(t, ada.seen().GetPlanSource(), pb.Source_SOURCE_DEFAULT)
+	equal(t, ada.seen().GetPlanSource(), pb.MembershipSource_MEMBERSHIP_SOURCE_DEFAULT)
 	must(t, w.assign("ada", "pro", end)) // the webhook's late repeat
 
 	must(t, w.assign("ada", "pro", moment("2026-11-25T23:00:00Z")))
@@ -171,7 +171,7 @@ func TestRevokeEndsAnAssignedPlanAndSaysWhichStillApplies(t *testing.T) {
 	w.member("ada", "pro")
 	revoked, err = revoke()
 	must(t, err)
-	equal(t, revoked, &pb.RevokeResponse{Plan: "free", PlanSource: pb.Source_SOURCE_DEFAULT})
+	equal(t, revoked, &pb.RevokeResponse{Plan: "free", PlanSource: pb.MembershipSource_MEMBERSHIP_SOURCE_DEFAULT})
 	refused(t, ada.ask(question("claude", "Hi")).err, "NOT_AGREED")
 }
 

@@ -101,7 +101,7 @@ func TestARoutersLaneIsCappedAtThePricesThatAreHeld(t *testing.T) {
 		"DIALECT": "openrouter", "PRICE_INPUT": "3", "PRICE_OUTPUT": ".5",
 		"PRICE_LONG_ABOVE": "1000", "PRICE_LONG_INPUT": "6", "PRICE_LONG_OUTPUT": "22.5",
 	}
-	capped := env{"ASSISTANT_OTHER_PRICE_CAP": "on"}
+	capped := env{"ASSISTANT_OTHER_ENFORCE_PRICES": "on"}
 	w := newWorld(t, assistantEnv("openai", priced))
 	ada := w.person("ada", noLimits(), "other")
 	ada.answered(question("other", "Hi"))

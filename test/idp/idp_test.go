@@ -122,7 +122,7 @@ func planFollowsTheAttribute(w *world) {
 	k.update(t, adminRealm+"/users/"+subject, object{"attributes": object{"plan": []string{"pro"}}})
 	edsger := w.as("edsger")
 	equal(t, w.offered(edsger).GetPlan(), "pro")
-	equal(t, w.person(subject).GetPlanSource(), pb.Source_SOURCE_CLAIM)
+	equal(t, w.person(subject).GetPlanSource(), pb.MembershipSource_MEMBERSHIP_SOURCE_CLAIM)
 	w.agree(edsger)
 	w.answered(edsger)
 }

@@ -493,7 +493,7 @@ type Offer struct {
 	Kind string `protobuf:"bytes,14,opt,name=kind,proto3" json:"kind,omitempty"`
 	// The media types of the files that it reads.
 	FileTypes []string `protobuf:"bytes,15,rep,name=file_types,json=fileTypes,proto3" json:"file_types,omitempty"`
-	// The request's fields that it takes, of response_schema_json, response_json, tool_choice,
+	// The request's fields that it takes, of response_schema_json, response_json_object, tool_choice,
 	// parallel_tool_calls, strict_tools, temperature, top_p, stop, seed, dimensions and language.
 	Options []string `protobuf:"bytes,16,rep,name=options,proto3" json:"options,omitempty"`
 	// What tool_choice may be: auto, none, required, and name for a tool's name.
@@ -698,9 +698,9 @@ type SizeLimits struct {
 	// Of an image's width times its height. Unset: no limit.
 	MaxImagePixels *int32 `protobuf:"varint,10,opt,name=max_image_pixels,json=maxImagePixels,proto3,oneof" json:"max_image_pixels,omitempty"`
 	// In a question with more than many_images images, each one's width and height
-	// may be at most max_side_of_many pixels. Both are unset without such a rule.
-	ManyImages    *int32 `protobuf:"varint,11,opt,name=many_images,json=manyImages,proto3,oneof" json:"many_images,omitempty"`
-	MaxSideOfMany *int32 `protobuf:"varint,12,opt,name=max_side_of_many,json=maxSideOfMany,proto3,oneof" json:"max_side_of_many,omitempty"`
+	// may be at most max_side_with_many_images pixels. Both are unset without such a rule.
+	ManyImages            *int32 `protobuf:"varint,11,opt,name=many_images,json=manyImages,proto3,oneof" json:"many_images,omitempty"`
+	MaxSideWithManyImages *int32 `protobuf:"varint,12,opt,name=max_side_with_many_images,json=maxSideWithManyImages,proto3,oneof" json:"max_side_with_many_images,omitempty"`
 	// Of the JSON that goes to the provider, for a question with images or files. Count 4
 	// bytes for every 3 of those, text as a JSON string, and allow 1,000 bytes
 	// more, and 200 for each part and tool. Unset: no limit.
@@ -823,9 +823,9 @@ func (x *SizeLimits) GetManyImages() int32 {
 	return 0
 }
 
-func (x *SizeLimits) GetMaxSideOfMany() int32 {
-	if x != nil && x.MaxSideOfMany != nil {
-		return *x.MaxSideOfMany
+func (x *SizeLimits) GetMaxSideWithManyImages() int32 {
+	if x != nil && x.MaxSideWithManyImages != nil {
+		return *x.MaxSideWithManyImages
 	}
 	return 0
 }
@@ -1083,7 +1083,7 @@ type AskRequest struct {
 	// A JSON Schema of at most 256 KiB, which the answer's text is to follow.
 	ResponseSchemaJson string `protobuf:"bytes,12,opt,name=response_schema_json,json=responseSchemaJson,proto3" json:"response_schema_json,omitempty"`
 	// Asks for a JSON object, without a schema.
-	ResponseJson bool `protobuf:"varint,13,opt,name=response_json,json=responseJson,proto3" json:"response_json,omitempty"`
+	ResponseJsonObject bool `protobuf:"varint,13,opt,name=response_json_object,json=responseJsonObject,proto3" json:"response_json_object,omitempty"`
 	// auto (the default), none, required, or the name of the tool to call. In a mode,
 	// the last two hold for the first model call.
 	ToolChoice string `protobuf:"bytes,14,opt,name=tool_choice,json=toolChoice,proto3" json:"tool_choice,omitempty"`
@@ -1219,9 +1219,9 @@ func (x *AskRequest) GetResponseSchemaJson() string {
 	return ""
 }
 
-func (x *AskRequest) GetResponseJson() bool {
+func (x *AskRequest) GetResponseJsonObject() bool {
 	if x != nil {
-		return x.ResponseJson
+		return x.ResponseJsonObject
 	}
 	return false
 }
@@ -1598,8 +1598,8 @@ type ToolCallDelta struct {
 	// Both are in every piece. The id is empty where the provider gave none.
 	CallId string `protobuf:"bytes,2,opt,name=call_id,json=callId,proto3" json:"call_id,omitempty"`
 	Name   string `protobuf:"bytes,3,opt,name=name,proto3" json:"name,omitempty"`
-	// The next piece of the input's JSON. It may be empty.
-	Arguments     string `protobuf:"bytes,4,opt,name=arguments,proto3" json:"arguments,omitempty"`
+	// The next piece of the call's input_json. It may be empty.
+	InputJson     string `protobuf:"bytes,4,opt,name=input_json,json=inputJson,proto3" json:"input_json,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1655,9 +1655,9 @@ func (x *ToolCallDelta) GetName() string {
 	return ""
 }
 
-func (x *ToolCallDelta) GetArguments() string {
+func (x *ToolCallDelta) GetInputJson() string {
 	if x != nil {
-		return x.Arguments
+		return x.InputJson
 	}
 	return ""
 }
@@ -2854,7 +2854,7 @@ const file_stipend_v1_assistant_proto_rawDesc = "" +
 	"\x0fmax_temperature\x18\x12 \x01(\x01H\x01R\x0emaxTemperature\x88\x01\x01\x12/\n" +
 	"\tfallbacks\x18\x13 \x03(\v2\x11.stipend.v1.OfferR\tfallbacksB\x11\n" +
 	"\x0f_context_windowB\x12\n" +
-	"\x10_max_temperature\"\xfa\x05\n" +
+	"\x10_max_temperature\"\x94\x06\n" +
 	"\n" +
 	"SizeLimits\x12*\n" +
 	"\x11max_request_bytes\x18\x01 \x01(\x05R\x0fmaxRequestBytes\x12%\n" +
@@ -2871,8 +2871,8 @@ const file_stipend_v1_assistant_proto_rawDesc = "" +
 	"\x10max_image_pixels\x18\n" +
 	" \x01(\x05H\x01R\x0emaxImagePixels\x88\x01\x01\x12$\n" +
 	"\vmany_images\x18\v \x01(\x05H\x02R\n" +
-	"manyImages\x88\x01\x01\x12,\n" +
-	"\x10max_side_of_many\x18\f \x01(\x05H\x03R\rmaxSideOfMany\x88\x01\x01\x121\n" +
+	"manyImages\x88\x01\x01\x12=\n" +
+	"\x19max_side_with_many_images\x18\f \x01(\x05H\x03R\x15maxSideWithManyImages\x88\x01\x01\x121\n" +
 	"\x12max_provider_bytes\x18\r \x01(\x05H\x04R\x10maxProviderBytes\x88\x01\x01\x12$\n" +
 	"\x0emax_file_bytes\x18\x0e \x01(\x05R\fmaxFileBytes\x12\x1b\n" +
 	"\tmax_files\x18\x0f \x01(\x05R\bmaxFiles\x12*\n" +
@@ -2881,8 +2881,8 @@ const file_stipend_v1_assistant_proto_rawDesc = "" +
 	"max_inputs\x18\x11 \x01(\x05R\tmaxInputsB\x11\n" +
 	"\x0f_max_image_sideB\x13\n" +
 	"\x11_max_image_pixelsB\x0e\n" +
-	"\f_many_imagesB\x13\n" +
-	"\x11_max_side_of_manyB\x15\n" +
+	"\f_many_imagesB\x1c\n" +
+	"\x1a_max_side_with_many_imagesB\x15\n" +
 	"\x13_max_provider_bytes\"@\n" +
 	"\fAgreeRequest\x12\x1c\n" +
 	"\tassistant\x18\x01 \x01(\tR\tassistant\x12\x12\n" +
@@ -2891,7 +2891,7 @@ const file_stipend_v1_assistant_proto_rawDesc = "" +
 	"\tagreed_at\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\bagreedAt\"%\n" +
 	"\x0fWithdrawRequest\x12\x12\n" +
 	"\x04host\x18\x01 \x01(\tR\x04host\"\x12\n" +
-	"\x10WithdrawResponse\"\xcd\x06\n" +
+	"\x10WithdrawResponse\"\xda\x06\n" +
 	"\n" +
 	"AskRequest\x12\x1c\n" +
 	"\tassistant\x18\x01 \x01(\tR\tassistant\x12\x16\n" +
@@ -2907,8 +2907,8 @@ const file_stipend_v1_assistant_proto_rawDesc = "" +
 	"\x04wait\x18\n" +
 	" \x01(\v2\x19.google.protobuf.DurationR\x04wait\x12*\n" +
 	"\x11min_output_tokens\x18\v \x01(\x05R\x0fminOutputTokens\x120\n" +
-	"\x14response_schema_json\x18\f \x01(\tR\x12responseSchemaJson\x12#\n" +
-	"\rresponse_json\x18\r \x01(\bR\fresponseJson\x12\x1f\n" +
+	"\x14response_schema_json\x18\f \x01(\tR\x12responseSchemaJson\x120\n" +
+	"\x14response_json_object\x18\r \x01(\bR\x12responseJsonObject\x12\x1f\n" +
 	"\vtool_choice\x18\x0e \x01(\tR\n" +
 	"toolChoice\x123\n" +
 	"\x13parallel_tool_calls\x18\x0f \x01(\bH\x01R\x11parallelToolCalls\x88\x01\x01\x12!\n" +
@@ -2946,12 +2946,13 @@ const file_stipend_v1_assistant_proto_rawDesc = "" +
 	"Checkpoint\x12/\n" +
 	"\bmessages\x18\x01 \x03(\v2\x13.stipend.v1.MessageR\bmessages\"\x1b\n" +
 	"\x05Delta\x12\x12\n" +
-	"\x04text\x18\x01 \x01(\tR\x04text\"p\n" +
+	"\x04text\x18\x01 \x01(\tR\x04text\"q\n" +
 	"\rToolCallDelta\x12\x14\n" +
 	"\x05index\x18\x01 \x01(\x05R\x05index\x12\x17\n" +
 	"\acall_id\x18\x02 \x01(\tR\x06callId\x12\x12\n" +
-	"\x04name\x18\x03 \x01(\tR\x04name\x12\x1c\n" +
-	"\targuments\x18\x04 \x01(\tR\targuments\"\v\n" +
+	"\x04name\x18\x03 \x01(\tR\x04name\x12\x1d\n" +
+	"\n" +
+	"input_json\x18\x04 \x01(\tR\tinputJson\"\v\n" +
 	"\tHeartbeat\"\xdf\x01\n" +
 	"\aStarted\x12\x1c\n" +
 	"\tassistant\x18\x01 \x01(\tR\tassistant\x12\x14\n" +

@@ -1401,7 +1401,7 @@ type SendTurnRequest struct {
 	DropOldTurns *bool `protobuf:"varint,10,opt,name=drop_old_turns,json=dropOldTurns,proto3,oneof" json:"drop_old_turns,omitempty"`
 	// As in AskRequest, for this turn.
 	ResponseSchemaJson string   `protobuf:"bytes,11,opt,name=response_schema_json,json=responseSchemaJson,proto3" json:"response_schema_json,omitempty"`
-	ResponseJson       bool     `protobuf:"varint,12,opt,name=response_json,json=responseJson,proto3" json:"response_json,omitempty"`
+	ResponseJsonObject bool     `protobuf:"varint,12,opt,name=response_json_object,json=responseJsonObject,proto3" json:"response_json_object,omitempty"`
 	ToolChoice         string   `protobuf:"bytes,13,opt,name=tool_choice,json=toolChoice,proto3" json:"tool_choice,omitempty"`
 	ParallelToolCalls  *bool    `protobuf:"varint,14,opt,name=parallel_tool_calls,json=parallelToolCalls,proto3,oneof" json:"parallel_tool_calls,omitempty"`
 	StrictTools        bool     `protobuf:"varint,15,opt,name=strict_tools,json=strictTools,proto3" json:"strict_tools,omitempty"`
@@ -1520,9 +1520,9 @@ func (x *SendTurnRequest) GetResponseSchemaJson() string {
 	return ""
 }
 
-func (x *SendTurnRequest) GetResponseJson() bool {
+func (x *SendTurnRequest) GetResponseJsonObject() bool {
 	if x != nil {
-		return x.ResponseJson
+		return x.ResponseJsonObject
 	}
 	return false
 }
@@ -2211,7 +2211,7 @@ const file_stipend_v1_conversations_proto_rawDesc = "" +
 	"\fconversation\x18\x01 \x01(\v2\x18.stipend.v1.ConversationR\fconversation\"D\n" +
 	"\x19DeleteConversationRequest\x12'\n" +
 	"\x0fconversation_id\x18\x01 \x01(\tR\x0econversationId\"\x1c\n" +
-	"\x1aDeleteConversationResponse\"\xc1\x06\n" +
+	"\x1aDeleteConversationResponse\"\xce\x06\n" +
 	"\x0fSendTurnRequest\x12'\n" +
 	"\x0fconversation_id\x18\x01 \x01(\tR\x0econversationId\x12\x1d\n" +
 	"\n" +
@@ -2225,8 +2225,8 @@ const file_stipend_v1_conversations_proto_rawDesc = "" +
 	"\x11min_output_tokens\x18\t \x01(\x05R\x0fminOutputTokens\x12)\n" +
 	"\x0edrop_old_turns\x18\n" +
 	" \x01(\bH\x01R\fdropOldTurns\x88\x01\x01\x120\n" +
-	"\x14response_schema_json\x18\v \x01(\tR\x12responseSchemaJson\x12#\n" +
-	"\rresponse_json\x18\f \x01(\bR\fresponseJson\x12\x1f\n" +
+	"\x14response_schema_json\x18\v \x01(\tR\x12responseSchemaJson\x120\n" +
+	"\x14response_json_object\x18\f \x01(\bR\x12responseJsonObject\x12\x1f\n" +
 	"\vtool_choice\x18\r \x01(\tR\n" +
 	"toolChoice\x123\n" +
 	"\x13parallel_tool_calls\x18\x0e \x01(\bH\x02R\x11parallelToolCalls\x88\x01\x01\x12!\n" +

@@ -23,58 +23,58 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
-type ShareKind int32
+type SplitKind int32
 
 const (
-	ShareKind_SHARE_KIND_UNSPECIFIED ShareKind = 0
+	SplitKind_SPLIT_KIND_UNSPECIFIED SplitKind = 0
 	// One of the month's 12 values with the most use.
-	ShareKind_SHARE_KIND_VALUE ShareKind = 1
+	SplitKind_SPLIT_KIND_VALUE SplitKind = 1
 	// All further values.
-	ShareKind_SHARE_KIND_OTHERS ShareKind = 2
+	SplitKind_SPLIT_KIND_OTHERS SplitKind = 2
 	// What the log does not have: deleted people's use, and any from before the log began.
-	ShareKind_SHARE_KIND_UNLOGGED ShareKind = 3
+	SplitKind_SPLIT_KIND_UNLOGGED SplitKind = 3
 )
 
-// Enum value maps for ShareKind.
+// Enum value maps for SplitKind.
 var (
-	ShareKind_name = map[int32]string{
-		0: "SHARE_KIND_UNSPECIFIED",
-		1: "SHARE_KIND_VALUE",
-		2: "SHARE_KIND_OTHERS",
-		3: "SHARE_KIND_UNLOGGED",
+	SplitKind_name = map[int32]string{
+		0: "SPLIT_KIND_UNSPECIFIED",
+		1: "SPLIT_KIND_VALUE",
+		2: "SPLIT_KIND_OTHERS",
+		3: "SPLIT_KIND_UNLOGGED",
 	}
-	ShareKind_value = map[string]int32{
-		"SHARE_KIND_UNSPECIFIED": 0,
-		"SHARE_KIND_VALUE":       1,
-		"SHARE_KIND_OTHERS":      2,
-		"SHARE_KIND_UNLOGGED":    3,
+	SplitKind_value = map[string]int32{
+		"SPLIT_KIND_UNSPECIFIED": 0,
+		"SPLIT_KIND_VALUE":       1,
+		"SPLIT_KIND_OTHERS":      2,
+		"SPLIT_KIND_UNLOGGED":    3,
 	}
 )
 
-func (x ShareKind) Enum() *ShareKind {
-	p := new(ShareKind)
+func (x SplitKind) Enum() *SplitKind {
+	p := new(SplitKind)
 	*p = x
 	return p
 }
 
-func (x ShareKind) String() string {
+func (x SplitKind) String() string {
 	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
 }
 
-func (ShareKind) Descriptor() protoreflect.EnumDescriptor {
+func (SplitKind) Descriptor() protoreflect.EnumDescriptor {
 	return file_stipend_v1_operator_proto_enumTypes[0].Descriptor()
 }
 
-func (ShareKind) Type() protoreflect.EnumType {
+func (SplitKind) Type() protoreflect.EnumType {
 	return &file_stipend_v1_operator_proto_enumTypes[0]
 }
 
-func (x ShareKind) Number() protoreflect.EnumNumber {
+func (x SplitKind) Number() protoreflect.EnumNumber {
 	return protoreflect.EnumNumber(x)
 }
 
-// Deprecated: Use ShareKind.Descriptor instead.
-func (ShareKind) EnumDescriptor() ([]byte, []int) {
+// Deprecated: Use SplitKind.Descriptor instead.
+func (SplitKind) EnumDescriptor() ([]byte, []int) {
 	return file_stipend_v1_operator_proto_rawDescGZIP(), []int{0}
 }
 
@@ -223,8 +223,10 @@ type AssistantSetUp struct {
 	PriceLongAbove  int64  `protobuf:"varint,20,opt,name=price_long_above,json=priceLongAbove,proto3" json:"price_long_above,omitempty"`
 	PriceLongInput  string `protobuf:"bytes,21,opt,name=price_long_input,json=priceLongInput,proto3" json:"price_long_input,omitempty"`
 	PriceLongOutput string `protobuf:"bytes,22,opt,name=price_long_output,json=priceLongOutput,proto3" json:"price_long_output,omitempty"`
-	unknownFields   protoimpl.UnknownFields
-	sizeCache       protoimpl.SizeCache
+	// As in Offer.
+	ContextWindow *int64 `protobuf:"varint,23,opt,name=context_window,json=contextWindow,proto3,oneof" json:"context_window,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *AssistantSetUp) Reset() {
@@ -409,6 +411,13 @@ func (x *AssistantSetUp) GetPriceLongOutput() string {
 		return x.PriceLongOutput
 	}
 	return ""
+}
+
+func (x *AssistantSetUp) GetContextWindow() int64 {
+	if x != nil && x.ContextWindow != nil {
+		return *x.ContextWindow
+	}
+	return 0
 }
 
 // How an assistant's provider has lately answered the replica that took this call.
@@ -666,8 +675,8 @@ type Person struct {
 	UsedToday     *Use                `protobuf:"bytes,6,opt,name=used_today,json=usedToday,proto3" json:"used_today,omitempty"`
 	UsedThisMonth *Use                `protobuf:"bytes,7,opt,name=used_this_month,json=usedThisMonth,proto3" json:"used_this_month,omitempty"`
 	// The id of the plan that applies now, and why. Empty without one.
-	Plan       string `protobuf:"bytes,8,opt,name=plan,proto3" json:"plan,omitempty"`
-	PlanSource Source `protobuf:"varint,9,opt,name=plan_source,json=planSource,proto3,enum=stipend.v1.Source" json:"plan_source,omitempty"`
+	Plan       string           `protobuf:"bytes,8,opt,name=plan,proto3" json:"plan,omitempty"`
+	PlanSource MembershipSource `protobuf:"varint,9,opt,name=plan_source,json=planSource,proto3,enum=stipend.v1.MembershipSource" json:"plan_source,omitempty"`
 	// When an assigned plan ends. Unset: no end is known.
 	PlanUntil *timestamppb.Timestamp `protobuf:"bytes,10,opt,name=plan_until,json=planUntil,proto3" json:"plan_until,omitempty"`
 	// The plan's assistants that are not among their own grants. They have no granted_at.
@@ -675,8 +684,8 @@ type Person struct {
 	// What binds them: their own limit where one is set, else their plan's.
 	EffectiveBudget *Limits `protobuf:"bytes,12,opt,name=effective_budget,json=effectiveBudget,proto3" json:"effective_budget,omitempty"`
 	// The id of their group, and why. Empty without one.
-	Group       string `protobuf:"bytes,13,opt,name=group,proto3" json:"group,omitempty"`
-	GroupSource Source `protobuf:"varint,14,opt,name=group_source,json=groupSource,proto3,enum=stipend.v1.Source" json:"group_source,omitempty"`
+	Group       string           `protobuf:"bytes,13,opt,name=group,proto3" json:"group,omitempty"`
+	GroupSource MembershipSource `protobuf:"varint,14,opt,name=group_source,json=groupSource,proto3,enum=stipend.v1.MembershipSource" json:"group_source,omitempty"`
 	// The credit that they have left.
 	CreditMicros int64 `protobuf:"varint,15,opt,name=credit_micros,json=creditMicros,proto3" json:"credit_micros,omitempty"`
 	Blocked      bool  `protobuf:"varint,16,opt,name=blocked,proto3" json:"blocked,omitempty"`
@@ -772,11 +781,11 @@ func (x *Person) GetPlan() string {
 	return ""
 }
 
-func (x *Person) GetPlanSource() Source {
+func (x *Person) GetPlanSource() MembershipSource {
 	if x != nil {
 		return x.PlanSource
 	}
-	return Source_SOURCE_UNSPECIFIED
+	return MembershipSource_MEMBERSHIP_SOURCE_UNSPECIFIED
 }
 
 func (x *Person) GetPlanUntil() *timestamppb.Timestamp {
@@ -807,11 +816,11 @@ func (x *Person) GetGroup() string {
 	return ""
 }
 
-func (x *Person) GetGroupSource() Source {
+func (x *Person) GetGroupSource() MembershipSource {
 	if x != nil {
 		return x.GroupSource
 	}
-	return Source_SOURCE_UNSPECIFIED
+	return MembershipSource_MEMBERSHIP_SOURCE_UNSPECIFIED
 }
 
 func (x *Person) GetCreditMicros() int64 {
@@ -1287,9 +1296,9 @@ type AssistantState struct {
 	// As in AssistantHealth.
 	Failing bool `protobuf:"varint,4,opt,name=failing,proto3" json:"failing,omitempty"`
 	// About what a budget must have left for the smallest question.
-	Least         *Use `protobuf:"bytes,5,opt,name=least,proto3" json:"least,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	SmallestQuestion *Use `protobuf:"bytes,5,opt,name=smallest_question,json=smallestQuestion,proto3" json:"smallest_question,omitempty"`
+	unknownFields    protoimpl.UnknownFields
+	sizeCache        protoimpl.SizeCache
 }
 
 func (x *AssistantState) Reset() {
@@ -1350,9 +1359,9 @@ func (x *AssistantState) GetFailing() bool {
 	return false
 }
 
-func (x *AssistantState) GetLeast() *Use {
+func (x *AssistantState) GetSmallestQuestion() *Use {
 	if x != nil {
-		return x.Least
+		return x.SmallestQuestion
 	}
 	return nil
 }
@@ -1853,8 +1862,8 @@ type RevokeResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The default or claimed plan that still applies. Empty if there is none.
 	// To stop someone who has one, use BlockPerson.
-	Plan          string `protobuf:"bytes,1,opt,name=plan,proto3" json:"plan,omitempty"`
-	PlanSource    Source `protobuf:"varint,2,opt,name=plan_source,json=planSource,proto3,enum=stipend.v1.Source" json:"plan_source,omitempty"`
+	Plan          string           `protobuf:"bytes,1,opt,name=plan,proto3" json:"plan,omitempty"`
+	PlanSource    MembershipSource `protobuf:"varint,2,opt,name=plan_source,json=planSource,proto3,enum=stipend.v1.MembershipSource" json:"plan_source,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1896,11 +1905,11 @@ func (x *RevokeResponse) GetPlan() string {
 	return ""
 }
 
-func (x *RevokeResponse) GetPlanSource() Source {
+func (x *RevokeResponse) GetPlanSource() MembershipSource {
 	if x != nil {
 		return x.PlanSource
 	}
-	return Source_SOURCE_UNSPECIFIED
+	return MembershipSource_MEMBERSHIP_SOURCE_UNSPECIFIED
 }
 
 type BlockPersonRequest struct {
@@ -2545,11 +2554,11 @@ func (x *SetPolicyResponse) GetPolicy() *Policy {
 
 type GetOverviewRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Ranks `used_most` and `shares` by tokens, not by cost.
+	// Ranks `used_most` and `splits` by tokens, not by cost.
 	ByTokens bool `protobuf:"varint,1,opt,name=by_tokens,json=byTokens,proto3" json:"by_tokens,omitempty"`
 	// 2026-10, or any date in that month. Empty: this month.
 	Month string `protobuf:"bytes,2,opt,name=month,proto3" json:"month,omitempty"`
-	// Asks for `shares`, by model, plan or label. That reads the month's whole log.
+	// Asks for `splits`, by model, plan or label. That reads the month's whole log.
 	By string `protobuf:"bytes,3,opt,name=by,proto3" json:"by,omitempty"`
 	// Leaves out all that is about people, which takes longest.
 	SkipPeople    bool `protobuf:"varint,4,opt,name=skip_people,json=skipPeople,proto3" json:"skip_people,omitempty"`
@@ -2629,9 +2638,9 @@ type GetOverviewResponse struct {
 	NearLimitCount int64  `protobuf:"varint,5,opt,name=near_limit_count,json=nearLimitCount,proto3" json:"near_limit_count,omitempty"`
 	Currency       string `protobuf:"bytes,6,opt,name=currency,proto3" json:"currency,omitempty"`
 	// By day, then kind, then value. They add up to `days`.
-	Shares []*DayShare `protobuf:"bytes,7,rep,name=shares,proto3" json:"shares,omitempty"`
+	Splits []*DaySplit `protobuf:"bytes,7,rep,name=splits,proto3" json:"splits,omitempty"`
 	// The month's use of each of `used_most`, where that is an earlier month.
-	UsedMostThen []*Use `protobuf:"bytes,8,rep,name=used_most_then,json=usedMostThen,proto3" json:"used_most_then,omitempty"`
+	UsedMostInMonth []*Use `protobuf:"bytes,8,rep,name=used_most_in_month,json=usedMostInMonth,proto3" json:"used_most_in_month,omitempty"`
 	// The part of `days` that is deleted people's, and so in no one's figures. Unset without any.
 	Deleted *Use `protobuf:"bytes,9,opt,name=deleted,proto3" json:"deleted,omitempty"`
 	// The first day with any use that is still kept. Only where the request names a month.
@@ -2712,16 +2721,16 @@ func (x *GetOverviewResponse) GetCurrency() string {
 	return ""
 }
 
-func (x *GetOverviewResponse) GetShares() []*DayShare {
+func (x *GetOverviewResponse) GetSplits() []*DaySplit {
 	if x != nil {
-		return x.Shares
+		return x.Splits
 	}
 	return nil
 }
 
-func (x *GetOverviewResponse) GetUsedMostThen() []*Use {
+func (x *GetOverviewResponse) GetUsedMostInMonth() []*Use {
 	if x != nil {
-		return x.UsedMostThen
+		return x.UsedMostInMonth
 	}
 	return nil
 }
@@ -2741,10 +2750,10 @@ func (x *GetOverviewResponse) GetFirstDay() string {
 }
 
 // One UTC day's use with one model, plan or label.
-type DayShare struct {
+type DaySplit struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Day   string                 `protobuf:"bytes,1,opt,name=day,proto3" json:"day,omitempty"`
-	Kind  ShareKind              `protobuf:"varint,2,opt,name=kind,proto3,enum=stipend.v1.ShareKind" json:"kind,omitempty"`
+	Kind  SplitKind              `protobuf:"varint,2,opt,name=kind,proto3,enum=stipend.v1.SplitKind" json:"kind,omitempty"`
 	// Empty for questions without a plan or a label.
 	Value         string `protobuf:"bytes,3,opt,name=value,proto3" json:"value,omitempty"`
 	Use           *Use   `protobuf:"bytes,4,opt,name=use,proto3" json:"use,omitempty"`
@@ -2752,20 +2761,20 @@ type DayShare struct {
 	sizeCache     protoimpl.SizeCache
 }
 
-func (x *DayShare) Reset() {
-	*x = DayShare{}
+func (x *DaySplit) Reset() {
+	*x = DaySplit{}
 	mi := &file_stipend_v1_operator_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
 
-func (x *DayShare) String() string {
+func (x *DaySplit) String() string {
 	return protoimpl.X.MessageStringOf(x)
 }
 
-func (*DayShare) ProtoMessage() {}
+func (*DaySplit) ProtoMessage() {}
 
-func (x *DayShare) ProtoReflect() protoreflect.Message {
+func (x *DaySplit) ProtoReflect() protoreflect.Message {
 	mi := &file_stipend_v1_operator_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
@@ -2777,33 +2786,33 @@ func (x *DayShare) ProtoReflect() protoreflect.Message {
 	return mi.MessageOf(x)
 }
 
-// Deprecated: Use DayShare.ProtoReflect.Descriptor instead.
-func (*DayShare) Descriptor() ([]byte, []int) {
+// Deprecated: Use DaySplit.ProtoReflect.Descriptor instead.
+func (*DaySplit) Descriptor() ([]byte, []int) {
 	return file_stipend_v1_operator_proto_rawDescGZIP(), []int{38}
 }
 
-func (x *DayShare) GetDay() string {
+func (x *DaySplit) GetDay() string {
 	if x != nil {
 		return x.Day
 	}
 	return ""
 }
 
-func (x *DayShare) GetKind() ShareKind {
+func (x *DaySplit) GetKind() SplitKind {
 	if x != nil {
 		return x.Kind
 	}
-	return ShareKind_SHARE_KIND_UNSPECIFIED
+	return SplitKind_SPLIT_KIND_UNSPECIFIED
 }
 
-func (x *DayShare) GetValue() string {
+func (x *DaySplit) GetValue() string {
 	if x != nil {
 		return x.Value
 	}
 	return ""
 }
 
-func (x *DayShare) GetUse() *Use {
+func (x *DaySplit) GetUse() *Use {
 	if x != nil {
 		return x.Use
 	}
@@ -2884,7 +2893,7 @@ var File_stipend_v1_operator_proto protoreflect.FileDescriptor
 const file_stipend_v1_operator_proto_rawDesc = "" +
 	"\n" +
 	"\x19stipend/v1/operator.proto\x12\n" +
-	"stipend.v1\x1a google/protobuf/field_mask.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16stipend/v1/alert.proto\x1a\x1astipend/v1/assistant.proto\x1a\x17stipend/v1/budget.proto\x1a\x17stipend/v1/credit.proto\x1a\x18stipend/v1/history.proto\x1a\x18stipend/v1/message.proto\x1a\x15stipend/v1/plan.proto\x1a\x17stipend/v1/policy.proto\x1a\x19stipend/v1/question.proto\"2\n" +
+	"stipend.v1\x1a google/protobuf/field_mask.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16stipend/v1/alert.proto\x1a\x1astipend/v1/assistant.proto\x1a\x17stipend/v1/budget.proto\x1a\x17stipend/v1/credit.proto\x1a\x18stipend/v1/message.proto\x1a\x15stipend/v1/plan.proto\x1a\x17stipend/v1/policy.proto\x1a\x19stipend/v1/question.proto\x1a\x18stipend/v1/support.proto\"2\n" +
 	"\x0fGetSetUpRequest\x12\x1f\n" +
 	"\vskip_people\x18\x01 \x01(\bR\n" +
 	"skipPeople\"\x9d\x01\n" +
@@ -2894,7 +2903,7 @@ const file_stipend_v1_operator_proto_rawDesc = "" +
 	"assistants\x12\x1a\n" +
 	"\bcurrency\x18\x02 \x01(\tR\bcurrency\x12\x19\n" +
 	"\bown_keys\x18\x03 \x01(\bR\aownKeys\x12\x16\n" +
-	"\x06people\x18\x04 \x01(\x03R\x06people\"\xed\x05\n" +
+	"\x06people\x18\x04 \x01(\x03R\x06people\"\xac\x06\n" +
 	"\x0eAssistantSetUp\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x1a\n" +
@@ -2922,7 +2931,9 @@ const file_stipend_v1_operator_proto_rawDesc = "" +
 	"\x11price_cache_write\x18\x13 \x01(\tR\x0fpriceCacheWrite\x12(\n" +
 	"\x10price_long_above\x18\x14 \x01(\x03R\x0epriceLongAbove\x12(\n" +
 	"\x10price_long_input\x18\x15 \x01(\tR\x0epriceLongInput\x12*\n" +
-	"\x11price_long_output\x18\x16 \x01(\tR\x0fpriceLongOutput\"\xf9\x01\n" +
+	"\x11price_long_output\x18\x16 \x01(\tR\x0fpriceLongOutput\x12*\n" +
+	"\x0econtext_window\x18\x17 \x01(\x03H\x00R\rcontextWindow\x88\x01\x01B\x11\n" +
+	"\x0f_context_window\"\xf9\x01\n" +
 	"\x0fAssistantHealth\x12\x18\n" +
 	"\afailing\x18\x01 \x01(\bR\afailing\x12\x12\n" +
 	"\x04keys\x18\x02 \x01(\x05R\x04keys\x12!\n" +
@@ -2937,7 +2948,7 @@ const file_stipend_v1_operator_proto_rawDesc = "" +
 	"\asubject\x18\x01 \x01(\tR\asubject\x12\x16\n" +
 	"\x06handle\x18\x02 \x01(\tR\x06handle\"?\n" +
 	"\x11AddPeopleResponse\x12*\n" +
-	"\x06people\x18\x01 \x03(\v2\x12.stipend.v1.PersonR\x06people\"\xec\x05\n" +
+	"\x06people\x18\x01 \x03(\v2\x12.stipend.v1.PersonR\x06people\"\x80\x06\n" +
 	"\x06Person\x12\x18\n" +
 	"\aaccount\x18\x01 \x01(\tR\aaccount\x12\x18\n" +
 	"\asubject\x18\x02 \x01(\tR\asubject\x12\x16\n" +
@@ -2949,16 +2960,16 @@ const file_stipend_v1_operator_proto_rawDesc = "" +
 	"\n" +
 	"used_today\x18\x06 \x01(\v2\x0f.stipend.v1.UseR\tusedToday\x127\n" +
 	"\x0fused_this_month\x18\a \x01(\v2\x0f.stipend.v1.UseR\rusedThisMonth\x12\x12\n" +
-	"\x04plan\x18\b \x01(\tR\x04plan\x123\n" +
-	"\vplan_source\x18\t \x01(\x0e2\x12.stipend.v1.SourceR\n" +
+	"\x04plan\x18\b \x01(\tR\x04plan\x12=\n" +
+	"\vplan_source\x18\t \x01(\x0e2\x1c.stipend.v1.MembershipSourceR\n" +
 	"planSource\x129\n" +
 	"\n" +
 	"plan_until\x18\n" +
 	" \x01(\v2\x1a.google.protobuf.TimestampR\tplanUntil\x12E\n" +
 	"\x0fplan_assistants\x18\v \x03(\v2\x1c.stipend.v1.GrantedAssistantR\x0eplanAssistants\x12=\n" +
 	"\x10effective_budget\x18\f \x01(\v2\x12.stipend.v1.LimitsR\x0feffectiveBudget\x12\x14\n" +
-	"\x05group\x18\r \x01(\tR\x05group\x125\n" +
-	"\fgroup_source\x18\x0e \x01(\x0e2\x12.stipend.v1.SourceR\vgroupSource\x12#\n" +
+	"\x05group\x18\r \x01(\tR\x05group\x12?\n" +
+	"\fgroup_source\x18\x0e \x01(\x0e2\x1c.stipend.v1.MembershipSourceR\vgroupSource\x12#\n" +
 	"\rcredit_micros\x18\x0f \x01(\x03R\fcreditMicros\x12\x18\n" +
 	"\ablocked\x18\x10 \x01(\bR\ablocked\x12-\n" +
 	"\arefusal\x18\x11 \x01(\v2\x13.stipend.v1.RefusalR\arefusal\"\xc9\x01\n" +
@@ -3001,13 +3012,13 @@ const file_stipend_v1_operator_proto_rawDesc = "" +
 	"\brefusals\x18\x06 \x03(\v2\x13.stipend.v1.RefusalR\brefusals\x12\x16\n" +
 	"\x06paused\x18\a \x01(\bR\x06paused\x12\x1a\n" +
 	"\bcurrency\x18\b \x01(\tR\bcurrency\x12E\n" +
-	"\x10assistant_states\x18\t \x03(\v2\x1a.stipend.v1.AssistantStateR\x0fassistantStates\"\x9b\x01\n" +
+	"\x10assistant_states\x18\t \x03(\v2\x1a.stipend.v1.AssistantStateR\x0fassistantStates\"\xb2\x01\n" +
 	"\x0eAssistantState\x12\x1c\n" +
 	"\tassistant\x18\x01 \x01(\tR\tassistant\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x16\n" +
 	"\x06paused\x18\x03 \x01(\bR\x06paused\x12\x18\n" +
-	"\afailing\x18\x04 \x01(\bR\afailing\x12%\n" +
-	"\x05least\x18\x05 \x01(\v2\x0f.stipend.v1.UseR\x05least\"I\n" +
+	"\afailing\x18\x04 \x01(\bR\afailing\x12<\n" +
+	"\x11smallest_question\x18\x05 \x01(\v2\x0f.stipend.v1.UseR\x10smallestQuestion\"I\n" +
 	"\x13ExportPersonRequest\x12\x18\n" +
 	"\asubject\x18\x01 \x01(\tR\asubject\x12\x18\n" +
 	"\aaccount\x18\x02 \x01(\tR\aaccount\"*\n" +
@@ -3041,10 +3052,10 @@ const file_stipend_v1_operator_proto_rawDesc = "" +
 	"\x0eChangeResponse\"C\n" +
 	"\rRevokeRequest\x12\x18\n" +
 	"\aaccount\x18\x01 \x01(\tR\aaccount\x12\x18\n" +
-	"\asubject\x18\x02 \x01(\tR\asubject\"Y\n" +
+	"\asubject\x18\x02 \x01(\tR\asubject\"c\n" +
 	"\x0eRevokeResponse\x12\x12\n" +
-	"\x04plan\x18\x01 \x01(\tR\x04plan\x123\n" +
-	"\vplan_source\x18\x02 \x01(\x0e2\x12.stipend.v1.SourceR\n" +
+	"\x04plan\x18\x01 \x01(\tR\x04plan\x12=\n" +
+	"\vplan_source\x18\x02 \x01(\x0e2\x1c.stipend.v1.MembershipSourceR\n" +
 	"planSource\".\n" +
 	"\x12BlockPersonRequest\x12\x18\n" +
 	"\asubject\x18\x01 \x01(\tR\asubject\"+\n" +
@@ -3091,7 +3102,7 @@ const file_stipend_v1_operator_proto_rawDesc = "" +
 	"\x05month\x18\x02 \x01(\tR\x05month\x12\x0e\n" +
 	"\x02by\x18\x03 \x01(\tR\x02by\x12\x1f\n" +
 	"\vskip_people\x18\x04 \x01(\bR\n" +
-	"skipPeople\"\xaa\x03\n" +
+	"skipPeople\"\xb1\x03\n" +
 	"\x13GetOverviewResponse\x12\x14\n" +
 	"\x05today\x18\x01 \x01(\tR\x05today\x12&\n" +
 	"\x04days\x18\x02 \x03(\v2\x12.stipend.v1.DayUseR\x04days\x12/\n" +
@@ -3100,14 +3111,14 @@ const file_stipend_v1_operator_proto_rawDesc = "" +
 	"near_limit\x18\x04 \x03(\v2\x12.stipend.v1.PersonR\tnearLimit\x12(\n" +
 	"\x10near_limit_count\x18\x05 \x01(\x03R\x0enearLimitCount\x12\x1a\n" +
 	"\bcurrency\x18\x06 \x01(\tR\bcurrency\x12,\n" +
-	"\x06shares\x18\a \x03(\v2\x14.stipend.v1.DayShareR\x06shares\x125\n" +
-	"\x0eused_most_then\x18\b \x03(\v2\x0f.stipend.v1.UseR\fusedMostThen\x12)\n" +
+	"\x06splits\x18\a \x03(\v2\x14.stipend.v1.DaySplitR\x06splits\x12<\n" +
+	"\x12used_most_in_month\x18\b \x03(\v2\x0f.stipend.v1.UseR\x0fusedMostInMonth\x12)\n" +
 	"\adeleted\x18\t \x01(\v2\x0f.stipend.v1.UseR\adeleted\x12\x1b\n" +
 	"\tfirst_day\x18\n" +
 	" \x01(\tR\bfirstDay\"\x80\x01\n" +
-	"\bDayShare\x12\x10\n" +
+	"\bDaySplit\x12\x10\n" +
 	"\x03day\x18\x01 \x01(\tR\x03day\x12)\n" +
-	"\x04kind\x18\x02 \x01(\x0e2\x15.stipend.v1.ShareKindR\x04kind\x12\x14\n" +
+	"\x04kind\x18\x02 \x01(\x0e2\x15.stipend.v1.SplitKindR\x04kind\x12\x14\n" +
 	"\x05value\x18\x03 \x01(\tR\x05value\x12!\n" +
 	"\x03use\x18\x04 \x01(\v2\x0f.stipend.v1.UseR\x03use\"w\n" +
 	"\x06DayUse\x12\x10\n" +
@@ -3115,11 +3126,11 @@ const file_stipend_v1_operator_proto_rawDesc = "" +
 	"\tassistant\x18\x02 \x01(\tR\tassistant\x12\x1a\n" +
 	"\brequests\x18\x03 \x01(\x03R\brequests\x12!\n" +
 	"\x03use\x18\x04 \x01(\v2\x0f.stipend.v1.UseR\x03use*m\n" +
-	"\tShareKind\x12\x1a\n" +
-	"\x16SHARE_KIND_UNSPECIFIED\x10\x00\x12\x14\n" +
-	"\x10SHARE_KIND_VALUE\x10\x01\x12\x15\n" +
-	"\x11SHARE_KIND_OTHERS\x10\x02\x12\x17\n" +
-	"\x13SHARE_KIND_UNLOGGED\x10\x032\xa6\x13\n" +
+	"\tSplitKind\x12\x1a\n" +
+	"\x16SPLIT_KIND_UNSPECIFIED\x10\x00\x12\x14\n" +
+	"\x10SPLIT_KIND_VALUE\x10\x01\x12\x15\n" +
+	"\x11SPLIT_KIND_OTHERS\x10\x02\x12\x17\n" +
+	"\x13SPLIT_KIND_UNLOGGED\x10\x032\xa6\x13\n" +
 	"\x11AssistantOperator\x12E\n" +
 	"\bGetSetUp\x12\x1b.stipend.v1.GetSetUpRequest\x1a\x1c.stipend.v1.GetSetUpResponse\x12H\n" +
 	"\tAddPeople\x12\x1c.stipend.v1.AddPeopleRequest\x1a\x1d.stipend.v1.AddPeopleResponse\x12K\n" +
@@ -3176,7 +3187,7 @@ func file_stipend_v1_operator_proto_rawDescGZIP() []byte {
 var file_stipend_v1_operator_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
 var file_stipend_v1_operator_proto_msgTypes = make([]protoimpl.MessageInfo, 40)
 var file_stipend_v1_operator_proto_goTypes = []any{
-	(ShareKind)(0),                   // 0: stipend.v1.ShareKind
+	(SplitKind)(0),                   // 0: stipend.v1.SplitKind
 	(*GetSetUpRequest)(nil),          // 1: stipend.v1.GetSetUpRequest
 	(*GetSetUpResponse)(nil),         // 2: stipend.v1.GetSetUpResponse
 	(*AssistantSetUp)(nil),           // 3: stipend.v1.AssistantSetUp
@@ -3215,13 +3226,13 @@ var file_stipend_v1_operator_proto_goTypes = []any{
 	(*SetPolicyResponse)(nil),        // 36: stipend.v1.SetPolicyResponse
 	(*GetOverviewRequest)(nil),       // 37: stipend.v1.GetOverviewRequest
 	(*GetOverviewResponse)(nil),      // 38: stipend.v1.GetOverviewResponse
-	(*DayShare)(nil),                 // 39: stipend.v1.DayShare
+	(*DaySplit)(nil),                 // 39: stipend.v1.DaySplit
 	(*DayUse)(nil),                   // 40: stipend.v1.DayUse
 	(Effort)(0),                      // 41: stipend.v1.Effort
 	(*timestamppb.Timestamp)(nil),    // 42: google.protobuf.Timestamp
 	(*Limits)(nil),                   // 43: stipend.v1.Limits
 	(*Use)(nil),                      // 44: stipend.v1.Use
-	(Source)(0),                      // 45: stipend.v1.Source
+	(MembershipSource)(0),            // 45: stipend.v1.MembershipSource
 	(*Refusal)(nil),                  // 46: stipend.v1.Refusal
 	(*Balance)(nil),                  // 47: stipend.v1.Balance
 	(*Hold)(nil),                     // 48: stipend.v1.Hold
@@ -3276,11 +3287,11 @@ var file_stipend_v1_operator_proto_depIdxs = []int32{
 	43, // 9: stipend.v1.Person.budget:type_name -> stipend.v1.Limits
 	44, // 10: stipend.v1.Person.used_today:type_name -> stipend.v1.Use
 	44, // 11: stipend.v1.Person.used_this_month:type_name -> stipend.v1.Use
-	45, // 12: stipend.v1.Person.plan_source:type_name -> stipend.v1.Source
+	45, // 12: stipend.v1.Person.plan_source:type_name -> stipend.v1.MembershipSource
 	42, // 13: stipend.v1.Person.plan_until:type_name -> google.protobuf.Timestamp
 	9,  // 14: stipend.v1.Person.plan_assistants:type_name -> stipend.v1.GrantedAssistant
 	43, // 15: stipend.v1.Person.effective_budget:type_name -> stipend.v1.Limits
-	45, // 16: stipend.v1.Person.group_source:type_name -> stipend.v1.Source
+	45, // 16: stipend.v1.Person.group_source:type_name -> stipend.v1.MembershipSource
 	46, // 17: stipend.v1.Person.refusal:type_name -> stipend.v1.Refusal
 	42, // 18: stipend.v1.GrantedAssistant.granted_at:type_name -> google.protobuf.Timestamp
 	42, // 19: stipend.v1.GrantedAssistant.agreed_at:type_name -> google.protobuf.Timestamp
@@ -3292,12 +3303,12 @@ var file_stipend_v1_operator_proto_depIdxs = []int32{
 	50, // 25: stipend.v1.GetPersonResponse.past_agreements:type_name -> stipend.v1.PastAgreement
 	46, // 26: stipend.v1.GetPersonResponse.refusals:type_name -> stipend.v1.Refusal
 	14, // 27: stipend.v1.GetPersonResponse.assistant_states:type_name -> stipend.v1.AssistantState
-	44, // 28: stipend.v1.AssistantState.least:type_name -> stipend.v1.Use
+	44, // 28: stipend.v1.AssistantState.smallest_question:type_name -> stipend.v1.Use
 	43, // 29: stipend.v1.GrantRequest.budget:type_name -> stipend.v1.Limits
 	51, // 30: stipend.v1.GrantRequest.update_mask:type_name -> google.protobuf.FieldMask
 	43, // 31: stipend.v1.ChangeRequest.budget:type_name -> stipend.v1.Limits
 	51, // 32: stipend.v1.ChangeRequest.update_mask:type_name -> google.protobuf.FieldMask
-	45, // 33: stipend.v1.RevokeResponse.plan_source:type_name -> stipend.v1.Source
+	45, // 33: stipend.v1.RevokeResponse.plan_source:type_name -> stipend.v1.MembershipSource
 	52, // 34: stipend.v1.ListFiguresResponse.figures:type_name -> stipend.v1.Figures
 	52, // 35: stipend.v1.ListFiguresResponse.total:type_name -> stipend.v1.Figures
 	53, // 36: stipend.v1.GetPolicyResponse.policy:type_name -> stipend.v1.Policy
@@ -3309,11 +3320,11 @@ var file_stipend_v1_operator_proto_depIdxs = []int32{
 	40, // 42: stipend.v1.GetOverviewResponse.days:type_name -> stipend.v1.DayUse
 	8,  // 43: stipend.v1.GetOverviewResponse.used_most:type_name -> stipend.v1.Person
 	8,  // 44: stipend.v1.GetOverviewResponse.near_limit:type_name -> stipend.v1.Person
-	39, // 45: stipend.v1.GetOverviewResponse.shares:type_name -> stipend.v1.DayShare
-	44, // 46: stipend.v1.GetOverviewResponse.used_most_then:type_name -> stipend.v1.Use
+	39, // 45: stipend.v1.GetOverviewResponse.splits:type_name -> stipend.v1.DaySplit
+	44, // 46: stipend.v1.GetOverviewResponse.used_most_in_month:type_name -> stipend.v1.Use
 	44, // 47: stipend.v1.GetOverviewResponse.deleted:type_name -> stipend.v1.Use
-	0,  // 48: stipend.v1.DayShare.kind:type_name -> stipend.v1.ShareKind
-	44, // 49: stipend.v1.DayShare.use:type_name -> stipend.v1.Use
+	0,  // 48: stipend.v1.DaySplit.kind:type_name -> stipend.v1.SplitKind
+	44, // 49: stipend.v1.DaySplit.use:type_name -> stipend.v1.Use
 	44, // 50: stipend.v1.DayUse.use:type_name -> stipend.v1.Use
 	1,  // 51: stipend.v1.AssistantOperator.GetSetUp:input_type -> stipend.v1.GetSetUpRequest
 	5,  // 52: stipend.v1.AssistantOperator.AddPeople:input_type -> stipend.v1.AddPeopleRequest
@@ -3395,11 +3406,12 @@ func file_stipend_v1_operator_proto_init() {
 	file_stipend_v1_assistant_proto_init()
 	file_stipend_v1_budget_proto_init()
 	file_stipend_v1_credit_proto_init()
-	file_stipend_v1_history_proto_init()
 	file_stipend_v1_message_proto_init()
 	file_stipend_v1_plan_proto_init()
 	file_stipend_v1_policy_proto_init()
 	file_stipend_v1_question_proto_init()
+	file_stipend_v1_support_proto_init()
+	file_stipend_v1_operator_proto_msgTypes[2].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{

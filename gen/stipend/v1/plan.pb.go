@@ -24,58 +24,58 @@ const (
 )
 
 // Why a person has their plan or group. The first that applies wins.
-type Source int32
+type MembershipSource int32
 
 const (
-	Source_SOURCE_UNSPECIFIED Source = 0
+	MembershipSource_MEMBERSHIP_SOURCE_UNSPECIFIED MembershipSource = 0
 	// AssignPlan or AssignGroup.
-	Source_SOURCE_ASSIGNED Source = 1
+	MembershipSource_MEMBERSHIP_SOURCE_ASSIGNED MembershipSource = 1
 	// A claim in their newest token.
-	Source_SOURCE_CLAIM Source = 2
+	MembershipSource_MEMBERSHIP_SOURCE_CLAIM MembershipSource = 2
 	// Policy.default_plan.
-	Source_SOURCE_DEFAULT Source = 3
+	MembershipSource_MEMBERSHIP_SOURCE_DEFAULT MembershipSource = 3
 )
 
-// Enum value maps for Source.
+// Enum value maps for MembershipSource.
 var (
-	Source_name = map[int32]string{
-		0: "SOURCE_UNSPECIFIED",
-		1: "SOURCE_ASSIGNED",
-		2: "SOURCE_CLAIM",
-		3: "SOURCE_DEFAULT",
+	MembershipSource_name = map[int32]string{
+		0: "MEMBERSHIP_SOURCE_UNSPECIFIED",
+		1: "MEMBERSHIP_SOURCE_ASSIGNED",
+		2: "MEMBERSHIP_SOURCE_CLAIM",
+		3: "MEMBERSHIP_SOURCE_DEFAULT",
 	}
-	Source_value = map[string]int32{
-		"SOURCE_UNSPECIFIED": 0,
-		"SOURCE_ASSIGNED":    1,
-		"SOURCE_CLAIM":       2,
-		"SOURCE_DEFAULT":     3,
+	MembershipSource_value = map[string]int32{
+		"MEMBERSHIP_SOURCE_UNSPECIFIED": 0,
+		"MEMBERSHIP_SOURCE_ASSIGNED":    1,
+		"MEMBERSHIP_SOURCE_CLAIM":       2,
+		"MEMBERSHIP_SOURCE_DEFAULT":     3,
 	}
 )
 
-func (x Source) Enum() *Source {
-	p := new(Source)
+func (x MembershipSource) Enum() *MembershipSource {
+	p := new(MembershipSource)
 	*p = x
 	return p
 }
 
-func (x Source) String() string {
+func (x MembershipSource) String() string {
 	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
 }
 
-func (Source) Descriptor() protoreflect.EnumDescriptor {
+func (MembershipSource) Descriptor() protoreflect.EnumDescriptor {
 	return file_stipend_v1_plan_proto_enumTypes[0].Descriptor()
 }
 
-func (Source) Type() protoreflect.EnumType {
+func (MembershipSource) Type() protoreflect.EnumType {
 	return &file_stipend_v1_plan_proto_enumTypes[0]
 }
 
-func (x Source) Number() protoreflect.EnumNumber {
+func (x MembershipSource) Number() protoreflect.EnumNumber {
 	return protoreflect.EnumNumber(x)
 }
 
-// Deprecated: Use Source.Descriptor instead.
-func (Source) EnumDescriptor() ([]byte, []int) {
+// Deprecated: Use MembershipSource.Descriptor instead.
+func (MembershipSource) EnumDescriptor() ([]byte, []int) {
 	return file_stipend_v1_plan_proto_rawDescGZIP(), []int{0}
 }
 
@@ -102,7 +102,7 @@ type Plan struct {
 	// included. It is what shared_budget is measured against.
 	UsedToday     *Use `protobuf:"bytes,9,opt,name=used_today,json=usedToday,proto3" json:"used_today,omitempty"`
 	UsedThisMonth *Use `protobuf:"bytes,10,opt,name=used_this_month,json=usedThisMonth,proto3" json:"used_this_month,omitempty"`
-	// Output only, with ListPlans' count_members: how many known people it applies to now.
+	// Output only, with ListPlans' with_members: how many known people it applies to now.
 	Members       int64 `protobuf:"varint,11,opt,name=members,proto3" json:"members,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -414,7 +414,7 @@ type ListPlansRequest struct {
 	// Where given, only these are listed. At most 1,000.
 	Ids []string `protobuf:"bytes,3,rep,name=ids,proto3" json:"ids,omitempty"`
 	// Sets `members`, which reads all people.
-	CountMembers  bool `protobuf:"varint,4,opt,name=count_members,json=countMembers,proto3" json:"count_members,omitempty"`
+	WithMembers   bool `protobuf:"varint,4,opt,name=with_members,json=withMembers,proto3" json:"with_members,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -470,9 +470,9 @@ func (x *ListPlansRequest) GetIds() []string {
 	return nil
 }
 
-func (x *ListPlansRequest) GetCountMembers() bool {
+func (x *ListPlansRequest) GetWithMembers() bool {
 	if x != nil {
-		return x.CountMembers
+		return x.WithMembers
 	}
 	return false
 }
@@ -831,7 +831,7 @@ type ListGroupsRequest struct {
 	PageSize      int32    `protobuf:"varint,1,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
 	PageToken     string   `protobuf:"bytes,2,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
 	Ids           []string `protobuf:"bytes,3,rep,name=ids,proto3" json:"ids,omitempty"`
-	CountMembers  bool     `protobuf:"varint,4,opt,name=count_members,json=countMembers,proto3" json:"count_members,omitempty"`
+	WithMembers   bool     `protobuf:"varint,4,opt,name=with_members,json=withMembers,proto3" json:"with_members,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -887,9 +887,9 @@ func (x *ListGroupsRequest) GetIds() []string {
 	return nil
 }
 
-func (x *ListGroupsRequest) GetCountMembers() bool {
+func (x *ListGroupsRequest) GetWithMembers() bool {
 	if x != nil {
-		return x.CountMembers
+		return x.WithMembers
 	}
 	return false
 }
@@ -1171,13 +1171,13 @@ const file_stipend_v1_plan_proto_rawDesc = "" +
 	"\vupdate_mask\x18\x02 \x01(\v2\x1a.google.protobuf.FieldMaskR\n" +
 	"updateMask\"7\n" +
 	"\x0fSetPlanResponse\x12$\n" +
-	"\x04plan\x18\x01 \x01(\v2\x10.stipend.v1.PlanR\x04plan\"\x85\x01\n" +
+	"\x04plan\x18\x01 \x01(\v2\x10.stipend.v1.PlanR\x04plan\"\x83\x01\n" +
 	"\x10ListPlansRequest\x12\x1b\n" +
 	"\tpage_size\x18\x01 \x01(\x05R\bpageSize\x12\x1d\n" +
 	"\n" +
 	"page_token\x18\x02 \x01(\tR\tpageToken\x12\x10\n" +
-	"\x03ids\x18\x03 \x03(\tR\x03ids\x12#\n" +
-	"\rcount_members\x18\x04 \x01(\bR\fcountMembers\"\x7f\n" +
+	"\x03ids\x18\x03 \x03(\tR\x03ids\x12!\n" +
+	"\fwith_members\x18\x04 \x01(\bR\vwithMembers\"\x7f\n" +
 	"\x11ListPlansResponse\x12&\n" +
 	"\x05plans\x18\x01 \x03(\v2\x10.stipend.v1.PlanR\x05plans\x12&\n" +
 	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\x12\x1a\n" +
@@ -1196,13 +1196,13 @@ const file_stipend_v1_plan_proto_rawDesc = "" +
 	"\vupdate_mask\x18\x02 \x01(\v2\x1a.google.protobuf.FieldMaskR\n" +
 	"updateMask\";\n" +
 	"\x10SetGroupResponse\x12'\n" +
-	"\x05group\x18\x01 \x01(\v2\x11.stipend.v1.GroupR\x05group\"\x86\x01\n" +
+	"\x05group\x18\x01 \x01(\v2\x11.stipend.v1.GroupR\x05group\"\x84\x01\n" +
 	"\x11ListGroupsRequest\x12\x1b\n" +
 	"\tpage_size\x18\x01 \x01(\x05R\bpageSize\x12\x1d\n" +
 	"\n" +
 	"page_token\x18\x02 \x01(\tR\tpageToken\x12\x10\n" +
-	"\x03ids\x18\x03 \x03(\tR\x03ids\x12#\n" +
-	"\rcount_members\x18\x04 \x01(\bR\fcountMembers\"\x83\x01\n" +
+	"\x03ids\x18\x03 \x03(\tR\x03ids\x12!\n" +
+	"\fwith_members\x18\x04 \x01(\bR\vwithMembers\"\x83\x01\n" +
 	"\x12ListGroupsResponse\x12)\n" +
 	"\x06groups\x18\x01 \x03(\v2\x11.stipend.v1.GroupR\x06groups\x12&\n" +
 	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\x12\x1a\n" +
@@ -1214,12 +1214,12 @@ const file_stipend_v1_plan_proto_rawDesc = "" +
 	"\asubject\x18\x01 \x01(\tR\asubject\x12\x14\n" +
 	"\x05group\x18\x02 \x01(\tR\x05group\x12\x1a\n" +
 	"\bsubjects\x18\x03 \x03(\tR\bsubjects\"\x15\n" +
-	"\x13AssignGroupResponse*[\n" +
-	"\x06Source\x12\x16\n" +
-	"\x12SOURCE_UNSPECIFIED\x10\x00\x12\x13\n" +
-	"\x0fSOURCE_ASSIGNED\x10\x01\x12\x10\n" +
-	"\fSOURCE_CLAIM\x10\x02\x12\x12\n" +
-	"\x0eSOURCE_DEFAULT\x10\x03BS\n" +
+	"\x13AssignGroupResponse*\x91\x01\n" +
+	"\x10MembershipSource\x12!\n" +
+	"\x1dMEMBERSHIP_SOURCE_UNSPECIFIED\x10\x00\x12\x1e\n" +
+	"\x1aMEMBERSHIP_SOURCE_ASSIGNED\x10\x01\x12\x1b\n" +
+	"\x17MEMBERSHIP_SOURCE_CLAIM\x10\x02\x12\x1d\n" +
+	"\x19MEMBERSHIP_SOURCE_DEFAULT\x10\x03BS\n" +
 	"\n" +
 	"stipend.v1P\x01Z9github.com/stipend/stipend/gen/stipend/v1;stipendv1\xba\x02\aStipendb\x06proto3"
 
@@ -1238,7 +1238,7 @@ func file_stipend_v1_plan_proto_rawDescGZIP() []byte {
 var file_stipend_v1_plan_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
 var file_stipend_v1_plan_proto_msgTypes = make([]protoimpl.MessageInfo, 18)
 var file_stipend_v1_plan_proto_goTypes = []any{
-	(Source)(0),                   // 0: stipend.v1.Source
+	(MembershipSource)(0),         // 0: stipend.v1.MembershipSource
 	(*Plan)(nil),                  // 1: stipend.v1.Plan
 	(*Group)(nil),                 // 2: stipend.v1.Group
 	(*SetPlanRequest)(nil),        // 3: stipend.v1.SetPlanRequest

@@ -35,8 +35,8 @@ func New(e llm.Endpoint, hc *http.Client) (*llm.Client, error) {
 	if e.Cache && codecErr == nil && keyErr == nil && e.Protocol != llm.Anthropic {
 		errs = append(errs, &llm.EndpointError{Setting: "CACHE", Problem: "is only for the protocol anthropic; the others cache by themselves"})
 	}
-	if e.PriceCap && codecErr == nil && !openai.CapsPrices(e) {
-		errs = append(errs, &llm.EndpointError{Setting: "PRICE_CAP", Problem: "is only for the dialect openrouter"})
+	if e.EnforcePrices && codecErr == nil && !openai.CapsPrices(e) {
+		errs = append(errs, &llm.EndpointError{Setting: "ENFORCE_PRICES", Problem: "is only for the dialect openrouter"})
 	}
 	framing, runsOn := llm.SSE, map[llm.Job][]string{llm.Embedding: {llm.OpenAI, llm.Gemini}, llm.Transcription: {llm.OpenAI}}[e.Job]
 	if runsOn != nil && codecErr == nil && !slices.Contains(runsOn, e.Protocol) {

@@ -83,7 +83,7 @@ func TestVendorsWordsAreSortedByMeaningInRepliesAndInStreams(t *testing.T) {
 			{404, "", "This model models/old is no longer available to new users."},
 			{404, "", "No endpoints found for a/b."},
 		},
-		{refusal.ProviderFailed, "PRICE_CAP"}: {{404, "", "No endpoints found that satisfy the max price for this request"}},
+		{refusal.ProviderFailed, "ENFORCE_PRICES"}: {{404, "", "No endpoints found that satisfy the max price for this request"}},
 	} {
 		for _, row := range rows {
 			body := errorOf(row.code, row.message)

@@ -10,7 +10,7 @@ import (
 	"github.com/google/uuid"
 )
 
-const dayShares = `-- name: DayShares :many
+const daySplits = `-- name: DaySplits :many
 WITH logged AS MATERIALIZED (
     SELECT q.day, CASE $1::text WHEN 'model' THEN q.model WHEN 'plan' THEN q.plan_id ELSE q.label END AS value,
            sum(q.cost_micros) AS cost, sum(q.input_tokens + q.output_tokens) AS tokens
@@ -29,7 +29,7 @@ SELECT day, kind::integer AS kind, value::text AS value, sum(cost)::bigint AS co
 FROM parts GROUP BY 1, 2, 3 HAVING sum(cost) <> 0 OR sum(tokens) <> 0 ORDER BY 1, 2, 3
 `
 
-type DaySharesParams struct {
+type DaySplitsParams struct {
 	By        string
 	Month     time.Time
 	NextMonth time.Time
@@ -37,7 +37,7 @@ type DaySharesParams struct {
 	Most      int64
 }
 
-type DaySharesRow struct {
+type DaySplitsRow struct {
 	Day        time.Time
 	Kind       int32
 	Value      string
@@ -46,8 +46,8 @@ type DaySharesRow struct {
 }
 
 // One statement, so that they add up to the instance's use. The kinds are the API's.
-func (q *Queries) DayShares(ctx context.Context, arg DaySharesParams) ([]DaySharesRow, error) {
-	rows, err := q.db.Query(ctx, dayShares,
+func (q *Queries) DaySplits(ctx context.Context, arg DaySplitsParams) ([]DaySplitsRow, error) {
+	rows, err := q.db.Query(ctx, daySplits,
 		arg.By,
 		arg.Month,
 		arg.NextMonth,
@@ -58,9 +58,9 @@ func (q *Queries) DayShares(ctx context.Context, arg DaySharesParams) ([]DayShar
 		return nil, err
 	}
 	defer rows.Close()
-	var items []DaySharesRow
+	var items []DaySplitsRow
 	for rows.Next() {
-		var i DaySharesRow
+		var i DaySplitsRow
 		if err := rows.Scan(
 			&i.Day,
 			&i.Kind,

@@ -2,7 +2,7 @@
 // versions:
 // 	protoc-gen-go v1.36.12-devel
 // 	protoc        (unknown)
-// source: stipend/v1/history.proto
+// source: stipend/v1/support.proto
 
 package stipendv1
 
@@ -38,7 +38,7 @@ type Hold struct {
 
 func (x *Hold) Reset() {
 	*x = Hold{}
-	mi := &file_stipend_v1_history_proto_msgTypes[0]
+	mi := &file_stipend_v1_support_proto_msgTypes[0]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -50,7 +50,7 @@ func (x *Hold) String() string {
 func (*Hold) ProtoMessage() {}
 
 func (x *Hold) ProtoReflect() protoreflect.Message {
-	mi := &file_stipend_v1_history_proto_msgTypes[0]
+	mi := &file_stipend_v1_support_proto_msgTypes[0]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -63,7 +63,7 @@ func (x *Hold) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Hold.ProtoReflect.Descriptor instead.
 func (*Hold) Descriptor() ([]byte, []int) {
-	return file_stipend_v1_history_proto_rawDescGZIP(), []int{0}
+	return file_stipend_v1_support_proto_rawDescGZIP(), []int{0}
 }
 
 func (x *Hold) GetQuestionId() string {
@@ -118,7 +118,7 @@ type Refusal struct {
 
 func (x *Refusal) Reset() {
 	*x = Refusal{}
-	mi := &file_stipend_v1_history_proto_msgTypes[1]
+	mi := &file_stipend_v1_support_proto_msgTypes[1]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -130,7 +130,7 @@ func (x *Refusal) String() string {
 func (*Refusal) ProtoMessage() {}
 
 func (x *Refusal) ProtoReflect() protoreflect.Message {
-	mi := &file_stipend_v1_history_proto_msgTypes[1]
+	mi := &file_stipend_v1_support_proto_msgTypes[1]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -143,7 +143,7 @@ func (x *Refusal) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Refusal.ProtoReflect.Descriptor instead.
 func (*Refusal) Descriptor() ([]byte, []int) {
-	return file_stipend_v1_history_proto_rawDescGZIP(), []int{1}
+	return file_stipend_v1_support_proto_rawDescGZIP(), []int{1}
 }
 
 func (x *Refusal) GetReason() string {
@@ -202,7 +202,7 @@ type PastAgreement struct {
 
 func (x *PastAgreement) Reset() {
 	*x = PastAgreement{}
-	mi := &file_stipend_v1_history_proto_msgTypes[2]
+	mi := &file_stipend_v1_support_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -214,7 +214,7 @@ func (x *PastAgreement) String() string {
 func (*PastAgreement) ProtoMessage() {}
 
 func (x *PastAgreement) ProtoReflect() protoreflect.Message {
-	mi := &file_stipend_v1_history_proto_msgTypes[2]
+	mi := &file_stipend_v1_support_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -227,7 +227,7 @@ func (x *PastAgreement) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PastAgreement.ProtoReflect.Descriptor instead.
 func (*PastAgreement) Descriptor() ([]byte, []int) {
-	return file_stipend_v1_history_proto_rawDescGZIP(), []int{2}
+	return file_stipend_v1_support_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *PastAgreement) GetHost() string {
@@ -258,11 +258,11 @@ func (x *PastAgreement) GetRevoked() bool {
 	return false
 }
 
-var File_stipend_v1_history_proto protoreflect.FileDescriptor
+var File_stipend_v1_support_proto protoreflect.FileDescriptor
 
-const file_stipend_v1_history_proto_rawDesc = "" +
+const file_stipend_v1_support_proto_rawDesc = "" +
 	"\n" +
-	"\x18stipend/v1/history.proto\x12\n" +
+	"\x18stipend/v1/support.proto\x12\n" +
 	"stipend.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x17stipend/v1/budget.proto\"\xb7\x01\n" +
 	"\x04Hold\x12\x1f\n" +
 	"\vquestion_id\x18\x01 \x01(\tR\n" +
@@ -287,26 +287,26 @@ const file_stipend_v1_history_proto_rawDesc = "" +
 	"stipend.v1P\x01Z9github.com/stipend/stipend/gen/stipend/v1;stipendv1\xba\x02\aStipendb\x06proto3"
 
 var (
-	file_stipend_v1_history_proto_rawDescOnce sync.Once
-	file_stipend_v1_history_proto_rawDescData []byte
+	file_stipend_v1_support_proto_rawDescOnce sync.Once
+	file_stipend_v1_support_proto_rawDescData []byte
 )
 
-func file_stipend_v1_history_proto_rawDescGZIP() []byte {
-	file_stipend_v1_history_proto_rawDescOnce.Do(func() {
-		file_stipend_v1_history_proto_rawDescData = protoimpl.X.CompressGZIP(unsafe.Slice(unsafe.StringData(file_stipend_v1_history_proto_rawDesc), len(file_stipend_v1_history_proto_rawDesc)))
+func file_stipend_v1_support_proto_rawDescGZIP() []byte {
+	file_stipend_v1_support_proto_rawDescOnce.Do(func() {
+		file_stipend_v1_support_proto_rawDescData = protoimpl.X.CompressGZIP(unsafe.Slice(unsafe.StringData(file_stipend_v1_support_proto_rawDesc), len(file_stipend_v1_support_proto_rawDesc)))
 	})
-	return file_stipend_v1_history_proto_rawDescData
+	return file_stipend_v1_support_proto_rawDescData
 }
 
-var file_stipend_v1_history_proto_msgTypes = make([]protoimpl.MessageInfo, 3)
-var file_stipend_v1_history_proto_goTypes = []any{
+var file_stipend_v1_support_proto_msgTypes = make([]protoimpl.MessageInfo, 3)
+var file_stipend_v1_support_proto_goTypes = []any{
 	(*Hold)(nil),                  // 0: stipend.v1.Hold
 	(*Refusal)(nil),               // 1: stipend.v1.Refusal
 	(*PastAgreement)(nil),         // 2: stipend.v1.PastAgreement
 	(*timestamppb.Timestamp)(nil), // 3: google.protobuf.Timestamp
 	(*Use)(nil),                   // 4: stipend.v1.Use
 }
-var file_stipend_v1_history_proto_depIdxs = []int32{
+var file_stipend_v1_support_proto_depIdxs = []int32{
 	3, // 0: stipend.v1.Hold.asked_at:type_name -> google.protobuf.Timestamp
 	4, // 1: stipend.v1.Hold.held:type_name -> stipend.v1.Use
 	3, // 2: stipend.v1.Refusal.first_at:type_name -> google.protobuf.Timestamp
@@ -320,9 +320,9 @@ var file_stipend_v1_history_proto_depIdxs = []int32{
 	0, // [0:6] is the sub-list for field type_name
 }
 
-func init() { file_stipend_v1_history_proto_init() }
-func file_stipend_v1_history_proto_init() {
-	if File_stipend_v1_history_proto != nil {
+func init() { file_stipend_v1_support_proto_init() }
+func file_stipend_v1_support_proto_init() {
+	if File_stipend_v1_support_proto != nil {
 		return
 	}
 	file_stipend_v1_budget_proto_init()
@@ -330,17 +330,17 @@ func file_stipend_v1_history_proto_init() {
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
-			RawDescriptor: unsafe.Slice(unsafe.StringData(file_stipend_v1_history_proto_rawDesc), len(file_stipend_v1_history_proto_rawDesc)),
+			RawDescriptor: unsafe.Slice(unsafe.StringData(file_stipend_v1_support_proto_rawDesc), len(file_stipend_v1_support_proto_rawDesc)),
 			NumEnums:      0,
 			NumMessages:   3,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
-		GoTypes:           file_stipend_v1_history_proto_goTypes,
-		DependencyIndexes: file_stipend_v1_history_proto_depIdxs,
-		MessageInfos:      file_stipend_v1_history_proto_msgTypes,
+		GoTypes:           file_stipend_v1_support_proto_goTypes,
+		DependencyIndexes: file_stipend_v1_support_proto_depIdxs,
+		MessageInfos:      file_stipend_v1_support_proto_msgTypes,
 	}.Build()
-	File_stipend_v1_history_proto = out.File
-	file_stipend_v1_history_proto_goTypes = nil
-	file_stipend_v1_history_proto_depIdxs = nil
+	File_stipend_v1_support_proto = out.File
+	file_stipend_v1_support_proto_goTypes = nil
+	file_stipend_v1_support_proto_depIdxs = nil
 }
