@@ -44,7 +44,7 @@ func (r *report) checkGrowth() {
 		if to >= mib {
 			r.addLine("  "+name, "%.1f and %.1f MiB: %.2f times; %.0f bytes for each row of the log", from/mib, to/mib, to/from, to/float64(end.logRows))
 		}
-		if to-from > noticeable && to/from > factor*slack && !slices.Contains(texts, name) {
+		if r.timed && to-from > noticeable && to/from > factor*slack && !slices.Contains(texts, name) {
 			r.breach("%s grew %.2f times, and the log %.2f times", name, to/from, factor)
 		}
 	}

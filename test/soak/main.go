@@ -51,7 +51,7 @@ type options struct {
 	outage bool
 	// all is chaos and plans together, with a fallback, every front, bouts of noise that last a phase, and retention.
 	all bool
-	// timed checks the time to first text and the error of estimates, which a short run cannot.
+	// timed checks the time to first text, the error of estimates and the growth of tables, which a short run cannot.
 	timed bool
 	// cgroup is where the replicas get a memory limit from the kernel, or empty.
 	cgroup string
@@ -82,7 +82,7 @@ func main() {
 	flag.BoolVar(&o.outage, "outage", false, "instead, take the first of two providers down for a third of the time, and keep reloading keys and prices")
 	flag.BoolVar(&o.all, "all", false, "-chaos and -plans, with a fallback, every front and people who flood; then have retention remove the run")
 	flag.DurationVar(&o.phase, "phase", 0, "how long each phase lasts (default 100s with -noisy, which has two; 24s with -outage, which has five, and with -all, for each bout of floods)")
-	flag.BoolVar(&o.timed, "timed", true, "check the error of estimates, or with -noisy the p99 time to first text; both take a long run")
+	flag.BoolVar(&o.timed, "timed", true, "check the error of estimates, the p99 time to first text and the growth of tables, all of which take a long run")
 	flag.StringVar(&o.cgroup, "cgroup", "", "with -noisy: the `folder` of a version 2 cgroup, in which each replica gets its memory limit")
 	timeout := flag.Duration("timeout", 2*time.Hour, "when to give up")
 	sender := flag.Bool("send-floods", false, "be the process that -noisy starts to send its floods")

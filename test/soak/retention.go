@@ -49,11 +49,14 @@ func forgetTheRun(ctx context.Context, l *load, model *noisyProvider) (*retentio
 	for _, a := range apps {
 		a.stored, a.plain = false, true
 	}
-	o, stop := &retentionOutcome{}, startApps(ctx, apps, l.seed)
-	pause(ctx, l.phase)
-	o.before = stop()
+	o := &retentionOutcome{}
+	for _, lasts := range []time.Duration{2 * thinkingTime, l.phase} { // the first only warms the replicas up
+		stop := startApps(ctx, apps, l.seed)
+		pause(ctx, lasts)
+		o.before = stop()
+	}
 
-	stop = startApps(ctx, apps, l.seed)
+	stop := startApps(ctx, apps, l.seed)
 	err, began := d.clock.Set(end), time.Now()
 	var forgetting errgroup.Group
 	for slot := range d.slots {

@@ -39,14 +39,22 @@ func TestQuestionsRideOutOutagesAndReloads(t *testing.T) {
 	soakBriefly(t, options{outage: true, phase: 3 * time.Second})
 }
 
-// This soak and its replicas are built without the race detector. It would multiply
-// the memory that is checked, and slow the soak's own proxy until the database seems away.
 func TestPeopleWhoFloodCostNoReplicaItsLifeAndNoOneElseAnAnswer(t *testing.T) {
 	if runtime.GOOS != "linux" {
 		t.Skip("the replicas' memory is read from /proc")
 	}
+	soakWithFloods(t, "-noisy", "-phase=12s")
+}
+
+func TestFiguresMatchOnEveryFrontThroughFallbacksChaosFloodsAndRetention(t *testing.T) {
+	soakWithFloods(t, "-all", "-questions=3000", "-people=80", "-askers=80", "-phase=3s")
+}
+
+// soakWithFloods builds the soak and its replicas without the race detector. It would multiply
+// the memory that is checked, and slow the soak's own proxy until the database seems away.
+func soakWithFloods(t *testing.T, flags ...string) {
 	binary := filepath.Join(t.TempDir(), "soak")
-	for _, args := range [][]string{{"go", "build", "-o", binary, "."}, {binary, "-noisy", "-phase=12s", "-timed=false", "-timeout=6m"}} {
+	for _, args := range [][]string{{"go", "build", "-o", binary, "."}, append([]string{binary, "-timed=false", "-timeout=6m"}, flags...)} {
 		cmd := exec.CommandContext(t.Context(), args[0], args[1:]...)
 		cmd.Stdout, cmd.Stderr = t.Output(), t.Output()
 		if err := cmd.Run(); err != nil {
