@@ -129,7 +129,7 @@ func post(ctx context.Context, url, token string, header http.Header, body []byt
 	req.Header = header
 	header.Set("Content-Type", "application/json")
 	header.Set("Authorization", "Bearer "+token)
-	resp, err := web.Do(req) //nolint:bodyclose // as above
+	resp, err := web.Do(req)
 	if err != nil {
 		return nil, nil, err
 	}
