@@ -32,6 +32,11 @@ func (b *bench) longLog(ctx context.Context) error {
 		starters = append(starters, b.stipendOn(db))
 	}
 	return withGateways(ctx, starters, func(gateways []*gateway) error {
+		costs, err := b.costs(ctx, gateways, work{chunks: 1, typical: true})
+		if err != nil {
+			return err
+		}
+		b.report.add("5 million questions: CPU per answer, with 8 KB of history", "ms", costs[0].each(), "50,000 questions", costs[1].each(), 0)
 		ctx := rig.Bearing(ctx, rig.OperatorToken())
 		var operators []pb.AssistantOperatorClient
 		for _, g := range gateways {
@@ -93,5 +98,6 @@ func (db *database) fillLog(ctx context.Context) error {
 				false, 'OK', 'mock', 'mock-model-2026', 'api.example.com', 'feature-' || n %% 5, 'pro', '', '3 15 3 3.75', 'req_011CVtDYhvZ7mQx4w8PjkR2N', ''
 			FROM generate_series(0, %[3]d - 1) n, LATERAL (SELECT account FROM people WHERE n IS NOT NULL OFFSET 0) p`,
 			startedOn.Format("2006-01")+"-01", startedOn.Day(), questionsEach),
-		"ALTER TABLE questions ADD PRIMARY KEY (account, day, id)", "CREATE INDEX questions_by_day ON questions (day, id)")
+		"ALTER TABLE questions ADD PRIMARY KEY (account, day, id) INCLUDE (prefix_key, opening_key, input_tokens)",
+		"CREATE INDEX questions_by_day ON questions (day, id)")
 }

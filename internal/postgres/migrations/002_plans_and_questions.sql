@@ -220,8 +220,10 @@ CREATE TABLE questions (
     opening_key         uuid,
     audio_tokens        bigint NOT NULL DEFAULT 0,
     audio_seconds       bigint NOT NULL DEFAULT 0,
-    PRIMARY KEY (account, day, id)
-);
+    -- Admissions search a person's last questions for a count. Those lie on a page each, so the search
+    -- must do with the index, which it can for rows that a vacuum has seen.
+    PRIMARY KEY (account, day, id) INCLUDE (prefix_key, opening_key, input_tokens)
+) WITH (autovacuum_vacuum_insert_scale_factor = 0.01);
 CREATE INDEX questions_by_day ON questions (day, id);
 CREATE INDEX questions_by_request ON questions (account, request_key) WHERE request_key IS NOT NULL;
 
