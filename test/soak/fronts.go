@@ -134,13 +134,20 @@ func post(ctx context.Context, url, token string, header http.Header, body []byt
 		return nil, nil, err
 	}
 	context.AfterFunc(ctx, func() { _ = resp.Body.Close() })
-	lines := bufio.NewScanner(resp.Body)
+	lines := bufio.NewReader(resp.Body)
 	return resp.Header, func() (string, error) {
-		for lines.Scan() {
-			if data, found := strings.CutPrefix(lines.Text(), "data: "); found || resp.StatusCode != http.StatusOK {
-				return data, nil
+		if resp.StatusCode != http.StatusOK {
+			whole, err := io.ReadAll(lines)
+			if len(whole) == 0 {
+				err = cmp.Or(err, io.ErrUnexpectedEOF)
+			}
+			return string(whole), err
+		}
+		for {
+			line, err := lines.ReadString('\n')
+			if data, found := strings.CutPrefix(line, "data: "); found || err != nil {
+				return data, err
 			}
 		}
-		return "", cmp.Or(lines.Err(), io.EOF)
 	}, nil
 }

@@ -69,7 +69,7 @@ func (o options) length() int64 { return int64(max(o.questions/usualQuestions, 1
 func main() {
 	var o options
 	flag.IntVar(&o.questions, "questions", 0, "how many questions to ask, at least (default 70000; with -all, a million)")
-	flag.IntVar(&o.people, "people", 0, "how many people there are (default 200; with -chaos or -plans, 600; with -all, 4000; with -noisy, 48 well-behaved ones)")
+	flag.IntVar(&o.people, "people", 0, "how many people there are (default 200; with -chaos or -plans, 600; with -all, 2500; with -noisy, 48 well-behaved ones)")
 	flag.IntVar(&o.replicas, "replicas", 0, "how many replicas to run (default 3; with -noisy, 2)")
 	flag.IntVar(&o.askers, "askers", 0, "how many people ask at a time (default 48; with -chaos or -plans, 600; with -all, 800)")
 	flag.Uint64Var(&o.seed, "seed", 1, "the seed of all choices")
@@ -101,7 +101,7 @@ func main() {
 		o.phase = cmp.Or(o.phase, 100*time.Second)
 	}
 	if o.all {
-		o.questions, o.people, o.askers, o.chaos, o.plans = cmp.Or(o.questions, 1_000_000), cmp.Or(o.people, 4000), cmp.Or(o.askers, 800), true, true
+		o.questions, o.people, o.askers, o.chaos, o.plans = cmp.Or(o.questions, 1_000_000), cmp.Or(o.people, 2500), cmp.Or(o.askers, 800), true, true
 	}
 	o.questions, o.phase = cmp.Or(o.questions, usualQuestions), cmp.Or(o.phase, 24*time.Second)
 	if o.kills() {

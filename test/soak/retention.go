@@ -5,6 +5,8 @@ package main
 import (
 	"context"
 	"errors"
+	"runtime"
+	"runtime/debug"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -49,6 +51,9 @@ func forgetTheRun(ctx context.Context, l *load, model *noisyProvider) (*retentio
 	for _, a := range apps {
 		a.stored, a.plain = false, true
 	}
+	// Collecting the soak's own garbage among a million questions takes both cores for seconds.
+	runtime.GC()
+	defer debug.SetGCPercent(debug.SetGCPercent(-1))
 	o := &retentionOutcome{}
 	for _, lasts := range []time.Duration{2 * thinkingTime, l.phase} { // the first only warms the replicas up
 		stop := startApps(ctx, apps, l.seed)
