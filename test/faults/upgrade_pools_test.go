@@ -20,7 +20,16 @@ func (o operator) member(subject string) person {
 	return o.newcomer(subject, o.replica)
 }
 
-// The old replica sums the holds themselves. The new one has running sums, which lack the old one's holds.
+func (b oldBinary) sharesAGroupsBudget(t *testing.T) {
+	w, five := newWorld(t), whole(5)
+	old, o := b.besideNew(w, env{"STIPEND_MAX_AT_ONCE": "100"})
+	o.setGroup(&pb.Limits{MonthlyTokens: new(five.input + five.output + slack)})
+	members := []person{o.member("ada"), o.member("ben"), o.member("cleo")}
+	limitCase{whileHeld: "BUDGET_HELD", onceUsed: "LIMIT_REACHED"}.holds(w, members, members[0].begin(pause), o.replica, old)
+	w.must(errors.Join(w.heldSumsAreRight(), o.poolsUsed(five)))
+}
+
+// A replica of v1 sums the holds themselves. The new one has running sums, which lack v1's holds.
 func (b oldBinary) sharesACapWithMembers(t *testing.T) {
 	t.Parallel()
 	for byOld := 1; byOld < 5; byOld += 3 {

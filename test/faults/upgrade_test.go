@@ -39,17 +39,22 @@ func TestUpgradeFromEachRelease(t *testing.T) {
 			}
 			old := oldBinary(path)
 			t.Run("the old replica serves through the migration", old.servesThroughTheMigration)
-			t.Run("the migration waits for a backup, and questions do not", old.servesWhileTheMigrationWaits)
 			t.Run("its turns run through the migration", old.runsTurnsThroughTheMigration)
 			t.Run("one budget holds across both", old.sharesOneBudget)
-			t.Run("it serves no one whose terms it cannot know", old.isFenced)
 			t.Run("a cap holds over members and others", old.sharesACapWithMembers)
 			t.Run("it counts a member's lapsed holds", old.countsAMembersLapsedHolds)
 			t.Run("each counts the other's lapsed holds", old.bothWays(countsLapsedHolds))
 			t.Run("a conversation moves between them", old.bothWays(continuesAConversation))
 			t.Run("each ends the other's turn with all its steps", old.bothWays(endsATurnOfManySteps))
-			t.Run("what it does is in the log and the histories", old.keepsRecords)
 			t.Run("the old commands work", old.commandsWork)
+			if release.Name != "v1" {
+				t.Run("a group's budget holds across both", old.sharesAGroupsBudget)
+				return
+			}
+			// Only v1 knows no plans and keeps no log.
+			t.Run("the migration waits for a backup, and questions do not", old.servesWhileTheMigrationWaits)
+			t.Run("it serves no one whose terms it cannot know", old.isFenced)
+			t.Run("what it does is in the log and the histories", old.keepsRecords)
 		})
 	}
 }
