@@ -11,8 +11,8 @@ import (
 const (
 	// monthsKept counts this month too.
 	monthsKept = 3
-	// These keep each transaction short.
-	forgetBatchSize, questionsBatchSize = 5000, 1000
+	// forgetBatchSize keeps each transaction short.
+	forgetBatchSize = 1000
 )
 
 // KeptFrom returns the first day that retention keeps at a moment.
@@ -49,6 +49,6 @@ func (b *Book) forgetQuestions(ctx context.Context, before time.Time) error {
 		}
 		last = gone[0]
 		return last.Forgotten, err
-	}, before, questionsBatchSize)
+	}, before, forgetBatchSize)
 	return err
 }

@@ -40,6 +40,13 @@ FROM people p WHERE c.id = @id AND p.account = c.account AND p.subject = @subjec
 -- name: DeleteConversation :execrows
 DELETE FROM conversations c USING people p WHERE c.id = @id AND p.account = c.account AND p.subject = @subject;
 
--- name: ForgetConversations :execrows
-DELETE FROM conversations
-WHERE id IN (SELECT c.id FROM conversations c WHERE c.touched_at < @before LIMIT @most::bigint FOR UPDATE SKIP LOCKED);
+-- name: ForgetConversations :one
+-- It takes no further one once it has so many bytes.
+WITH old AS (
+    SELECT c.id, c.bytes FROM conversations c WHERE c.touched_at < @before LIMIT @most::bigint FOR UPDATE SKIP LOCKED
+), sized AS (
+    SELECT id, sum(bytes) OVER (ORDER BY id) - bytes AS ahead FROM old
+), gone AS (
+    DELETE FROM conversations WHERE id IN (SELECT s.id FROM sized s WHERE s.ahead < @most_bytes::bigint) RETURNING bytes
+)
+SELECT count(*) AS forgotten, coalesce(sum(bytes), 0)::bigint AS bytes FROM gone;

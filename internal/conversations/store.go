@@ -8,20 +8,15 @@ import (
 
 	"github.com/google/uuid"
 
-	"github.com/stipend/stipend/figures"
 	pb "github.com/stipend/stipend/gen/stipend/v1"
 	"github.com/stipend/stipend/internal/capacity"
 	"github.com/stipend/stipend/internal/paging"
 	"github.com/stipend/stipend/internal/people"
-	"github.com/stipend/stipend/internal/postgres"
 	"github.com/stipend/stipend/internal/postgres/queries"
 	"github.com/stipend/stipend/internal/refusal"
 )
 
-const (
-	maxSystem       = 256 << 10
-	forgetBatchSize = 50
-)
+const maxSystem = 256 << 10
 
 // Create makes an empty conversation with an assistant that the caller is granted.
 func (s *Service) Create(ctx context.Context, caller people.Name, req *pb.CreateConversationRequest, share *capacity.Share) (*pb.Conversation, error) {
@@ -177,10 +172,4 @@ func (s *Service) Delete(ctx context.Context, caller people.Name, id string) err
 		return notFound()
 	}
 	return err
-}
-
-// Forget deletes the conversations that were last touched on a day whose figures
-// are not kept any more, and returns how many went.
-func (s *Service) Forget(ctx context.Context) (int64, error) {
-	return postgres.Sweep(ctx, s.DB.ForgetConversations, figures.KeptFrom(s.Now()), forgetBatchSize)
 }

@@ -7,9 +7,9 @@ import (
 	"github.com/stipend/stipend/internal/wait"
 )
 
-// sweepRest is how many times as long as a batch a sweep then rests. All replicas
+// SweepRest is how many times as long as a batch a sweep then rests. All replicas
 // sweep after the same midnight, and at full speed they would delay every question.
-const sweepRest = 9
+const SweepRest = 19
 
 // Sweep has remove delete up to size rows from before a time, until it finds fewer, and returns how many went.
 func Sweep(ctx context.Context, remove func(ctx context.Context, before time.Time, most int64) (int64, error), before time.Time, size int64) (removed int64, err error) {
@@ -19,7 +19,7 @@ func Sweep(ctx context.Context, remove func(ctx context.Context, before time.Tim
 		if removed += n; err != nil || n < size {
 			return removed, err
 		}
-		if !wait.For(ctx, sweepRest*time.Since(began)) {
+		if !wait.For(ctx, SweepRest*time.Since(began)) {
 			return removed, ctx.Err()
 		}
 	}

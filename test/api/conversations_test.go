@@ -250,6 +250,27 @@ func TestRetentionForgetsConversationsUntouchedForThreeMonths(t *testing.T) {
 	equal(t, kept.get().GetLastEvent(), int64(len(kept.seen)))
 }
 
+func TestRetentionTakesLargeConversationsOneAtATimeAndSmallOnesTogether(t *testing.T) {
+	w, _, ada := shopWorld(t)
+	w.sql("CREATE TABLE deletions (tx xid8 DEFAULT pg_current_xact_id())")
+	w.sql("CREATE FUNCTION note() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN INSERT INTO deletions DEFAULT VALUES; RETURN OLD; END'")
+	w.sql("CREATE TRIGGER note AFTER DELETE ON conversations FOR EACH ROW EXECUTE FUNCTION note()")
+	for size, transactions := range map[int]int64{100: 1, 1 << 20: 3} {
+		w.setClock("2026-07-31T23:59:59Z")
+		for range 3 {
+			k := ada.talk("")
+			must(t, errOf(ada.SendTurn(t.Context(), &pb.SendTurnRequest{ConversationId: k.id, Message: user(text("Look"), image("image/png", make([]byte, size)))})))
+			k.rest()
+		}
+		w.setClock("2026-10-25T22:30:00Z")
+		done, err := w.operator().ForgetOldFigures(t.Context(), &pb.ForgetOldFiguresRequest{})
+		must(t, err)
+		equal(t, done.GetForgottenConversations(), 3)
+		equal(t, w.sql("SELECT count(DISTINCT tx) FROM deletions"), transactions)
+		w.sql("DELETE FROM deletions")
+	}
+}
+
 func TestAWatchEndsWithItsToken(t *testing.T) {
 	w, _, ada := shopWorld(t, env{"STIPEND_HEARTBEAT": "50ms"})
 	watch, err := ada.WatchEvents(t.Context(), &pb.WatchEventsRequest{ConversationId: ada.talk("").id})

@@ -69,17 +69,34 @@ func (q *Queries) DeleteConversation(ctx context.Context, iD uuid.UUID, subject 
 	return result.RowsAffected(), nil
 }
 
-const forgetConversations = `-- name: ForgetConversations :execrows
-DELETE FROM conversations
-WHERE id IN (SELECT c.id FROM conversations c WHERE c.touched_at < $1 LIMIT $2::bigint FOR UPDATE SKIP LOCKED)
+const forgetConversations = `-- name: ForgetConversations :one
+WITH old AS (
+    SELECT c.id, c.bytes FROM conversations c WHERE c.touched_at < $1 LIMIT $2::bigint FOR UPDATE SKIP LOCKED
+), sized AS (
+    SELECT id, sum(bytes) OVER (ORDER BY id) - bytes AS ahead FROM old
+), gone AS (
+    DELETE FROM conversations WHERE id IN (SELECT s.id FROM sized s WHERE s.ahead < $3::bigint) RETURNING bytes
+)
+SELECT count(*) AS forgotten, coalesce(sum(bytes), 0)::bigint AS bytes FROM gone
 `
 
-func (q *Queries) ForgetConversations(ctx context.Context, before time.Time, most int64) (int64, error) {
-	result, err := q.db.Exec(ctx, forgetConversations, before, most)
-	if err != nil {
-		return 0, err
-	}
-	return result.RowsAffected(), nil
+type ForgetConversationsParams struct {
+	Before    time.Time
+	Most      int64
+	MostBytes int64
+}
+
+type ForgetConversationsRow struct {
+	Forgotten int64
+	Bytes     int64
+}
+
+// It takes no further one once it has so many bytes.
+func (q *Queries) ForgetConversations(ctx context.Context, arg ForgetConversationsParams) (ForgetConversationsRow, error) {
+	row := q.db.QueryRow(ctx, forgetConversations, arg.Before, arg.Most, arg.MostBytes)
+	var i ForgetConversationsRow
+	err := row.Scan(&i.Forgotten, &i.Bytes)
+	return i, err
 }
 
 const labelConversation = `-- name: LabelConversation :exec
