@@ -145,7 +145,7 @@ func TestCheckReadsThePolicyOfARunningPrivateDatabase(t *testing.T) {
 }
 
 func TestCheckSaysWhereTracesGoOrWhyNoneDo(t *testing.T) {
-	sh := shell{t: t, environ: echoing(t)}
+	sh := shell{t: t, environ: echoing(t)}.with("STIPEND_DATA_DIR=" + t.TempDir())
 	has(t, sh.with("OTEL_EXPORTER_OTLP_ENDPOINT=http://127.0.0.1:1").ok("check"), "ok traces they go to", "127.0.0.1:1")
 	has(t, sh.with("OTEL_EXPORTER_OTLP_ENDPOINT=127.0.0.1:1").ok("check"), "warning traces none are exported: OTEL_EXPORTER_OTLP_ENDPOINT must be a URL")
 }
