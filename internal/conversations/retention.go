@@ -7,7 +7,6 @@ import (
 	"github.com/stipend/stipend/figures"
 	"github.com/stipend/stipend/internal/postgres"
 	"github.com/stipend/stipend/internal/postgres/queries"
-	"github.com/stipend/stipend/internal/wait"
 )
 
 // Deleting text takes little time, but writes each of its pages twice, and questions' commits
@@ -24,7 +23,7 @@ func (s *Service) Forget(ctx context.Context) (forgotten int64, err error) {
 		if forgotten += gone.Forgotten; err != nil || gone.Forgotten == 0 {
 			return forgotten, err
 		}
-		if !wait.For(ctx, max(postgres.SweepRest*time.Since(began), time.Duration(gone.Bytes)*time.Second/forgetBytesPerSecond)) {
+		if !postgres.Rest(ctx, began, time.Duration(gone.Bytes)*time.Second/forgetBytesPerSecond) {
 			return forgotten, ctx.Err()
 		}
 	}

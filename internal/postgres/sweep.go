@@ -7,9 +7,14 @@ import (
 	"github.com/stipend/stipend/internal/wait"
 )
 
-// SweepRest is how many times as long as a batch a sweep then rests. All replicas
+// sweepRest is how many times as long as a batch a sweep then rests. All replicas
 // sweep after the same midnight, and at full speed they would delay every question.
-const SweepRest = 19
+const sweepRest = 19
+
+// Rest waits after a batch of a sweep, for atLeast or longer. It reports false if ctx ended first.
+func Rest(ctx context.Context, batchBegan time.Time, atLeast time.Duration) bool {
+	return wait.For(ctx, max(sweepRest*time.Since(batchBegan), atLeast))
+}
 
 // Sweep has remove delete up to size rows from before a time, until it finds fewer, and returns how many went.
 func Sweep(ctx context.Context, remove func(ctx context.Context, before time.Time, most int64) (int64, error), before time.Time, size int64) (removed int64, err error) {
@@ -19,7 +24,7 @@ func Sweep(ctx context.Context, remove func(ctx context.Context, before time.Tim
 		if removed += n; err != nil || n < size {
 			return removed, err
 		}
-		if !wait.For(ctx, SweepRest*time.Since(began)) {
+		if !Rest(ctx, began, 0) {
 			return removed, ctx.Err()
 		}
 	}
