@@ -9,7 +9,8 @@
 SELECT FROM instance WHERE single FOR NO KEY UPDATE;
 
 -- name: BeginBatch :exec
--- The settings end with the transaction, so they are safe behind a pooler.
+-- Comes before any statement below, also outside a batch: PostgreSQL could else spend seconds on
+-- compiling one, under the cap's lock. The settings end with the transaction, so they are safe behind a pooler.
 SELECT set_config('plan_cache_mode', 'force_generic_plan', true), set_config('enable_seqscan', 'off', true),
        set_config('enable_bitmapscan', 'off', true), set_config('jit', 'off', true),
        -- The locks span a round trip, and a frozen replica must not keep them.

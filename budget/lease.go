@@ -146,11 +146,13 @@ func (l *Ledger) replaceEstimate(h *Hold, counts settlement) error {
 // count must first be read. It locks the people who are free, and fill adds to s for all but the busy ones.
 func (l *Ledger) settleAlone(ctx context.Context, db *postgres.DB, subjects []string, s *settlements, fill func(q *queries.Queries, busy []string) error) error {
 	return db.Tx(ctx, func(q *queries.Queries) error {
-		alerting, err := l.config.Alerts != nil, q.SkipV1Triggers(ctx)
-		if err == nil && alerting {
-			err = q.LockCap(ctx)
+		alerting := l.config.Alerts != nil
+		if alerting {
+			if err := q.LockCap(ctx); err != nil {
+				return err
+			}
 		}
-		if err != nil {
+		if err := q.BeginBatch(ctx); err != nil {
 			return err
 		}
 		locks, err := q.TryLockPeople(ctx, subjects)

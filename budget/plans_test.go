@@ -1,7 +1,9 @@
 package budget
 
 import (
+	"errors"
 	"log/slog"
+	"slices"
 	"testing"
 	"time"
 
@@ -11,6 +13,9 @@ import (
 	"github.com/stipend/stipend/internal/metrics"
 	"github.com/stipend/stipend/internal/postgres/pgtest"
 )
+
+const addAda = `INSERT INTO people VALUES (gen_random_uuid(), 'ada', '', '', true);
+	INSERT INTO grants SELECT account, 'a', now() FROM people; INSERT INTO agreements SELECT account, 'host', now() FROM people`
 
 // rowsRead asks once on empty tables, fills them, and returns how many rows that question and five more read.
 func rowsRead(t *testing.T, fill ...string) (read int) {
@@ -23,8 +28,7 @@ func rowsRead(t *testing.T, fill ...string) (read int) {
 		_, err := raw.Exec(ctx, sql)
 		check(t, err)
 	}
-	exec(`INSERT INTO people VALUES (gen_random_uuid(), 'ada', '', '', true);
-		INSERT INTO grants SELECT account, 'a', now() FROM people; INSERT INTO agreements SELECT account, 'host', now() FROM people`)
+	exec(addAda)
 	exec("VACUUM ANALYZE")
 	ledger := Open(Config{DB: db, MaxAtOnce: 1, Lease: time.Hour, Now: time.Now, Metrics: metrics.New(), Log: slog.New(slog.DiscardHandler)})
 	ask := func() {
@@ -75,5 +79,42 @@ func TestTheSearchForAnEarlierCountReadsOnlyTheIndexOfTheLog(t *testing.T) {
 	// Each of five searches would read twice searchedQuestions. The page that new rows go to has to be read.
 	if read >= 5*searchedQuestions {
 		t.Errorf("the questions read %d rows", read)
+	}
+}
+
+func TestEachWayToSettleIsPlannedAndBoundedAsABatchIs(t *testing.T) {
+	ctx, url := t.Context(), pgtest.URL(t)
+	db, stop := openDB(t, url)
+	defer stop()
+	raw, err := pgx.Connect(ctx, url)
+	check(t, err)
+	defer raw.Close(ctx)
+	_, err = raw.Exec(ctx, addAda+`;
+		CREATE TABLE seen (settings text);
+		CREATE FUNCTION see() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+			INSERT INTO seen VALUES (concat_ws(' ', current_setting('jit'), current_setting('enable_seqscan'), current_setting('lock_timeout')));
+			RETURN NULL;
+		END $$;
+		CREATE TRIGGER see AFTER DELETE ON holds FOR EACH ROW EXECUTE FUNCTION see()`)
+	check(t, err)
+	ledger := Open(Config{DB: db, MaxAtOnce: 1, Lease: time.Hour, Now: time.Now, Metrics: metrics.New(), Log: slog.New(slog.DiscardHandler)})
+	defer ledger.Close(ctx)
+
+	for _, lapses := range []bool{false, true} {
+		hold, err := ledger.Admit(ctx, Claim{Subject: "ada", Assistant: "a", Host: "host", Input: 1, Ceiling: 1, Prices: modelPrices})
+		check(t, err)
+		if lapses {
+			_, err = raw.Exec(ctx, "UPDATE holds SET lease_until = now() - interval '1 second'")
+			check(t, errors.Join(err, ledger.lapse(ctx)))
+		}
+		hold.Settle(llm.Usage{Input: 1})
+	}
+	ledger.pending.Wait()
+
+	// They are a batch's settlement, a lapse, and the true count that replaces its estimate.
+	var seen []string
+	check(t, raw.QueryRow(ctx, "SELECT array_agg(settings) FROM seen").Scan(&seen))
+	if want := slices.Repeat([]string{"off off 250ms"}, 3); !slices.Equal(seen, want) {
+		t.Errorf("jit, enable_seqscan and lock_timeout were %q, want %q", seen, want)
 	}
 }

@@ -10,8 +10,8 @@ import (
 
 // begin starts a transaction. Sums after a lock need a fresh snapshot, whatever
 // the server's default. And a replica that is cut off midway must not keep its
-// locks until TCP gives up, hours later.
-const begin = "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL idle_in_transaction_session_timeout = '5s'"
+// locks until TCP gives up, hours later, nor may PostgreSQL keep them while it compiles a query.
+const begin = "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL idle_in_transaction_session_timeout = '5s'; SET LOCAL jit = off"
 
 // Tx runs fn in a transaction, which is committed unless fn fails. Between its
 // queries, fn must not wait for anything.

@@ -21,7 +21,8 @@ SELECT set_config('plan_cache_mode', 'force_generic_plan', true), set_config('en
        set_config('stipend.after_v1', 'on', true)
 `
 
-// The settings end with the transaction, so they are safe behind a pooler.
+// Comes before any statement below, also outside a batch: PostgreSQL could else spend seconds on
+// compiling one, under the cap's lock. The settings end with the transaction, so they are safe behind a pooler.
 func (q *Queries) BeginBatch(ctx context.Context) error {
 	_, err := q.db.Exec(ctx, beginBatch)
 	return err
