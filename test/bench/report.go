@@ -20,7 +20,15 @@ func (r *report) add(name, unit string, ours float64, other string, theirs, targ
 			verdict = fmt.Sprintf("%g: **missed**", target)
 		}
 	}
-	r.rows = append(r.rows, fmt.Sprintf("| %s | %.3g %s | %s: %.3g %s | %.2f | %s |", name, ours, unit, other, theirs, unit, ours/theirs, verdict))
+	r.rows = append(r.rows, fmt.Sprintf("| %s | %s %s | %s: %s %s | %.2f | %s |", name, figure(ours), unit, other, figure(theirs), unit, ours/theirs, verdict))
+}
+
+// figure writes three digits or more, and no exponent.
+func figure(x float64) string {
+	if x >= 100 {
+		return fmt.Sprintf("%.0f", x)
+	}
+	return fmt.Sprintf("%.3g", x)
 }
 
 // targets are the most that Stipend's figure may be, as a ratio to that of the gateway named.
