@@ -31,6 +31,11 @@ type boutsOutcome struct {
 	flooded []*question
 }
 
+// bit reports whether the floods have had a question served, and a call refused for load.
+func (b *boutsOutcome) bit() bool {
+	return len(b.model.served()) > 0 && b.model.counts.refusedForLoad() > 0
+}
+
 // beside serves the noisy people's questions and tools, and leaves the others' to the ledger.
 func (m *noisyProvider) beside(l *ledger) http.Handler {
 	return m.handler(func(c *fakeprovider.Call) {
@@ -43,6 +48,7 @@ func (m *noisyProvider) beside(l *ledger) http.Handler {
 }
 
 // startBouts has the noisy people flood for a phase at a time, spread over the run, until stop.
+// There are more bouts until one has bitten: a kill takes away the replicas that a bout was aimed at.
 func (b *boutsOutcome) startBouts(ctx context.Context, l *load) (stop func() error, err error) {
 	all, err := b.enrol(ctx, l)
 	if err != nil {
@@ -52,13 +58,15 @@ func (b *boutsOutcome) startBouts(ctx context.Context, l *load) (stop func() err
 	going, cancel := context.WithCancel(ctx)
 	flooding.Go(func() {
 		planned := max(l.questions/questionsPerBout, 1)
-		for ; err == nil && b.bouts < planned && l.awaitAsked(going, l.questions*(2*b.bouts+1)/(2*planned)) == nil; b.bouts++ {
+		due := func(bout int) int { return min(l.questions*(2*bout+1)/(2*planned), l.questions) }
+		for ; err == nil && going.Err() == nil && (b.bouts < planned || !b.bit()) && l.awaitAsked(going, due(b.bouts)) == nil; b.bouts++ {
 			for i, p := range all {
 				p.replica = l.deployment.replica(i + b.bouts)
 			}
 			var stopNoise func() error
 			if stopNoise, err = all.start(ctx, l.options, b.model.counts); err == nil {
 				pause(going, l.phase)
+				awaitCoverage(going, headStart, b.bit)
 				err = stopNoise()
 			}
 		}
@@ -128,7 +136,7 @@ func (r *report) checkBouts() {
 	noise := r.model.counts
 	r.addLine("Noisy calls", "%d in %d bouts (%v)", noise.all.sum(), r.bouts, noise.all)
 	r.addLine("Noisy questions", "%d reached the provider, and are in the log as it billed them, but for %d estimates", len(r.flooded), estimates)
-	if len(r.flooded) == 0 || noise.refused.sum() == 0 {
+	if len(r.flooded) == 0 || noise.refusedForLoad() == 0 {
 		r.breach("those who flood were never served, or never refused for load")
 	}
 	r.checkLimits(r.flooded)

@@ -89,7 +89,9 @@ func (r *report) checkRefusals() {
 		}
 	}
 	r.addLine("Served after a plan's end", "%d", met.afterTrial)
-	r.breaches = append(r.breaches, met.missing()...)
+	for _, missing := range met.missing() {
+		r.breach("%s", missing)
+	}
 }
 
 // checkPools checks that what shared budgets are measured against is their members' figures.

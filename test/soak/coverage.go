@@ -84,9 +84,9 @@ func (c *coverage) missing() (all []string) {
 }
 
 // awaitCoverage lets the load go on for as long as something is left to meet, which
-// depends on chance and on the machine's speed. What a minute does not bring is for the report to name.
-func awaitCoverage(ctx context.Context, met func() bool) {
-	ctx, cancel := context.WithTimeout(ctx, time.Minute)
+// depends on chance and on the machine's speed. What the time does not bring is for the report to name.
+func awaitCoverage(ctx context.Context, most time.Duration, met func() bool) {
+	ctx, cancel := context.WithTimeout(ctx, most)
 	defer cancel()
 	_ = rig.Until(ctx, func() error {
 		if !met() {

@@ -89,7 +89,9 @@ func (d *deployment) start(ctx context.Context, o options, providerURL string) e
 	d.settings["DATABASE_URL"] = d.primary.URL(rig.Database, hosts...)
 	d.settings["STIPEND_HOLD_LEASE"] = holdLease.String()
 	d.settings["STIPEND_PROVIDER_TIMEOUT"] = providerTimeout.String()
-	if o.kills() {
+	if o.all {
+		d.settings["STIPEND_PROVIDER_TIMEOUT"] = timeoutOfAll.String()
+	} else if o.kills() {
 		d.settings["STIPEND_PROVIDER_TIMEOUT"] = slowTimeout.String()
 	}
 	if o.wholeHolds {

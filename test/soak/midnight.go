@@ -31,7 +31,7 @@ func (d *deployment) startClock(folder string, monthEnds bool) error {
 // passMidnight kills a replica in the day's last second, so that its holds lapse on the next.
 func (l *load) passMidnight(ctx context.Context, kill fault) error {
 	d := l.deployment
-	awaitCoverage(ctx, func() bool { return len(l.met.silentOn(0)) == 0 })
+	awaitCoverage(ctx, time.Minute, func() bool { return len(l.met.silentOn(0)) == 0 })
 	if err := errors.Join(d.clock.Set(d.midnight.Add(-midnightLead)), kill.do(ctx)); err != nil {
 		return err
 	}

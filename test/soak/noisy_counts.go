@@ -67,6 +67,12 @@ func (n *noiseCounts) note(nuisance string, r floodResult) {
 	}
 }
 
+func (n *noiseCounts) refusedForLoad() int {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	return n.refused.sum()
+}
+
 // missing names what the noise has not brought about yet, or is nil.
 func (n *noiseCounts) missing() error {
 	n.mu.Lock()

@@ -19,6 +19,8 @@ type report struct {
 	cut      map[*question]bool
 	lines    []string
 	breaches []string
+	// checks has the format of each breach, which tells the check that found it.
+	checks []string
 }
 
 // checkAll runs every check. Each adds its lines and its breaches to the report.
@@ -67,17 +69,21 @@ func (r *report) addLine(label, format string, args ...any) {
 }
 
 func (r *report) breach(format string, args ...any) {
-	r.breaches = append(r.breaches, fmt.Sprintf(format, args...))
+	r.breaches, r.checks = append(r.breaches, fmt.Sprintf(format, args...)), append(r.checks, format)
 }
 
+// print shows the first breaches of each check, so that many of one hide none of another.
 func (r *report) print(out io.Writer) {
 	const maxShown = 20
 	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
 	fmt.Fprintln(table, strings.Join(r.lines, "\n"))
 	fmt.Fprintf(table, "Breaches\t%d\n", len(r.breaches))
 	_ = table.Flush()
-	for _, breach := range r.breaches[:min(len(r.breaches), maxShown)] {
-		fmt.Fprintln(out, " ", breach)
+	found := counts{}
+	for i, check := range r.checks {
+		if found[check]++; found[check] <= maxShown {
+			fmt.Fprintln(out, " ", r.breaches[i])
+		}
 	}
 }
 

@@ -13,8 +13,9 @@ import (
 const (
 	slowTimeout = 8 * time.Second
 	pieceEvery  = 150 * time.Millisecond
-	// With a million questions, the mock would take most of the machine at that pace.
-	pieceEveryOfAll = 600 * time.Millisecond
+	// With a million questions, the mock would take most of the machine at that pace. It
+	// is silent for up to 6.2 s while it thinks, and beside the floods it can be seconds late.
+	pieceEveryOfAll, timeoutOfAll = 600 * time.Millisecond, 15 * time.Second
 	// mostExcess is how far above the truth the estimates may sum, in percent.
 	mostExcess = 25
 )

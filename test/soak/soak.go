@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http/httptest"
+	"runtime/debug"
 	"slices"
 	"time"
 
@@ -55,6 +56,10 @@ type use struct{ tokens, cost int64 }
 type row struct{ account, assistant string }
 
 func soak(ctx context.Context, o options) (_ *outcome, err error) {
+	if o.all {
+		// The mock shares this heap with a million questions, and stalls while a collection lags behind the floods' large requests.
+		defer debug.SetGCPercent(debug.SetGCPercent(300))
+	}
 	ledger := &ledger{options: o, cap: &risingLimit{step: capStep(o)}, opened: time.Now()}
 	model := &noisyProvider{counts: newNoiseCounts(), cap: ledger.cap}
 	provider := httptest.NewServer(model.beside(ledger))
@@ -93,7 +98,10 @@ func soak(ctx context.Context, o options) (_ *outcome, err error) {
 	}
 	if err == nil {
 		err = l.awaitAsked(ctx, max(o.questions, l.atLeast))
-		awaitCoverage(ctx, l.metAll)
+		awaitCoverage(ctx, time.Minute, l.metAll)
+	}
+	if err == nil && o.all {
+		awaitCoverage(ctx, 3*time.Minute, result.bit)
 	}
 	if err = errors.Join(err, stop(), stopOthers()); err != nil {
 		return nil, err
