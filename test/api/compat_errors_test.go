@@ -87,7 +87,7 @@ func TestAFailureThatWasCountedIsNoServerErrorAndEndsItsStreamWithAnError(t *tes
 	} {
 		t.Run(name, func(t *testing.T) {
 			inEachForm(t, func(t *testing.T, f form) {
-				w := newWorld(t)
+				w := newWorld(t, mostOutput(map[bool]string{true: "1", false: "2"}[name == "silent"]))
 				ada, ben := w.person("ada", noLimits(), "claude"), w.person("ben", noLimits(), "claude")
 				w.answers(script)
 				reason := refusalOf(ben.ask(question("claude", "Hi")).err).reason

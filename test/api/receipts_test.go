@@ -16,6 +16,10 @@ func breaksOff(c *fakeprovider.Call) {
 	c.Text("Hell")
 }
 
+// mostOutput caps claude's answers. A cut answer's estimate grows by a token every
+// 10 ms up to its ceiling, so a test that wants an exact one must have it start there.
+func mostOutput(tokens string) env { return env{"ASSISTANT_CLAUDE_MAX_OUTPUT_TOKENS": tokens} }
+
 // looksThenBreaksOff calls a tool for 100 in and 10 out, and fails when it is given the result.
 func looksThenBreaksOff(c *fakeprovider.Call) {
 	if len(c.Get("messages").Array()) > 1 {
@@ -50,7 +54,7 @@ func TestAQuestionsIDIsThatOfItsHoldAndIsInTheLog(t *testing.T) {
 }
 
 func TestUnfinishedHasTheReceiptOfAModelCallThatFailed(t *testing.T) {
-	w, _, _ := shopWorld(t)
+	w, _, _ := shopWorld(t, mostOutput("2"))
 	for name, c := range map[string]struct {
 		script fakeprovider.Script
 		req    *pb.AskRequest
@@ -99,7 +103,7 @@ func TestAFailureThatCostNothingLeavesTheReceiptOfTheCallsBeforeIt(t *testing.T)
 }
 
 func TestTurnFailedHasTheReceiptOfAllItsModelCalls(t *testing.T) {
-	w, _, ada := shopWorld(t)
+	w, _, ada := shopWorld(t, mostOutput("2"))
 	w.answers(looksThenBreaksOff)
 	k := ada.talk("helper")
 	equal(t, k.send("Hi").rest(), "<Hi>[look?][look!]Hell[PROVIDER_FAILED]")
@@ -110,7 +114,7 @@ func TestTurnFailedHasTheReceiptOfAllItsModelCalls(t *testing.T) {
 }
 
 func TestOverServerSentEventsTheErrorHasTheReceipt(t *testing.T) {
-	w := newWorld(t)
+	w := newWorld(t, mostOutput("2"))
 	w.answers(breaksOff)
 	names, data := w.person("ada", noLimits(), "claude").post(pb.Assistant_Ask_FullMethodName, askJSON).events()
 	equal(t, names, "started text_delta error")
