@@ -12,6 +12,7 @@ import (
 const (
 	tooManyAtOnce = "TOO_MANY_AT_ONCE"
 	tooManyBytes  = tooManyAtOnce + " buffered_bytes"
+	tooOften      = tooManyAtOnce + " calls_per_second"
 )
 
 // What the noise must have brought about, beside refusals.
@@ -23,7 +24,7 @@ const (
 
 // wantedEndings must each have ended some call of a person.
 var wantedEndings = []string{
-	tooManyAtOnce + " streams", tooManyAtOnce + " calls_at_once", tooManyAtOnce + " calls_per_second",
+	tooManyAtOnce + " streams", tooManyAtOnce + " calls_at_once", tooOften,
 	tooManyBytes, tooManyAtOnce + " bytes_per_second", tooManyAtOnce + " counts_per_minute", "REPLICA_BUSY",
 	"TOO_LARGE", "NOT_GRANTED", "LIMIT_REACHED", "MISSING_SCOPE", endedUnread, endedCut,
 }

@@ -68,9 +68,11 @@ var (
 	photoTurn      = content{photos: 1, photoBytes: 3e6}
 )
 
-// hoarding begins before the other nuisances: only someone who has
-// a replica nearly to themselves comes to their own limit on bytes before the replica's.
-const hoarding = "hoarding"
+const hoarding, cheapest = "hoarding", "the cheapest call"
+
+// leaders begin one by one before the other nuisances, each until it has met its limit. Among all floods, a busy
+// machine sends too slowly for the limit on calls, and a replica's limit on bytes comes before a person's.
+var leaders = []struct{ nuisance, ending string }{{cheapest, tooOften}, {hoarding, tooManyBytes}}
 
 // By default a person may make 100 calls a second, have 64 calls and 64 streams
 // open, and send or read 8 MiB a second, with 128 MiB in memory.
@@ -92,7 +94,7 @@ var nuisances = []nuisance{
 		}
 		return c
 	}}}},
-	{"the cheapest call", []standing{noGrant}, []flood{{tick / 2, 20, repeating("GetSetUp", noisyCall{})}}},
+	{cheapest, []standing{noGrant}, []flood{{tick / 2, 20, repeating("GetSetUp", noisyCall{})}}},
 	{"long lists", []standing{zeroBudget}, []flood{
 		{tick, 3, repeating("CreateConversation", noisyCall{content: content{system: 256 << 10}})},
 		{2 * time.Second, 400, repeating("ListConversations", noisyCall{})},

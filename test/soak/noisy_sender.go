@@ -10,11 +10,10 @@ import (
 	"math/rand/v2"
 	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
 )
 
-// headStart is the longest that the hoarder floods alone.
+// headStart is the longest that the other nuisances wait for each of the leaders.
 const headStart = 20 * time.Second
 
 // A floodOrder is all that the sending process knows of one noisy person, or of a sender without a token.
@@ -88,27 +87,29 @@ func sendFloods(in io.Reader, out io.Writer) error {
 func floodAll(ctx context.Context, flooders []*flooder, results chan<- floodResult) {
 	var running sync.WaitGroup
 	defer running.Wait()
-	var hoarded atomic.Bool
+	var met sync.Map
+	begun := map[int]bool{}
 	begin := func(i int) {
 		f := flooders[i]
+		begun[i] = true
 		for j, flood := range f.floods {
 			running.Go(func() {
 				f.keepSending(ctx, flood, rand.New(rand.NewPCG(f.Seed, uint64(i<<8+j))), func(c noisyCall, ending string) {
-					if ending == tooManyBytes {
-						hoarded.Store(true)
-					}
+					met.LoadOrStore(ending, true)
 					results <- floodResult{i, c.name(), c.front.name, ending, c.content == photoTurn}
 				})
 			})
 		}
 	}
-	first := slices.IndexFunc(flooders, func(f *flooder) bool { return f.Nuisance == hoarding })
-	begin(first)
-	for end := time.Now().Add(headStart); time.Now().Before(end) && !hoarded.Load() && pause(ctx, tick); {
-		continue
+	for _, leader := range leaders {
+		begin(slices.IndexFunc(flooders, func(f *flooder) bool { return f.Nuisance == leader.nuisance }))
+		awaitCoverage(ctx, headStart, func() bool {
+			_, ok := met.Load(leader.ending)
+			return ok
+		})
 	}
 	for i := range flooders {
-		if i != first {
+		if !begun[i] {
 			begin(i)
 		}
 	}
