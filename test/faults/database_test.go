@@ -166,7 +166,7 @@ func TestNoHoldLapsesWithinALeaseOfTheDatabaseComingBack(t *testing.T) {
 	doomed, other := w.start(settings), w.start(settings)
 	p := w.person("ada", other.conn)
 	p.over(doomed.conn).begin(hang)
-	w.awaitEstimate()
+	w.awaitEstimates(1)
 
 	w.pg.Stop(rig.Fast)
 	doomed.Kill() // to the other replica, a dead one looks like one that is slow to come back

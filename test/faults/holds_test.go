@@ -91,7 +91,7 @@ func TestNoHoldStaysHoweverAQuestionEnds(t *testing.T) {
 
 	doomed := w.start(oneAtOnce, shortLease)
 	p.over(doomed.conn).begin(hang)
-	w.awaitEstimate()
+	w.awaitEstimates(1)
 	doomed.Kill()
 	recovers(cut)
 }
@@ -128,7 +128,7 @@ func TestALateSettlementReplacesTheEstimate(t *testing.T) {
 	frozen, other := w.start(shortLease), w.start(shortLease)
 	p := w.person("ada", other.conn)
 	a := p.over(frozen.conn).begin(pause)
-	w.awaitEstimate()
+	w.awaitEstimates(1)
 
 	w.must(frozen.Process.Signal(syscall.SIGSTOP))
 	p.settlesAt(cut)

@@ -5,6 +5,7 @@ package faults_test
 import (
 	"context"
 	"errors"
+	"fmt"
 
 	"google.golang.org/grpc"
 
@@ -129,8 +130,9 @@ func (p person) settlesAt(want tally) tally {
 	return got
 }
 
-// awaitEstimate waits until a renewal has stored the estimate of one paused answer.
-func (w *world) awaitEstimate() {
+// awaitEstimates waits until renewals have stored the estimates of n answers that paused after their opening.
+// The output alone would not tell, since it also grows while the provider has yet to begin.
+func (w *world) awaitEstimates(n int) {
 	w.t.Helper()
-	w.awaitHolds(1, "estimated_output_tokens > 1")
+	w.awaitHolds(n, fmt.Sprintf("estimated_input_tokens = %d AND estimated_output_tokens >= %d", input, cutOutput))
 }

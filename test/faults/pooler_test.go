@@ -62,7 +62,7 @@ func workThroughPooler(t *testing.T, mode string) {
 
 	p := people[0]
 	p.over(people[2].conn).begin(hang)
-	w.awaitEstimate()
+	w.awaitEstimates(1)
 	started[2].Kill()
 	p.settlesAt(whole(10).plus(cut))
 

@@ -103,7 +103,7 @@ func (b oldBinary) countsAMembersLapsedHolds(t *testing.T) {
 		w, old, o, ada := setUp(t)
 		ada.begin(hang)
 		ada.begin(hang)
-		w.awaitHolds(2, "estimated_output_tokens > 1")
+		w.awaitEstimates(2)
 		w.must(w.heldSumsAreRight())
 		// The holds settle where they were admitted.
 		o.assignGroup(ada.subject, "")
@@ -115,7 +115,7 @@ func (b oldBinary) countsAMembersLapsedHolds(t *testing.T) {
 	t.Run("of a replica that comes back", func(t *testing.T) {
 		w, old, o, ada := setUp(t)
 		a := ada.begin(pause)
-		w.awaitEstimate()
+		w.awaitEstimates(1)
 		w.must(o.Process.Signal(syscall.SIGSTOP))
 		lapsed := ada.over(old.conn).settlesAt(cut)
 		w.must(o.Process.Signal(syscall.SIGCONT))

@@ -179,7 +179,7 @@ func countsLapsedHolds(w *world, start func(env) (from, to *replica)) {
 
 	// The estimate that one stores is replaced by the other's late settlement.
 	a := p.over(doomed.conn).begin(pause)
-	w.awaitEstimate()
+	w.awaitEstimates(1)
 	w.must(doomed.Process.Signal(syscall.SIGSTOP))
 	p.settlesAt(cut)
 	w.must(doomed.Process.Signal(syscall.SIGCONT))
@@ -188,7 +188,7 @@ func countsLapsedHolds(w *world, start func(env) (from, to *replica)) {
 	p.settlesAt(whole(1))
 
 	p.over(doomed.conn).begin(hang)
-	w.awaitEstimate()
+	w.awaitEstimates(1)
 	doomed.Kill()
 	w.awaitInstanceUse(survivor, p.settlesAt(whole(1).plus(cut)))
 }

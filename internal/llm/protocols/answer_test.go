@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"strings"
 	"testing"
+	"testing/synctest"
 
 	"github.com/stipend/stipend/internal/llm"
 	"github.com/stipend/stipend/internal/refusal"
@@ -15,15 +16,20 @@ func TestAWholeAnswer(t *testing.T) {
 		t.Run(protocol, func(t *testing.T) {
 			// The first two split a surrogate pair, the next two a rune.
 			data := []string{s.start, s.say(`a \ud83d`), s.say(`\udc08`), s.say("\xe7\x8a"), s.say("\xac"), s.say("\xff\\n")}
-			o := ask(t, serve(t, streamOf(append(data, s.end...)...)).client(t, protocol), hello())
+			body := events(append(data, s.end...)...)
+			o := ask(t, serve(t, reply(http.StatusOK, body)).client(t, protocol), hello())
 			equal(t, "failure", o.failure, nil)
 			equal(t, "deltas", o.text, []string{"a ", "🐈", "犬", "\uFFFD\n"})
 			equal(t, "parts", len(o.Parts), 1)
 			equal(t, "stop", o.Stop, llm.StopEnd)
 			equal(t, "usage", []int64{o.Usage.Input, o.Usage.Output}, []int64{300, 20})
 			equal(t, "estimated", o.Usage.Estimated, false)
-			equal(t, "last progress", []int64{o.input, o.output, int64(o.kept)}, []int64{300, 20, 13})
 			equal(t, "evidence", o.Evidence, llm.Evidence{Model: "m-1", RequestID: "a1", Latency: max(o.Evidence.Latency, 1)})
+			// Progress counts time as well as text, so the clock stands still for it.
+			synctest.Test(t, func(t *testing.T) {
+				o := ask(t, inMemory(t, protocol, func(*http.Request) io.Reader { return strings.NewReader(body) }), hello())
+				equal(t, "last progress", []int64{o.input, o.output, int64(o.kept)}, []int64{300, 20, 13})
+			})
 		})
 	}
 }
