@@ -121,7 +121,13 @@ func (b *browser) behind(handle func(w http.ResponseWriter, r *http.Request, nex
 	must(b.t, err)
 	next := httputil.NewSingleHostReverseProxy(target)
 	next.ErrorLog = log.New(io.Discard, "", 0)
-	proxy := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { handle(w, r, next) }))
+	proxy := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		// Else the reply's first flush closes the request's body, and now and then that cuts the stream.
+		if err := http.NewResponseController(w).EnableFullDuplex(); err != nil {
+			b.t.Error(err)
+		}
+		handle(w, r, next)
+	}))
 	b.t.Cleanup(func() { proxy.CloseClientConnections(); proxy.Close() })
 	b.origin = proxy.URL
 }

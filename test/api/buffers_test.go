@@ -155,7 +155,8 @@ func TestAPersonMayAskFourOfTheLargestQuestionsAtOnceAsJSON(t *testing.T) {
 }
 
 func TestARequestThatStopsComingTimesOut(t *testing.T) {
-	w := newWorld(t, env{"STIPEND_PROVIDER_TIMEOUT": "300ms"})
+	// The timeout is also all the time that the replica has to write its refusal.
+	w := newWorld(t, env{"STIPEND_PROVIDER_TIMEOUT": "2s"})
 	ada := w.as("ada")
 	stream, err := ada.NewStream(t.Context(), &grpc.StreamDesc{ClientStreams: true, ServerStreams: true}, pb.Assistant_Ask_FullMethodName)
 	must(t, err)
@@ -165,7 +166,9 @@ func TestARequestThatStopsComingTimesOut(t *testing.T) {
 			for sender, says := range map[*caller]string{ada: "The request stopped coming", w.bearing("stale"): "INVALID_TOKEN"} {
 				reply, err := io.ReadAll(sender.rawPost(method, length, "{"))
 				must(t, err)
-				equal(t, strings.Contains(string(reply), says), true)
+				if !strings.Contains(string(reply), says) {
+					t.Errorf("%s with %d bytes got %q, without %q", method, length, reply, says)
+				}
 			}
 		}
 	}
@@ -229,7 +232,7 @@ func TestUnreadRepliesTimeOut(t *testing.T) {
 func TestAConnectionThatOthersUseIsNotClosedForOnePersonsUnreadReplies(t *testing.T) {
 	w := newWorld(t, conversationsOn)
 	k, ben := w.person("ada", noLimits(), "claude").withPhoto(), w.person("ben", noLimits(), "claude").talk("")
-	w.restart(conversationsOn, env{"STIPEND_PROVIDER_TIMEOUT": "300ms", "STIPEND_HEARTBEAT": "50ms"})
+	w.restart(conversationsOn, env{"STIPEND_PROVIDER_TIMEOUT": "1s", "STIPEND_HEARTBEAT": "150ms"})
 	proxy := w.newLine()
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()

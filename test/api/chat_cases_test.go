@@ -124,7 +124,8 @@ func TestASendWhoseReplyWasLostIsAskedOnce(t *testing.T) {
 		equal(t, len(w.sent()), 1)
 
 		b.says("Hi")
-		eventually(t, "the same words are asked anew", func() bool { return len(w.sent()) == 2 })
+		b.shows(".turn:nth-child(2)", "Input 1,000")
+		equal(t, len(w.sent()), 2)
 	})
 }
 

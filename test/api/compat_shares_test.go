@@ -50,7 +50,7 @@ func TestACompatibleRequestIsCountedBeforeItIsHeld(t *testing.T) {
 			must(t, conn.Close())
 			eventually(t, "it counts no more", func() bool { return w.number(buffered)+w.number("stipend_open_questions") == 0 })
 
-			w.restart(env{"STIPEND_PROVIDER_TIMEOUT": "300ms"})
+			w.restart(env{"STIPEND_PROVIDER_TIMEOUT": "2s"})
 			reply, err := io.ReadAll(ada.rawPost(route.path, 2000, "{"))
 			must(t, err)
 			mentions(t, string(reply), "The request stopped coming")

@@ -31,7 +31,7 @@ func TestASilentModelGetsHeartbeats(t *testing.T) {
 }
 
 func TestASilentProviderIsGivenUpOn(t *testing.T) {
-	w := newWorld(t, env{"STIPEND_PROVIDER_TIMEOUT": "300ms"})
+	w := newWorld(t, env{"STIPEND_PROVIDER_TIMEOUT": "2s"})
 	ada := w.person("ada", noLimits(), "claude")
 	w.answers(func(c *fakeprovider.Call) { <-c.Request.Context().Done() })
 	refused(t, ada.ask(question("claude", "Hi")).err, "PROVIDER_FAILED")
@@ -120,7 +120,7 @@ func TestAWatcherWhoStopsReadingIsLetGo(t *testing.T) {
 	w := newWorld(t, env{"STIPEND_CONVERSATIONS": "on"})
 	k := w.person("ada", noLimits(), "local").talk("")
 	k.send(strings.Repeat("x", 1<<20)).rest()
-	w.restart(env{"STIPEND_CONVERSATIONS": "on", "STIPEND_PROVIDER_TIMEOUT": "300ms", "STIPEND_HEARTBEAT": "50ms"})
+	w.restart(env{"STIPEND_CONVERSATIONS": "on", "STIPEND_PROVIDER_TIMEOUT": "2s", "STIPEND_HEARTBEAT": "50ms"})
 	conn, err := grpc.NewClient(w.GRPCAddr, grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithInitialWindowSize(64<<10))
 	must(t, err)
 	defer conn.Close()
