@@ -21,9 +21,13 @@ type coverage struct {
 	refused    [2]counts
 	usedUp     counts
 	afterTrial int
+	// fellBack counts the fallback's answers by front.
+	fellBack counts
 }
 
-func newCoverage() *coverage { return &coverage{refused: [2]counts{{}, {}}, usedUp: counts{}} }
+func newCoverage() *coverage {
+	return &coverage{refused: [2]counts{{}, {}}, usedUp: counts{}, fellBack: counts{}}
+}
 
 var units = map[bool]string{true: " in money", false: " in tokens"}
 
@@ -33,6 +37,9 @@ func (c *coverage) add(q *question, served bool, midnight time.Time) bool {
 	defer c.mu.Unlock()
 	if served && slices.ContainsFunc(q.person.bindings, func(b binding) bool { return b.endedBefore(q) }) {
 		c.afterTrial++
+	}
+	if q.assistant == flaky && q.answer.Finished.GetAssistant() == spare.id {
+		c.fellBack[q.frontName()]++
 	}
 	if !q.foundUsedUp() && q.ending() != "BUDGET_HELD" {
 		return true
@@ -83,6 +90,12 @@ func (c *coverage) missing() (all []string) {
 	return all
 }
 
+func (c *coverage) fellBackOnEveryFront() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return hasEveryFront(c.fellBack)
+}
+
 // awaitCoverage lets the load go on for as long as something is left to meet, which
 // depends on chance and on the machine's speed. What the time does not bring is for the report to name.
 func awaitCoverage(ctx context.Context, most time.Duration, met func() bool) {
@@ -98,7 +111,7 @@ func awaitCoverage(ctx context.Context, most time.Duration, met func() bool) {
 
 // metAll reports whether the load has met all that the report asks for.
 func (l *load) metAll() bool {
-	if l.capped && l.ledger.cap.raises() < 2 {
+	if l.capped && l.ledger.cap.raises() < 2 || l.all && !l.met.fellBackOnEveryFront() {
 		return false
 	}
 	return !l.plans || len(l.met.silentOn(1))+len(l.met.missing()) == 0 && l.revoked.Load() && l.outlived.Load()

@@ -77,14 +77,20 @@ func (r *report) figuresOfProviders() map[row]tally {
 	return figures
 }
 
+func (q *question) frontName() string {
+	if q.way == nil {
+		return "gRPC"
+	}
+	return q.way.name
+}
+
+func hasEveryFront(byFront counts) bool { return len(byFront) == 1+len(ways) }
+
 // checkFronts checks that each front had questions answered by both providers.
 func (r *report) checkFronts() {
 	answered, fellBack, stranded := counts{}, counts{}, 0
 	for _, q := range r.questions {
-		name := "gRPC"
-		if q.way != nil {
-			name = q.way.name
-		}
+		name := q.frontName()
 		if f := q.answer.Finished; f != nil {
 			if answered[name]++; q.fellBack {
 				fellBack[name]++
@@ -98,7 +104,7 @@ func (r *report) checkFronts() {
 	}
 	r.addLine("Answered, by front", "%v", answered)
 	r.addLine("Answered by the fallback", "%d (%v); it could not be admitted for %d", fellBack.sum(), fellBack, stranded)
-	if len(fellBack) < 1+len(ways) {
+	if !hasEveryFront(fellBack) {
 		r.breach("not every front had a question fall back; ask more questions")
 	}
 }

@@ -98,7 +98,7 @@ func soak(ctx context.Context, o options) (_ *outcome, err error) {
 	}
 	if err == nil {
 		err = l.awaitAsked(ctx, max(o.questions, l.atLeast))
-		awaitCoverage(ctx, time.Minute, l.metAll)
+		awaitCoverage(ctx, 2*time.Minute, l.metAll)
 	}
 	if err == nil && o.all {
 		awaitCoverage(ctx, 3*time.Minute, result.bit)
