@@ -166,9 +166,7 @@ func TestARequestThatStopsComingTimesOut(t *testing.T) {
 			for sender, says := range map[*caller]string{ada: "The request stopped coming", w.bearing("stale"): "INVALID_TOKEN"} {
 				reply, err := io.ReadAll(sender.rawPost(method, length, "{"))
 				must(t, err)
-				if !strings.Contains(string(reply), says) {
-					t.Errorf("%s with %d bytes got %q, without %q", method, length, reply, says)
-				}
+				mentions(t, string(reply), says)
 			}
 		}
 	}
