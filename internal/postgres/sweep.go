@@ -11,6 +11,10 @@ import (
 // sweep after the same midnight, and at full speed they would delay every question.
 const sweepRest = 19
 
+// sweepRowsPerSecond bounds a sweep where batches are quick. Every page that it touches goes
+// whole into the write-ahead log, so a faster CPU must not mean a busier disk.
+const sweepRowsPerSecond = 2500
+
 // Rest waits after a batch of a sweep, for atLeast or longer. It reports false if ctx ended first.
 func Rest(ctx context.Context, batchBegan time.Time, atLeast time.Duration) bool {
 	return wait.For(ctx, max(sweepRest*time.Since(batchBegan), atLeast))
@@ -24,7 +28,7 @@ func Sweep(ctx context.Context, remove func(ctx context.Context, before time.Tim
 		if removed += n; err != nil || n < size {
 			return removed, err
 		}
-		if !Rest(ctx, began, 0) {
+		if !Rest(ctx, began, time.Duration(n)*time.Second/sweepRowsPerSecond) {
 			return removed, ctx.Err()
 		}
 	}

@@ -223,7 +223,12 @@ CREATE TABLE questions (
     -- Admissions search a person's last questions for a count. Those lie on a page each, so the search
     -- must do with the index, which it can for rows that a vacuum has seen.
     PRIMARY KEY (account, day, id) INCLUDE (prefix_key, opening_key, input_tokens)
-) WITH (autovacuum_vacuum_insert_scale_factor = 0.01);
+) WITH (
+    autovacuum_vacuum_insert_scale_factor = 0.01,
+    -- The vacuum after retention rewrites a month and its indexes, and questions' commits
+    -- wait for the same disk. So it goes at a fifth of the default pace.
+    autovacuum_vacuum_cost_delay = 10
+);
 CREATE INDEX questions_by_day ON questions (day, id);
 CREATE INDEX questions_by_request ON questions (account, request_key) WHERE request_key IS NOT NULL;
 
