@@ -26,6 +26,7 @@ services:
 
   postgres:
     image: postgres:17
+    command: [postgres, -c, wal_compression=on, -c, min_wal_size=1GB]
     environment:
       POSTGRES_USER: stipend
       POSTGRES_PASSWORD: ${POSTGRES_PASSWORD:?set it in deploy/.env}

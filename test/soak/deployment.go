@@ -42,6 +42,9 @@ type deployment struct {
 	cleanups []func() error
 }
 
+// advisedSettings are those that docs/operations.md gives for PostgreSQL.
+var advisedSettings = []string{"wal_compression=on", "min_wal_size=1GB"}
+
 type replica struct {
 	*rig.Replica
 	conn *grpc.ClientConn
@@ -63,7 +66,7 @@ func (d *deployment) start(ctx context.Context, o options, providerURL string) e
 	if d.binary, err = rig.BuildProgram(ctx, folder.Path, program, rig.LikeThisBinary()...); err != nil {
 		return err
 	}
-	if d.primary, err = rig.StartPostgres(ctx); err != nil {
+	if d.primary, err = rig.StartPostgres(ctx, advisedSettings...); err != nil {
 		return err
 	}
 	d.cleanups = append(d.cleanups, d.primary.Close)
