@@ -154,17 +154,19 @@ CREATE TABLE pool_use (
 -- there is a revoked_at, else expired from expires_at on, else left.
 CREATE TABLE credits (
     account      uuid NOT NULL REFERENCES people ON DELETE CASCADE,
-    id           text COLLATE "C" NOT NULL,
     cost_micros  bigint NOT NULL,
     spent_micros bigint NOT NULL DEFAULT 0 CONSTRAINT credit_not_overdrawn CHECK (spent_micros BETWEEN 0 AND cost_micros),
-    reason       text NOT NULL,
     added_at     timestamptz NOT NULL,
     expires_at   timestamptz,
     revoked_at   timestamptz,
+    -- Credits are kept for good, so texts follow the numbers, where they need no padding.
+    id           text COLLATE "C" NOT NULL,
+    reason       text NOT NULL,
     -- The holds that were open at the revocation, and so may rely on it.
-    in_flight    uuid[] NOT NULL DEFAULT '{}',
+    in_flight    uuid[],
     PRIMARY KEY (account, id)
-) WITH (fillfactor = 90);
+-- The credits being spent are the newest, and share pages, so updates move them. Only a vacuum frees the room they leave.
+) WITH (fillfactor = 90, autovacuum_vacuum_scale_factor = 0.01);
 CREATE INDEX credits_by_expiry ON credits (account, coalesce(expires_at, 'infinity'));
 
 -- The part of a day's figures that a credit paid.
@@ -174,7 +176,7 @@ CREATE TABLE credit_charges (
     credit      text COLLATE "C" NOT NULL,
     cost_micros bigint NOT NULL,
     PRIMARY KEY (account, day, credit)
-) WITH (fillfactor = 90);
+) WITH (fillfactor = 90, autovacuum_vacuum_scale_factor = 0.01);
 
 -- A block outlives its person, so it has a keyed hash in place of their subject.
 CREATE TABLE blocks (

@@ -37,7 +37,7 @@ func (q *Queries) AddCredit(ctx context.Context, arg AddCreditParams) error {
 }
 
 const creditByID = `-- name: CreditByID :many
-SELECT c.account, c.id, c.cost_micros, c.spent_micros, c.reason, c.added_at, c.expires_at, c.revoked_at, c.in_flight,
+SELECT c.account, c.cost_micros, c.spent_micros, c.added_at, c.expires_at, c.revoked_at, c.id, c.reason, c.in_flight,
        (SELECT coalesce(sum(h.cost_micros), 0) FROM holds h WHERE h.account = c.account AND h.id = ANY(c.in_flight))::bigint AS held_in_flight
 FROM credits c WHERE c.account = $1 AND c.id = $2
 `
@@ -58,13 +58,13 @@ func (q *Queries) CreditByID(ctx context.Context, account uuid.UUID, iD string) 
 		var i CreditByIDRow
 		if err := rows.Scan(
 			&i.Credit.Account,
-			&i.Credit.ID,
 			&i.Credit.CostMicros,
 			&i.Credit.SpentMicros,
-			&i.Credit.Reason,
 			&i.Credit.AddedAt,
 			&i.Credit.ExpiresAt,
 			&i.Credit.RevokedAt,
+			&i.Credit.ID,
+			&i.Credit.Reason,
 			&i.Credit.InFlight,
 			&i.HeldInFlight,
 		); err != nil {
@@ -91,7 +91,7 @@ func (q *Queries) CreditLeft(ctx context.Context, now time.Time, subject string)
 }
 
 const listCredits = `-- name: ListCredits :many
-SELECT c.account, c.id, c.cost_micros, c.spent_micros, c.reason, c.added_at, c.expires_at, c.revoked_at, c.in_flight FROM people p JOIN credits c ON c.account = p.account
+SELECT c.account, c.cost_micros, c.spent_micros, c.added_at, c.expires_at, c.revoked_at, c.id, c.reason, c.in_flight FROM people p JOIN credits c ON c.account = p.account
 WHERE p.subject = $1 AND (c.added_at, c.id) > ($2::timestamptz, $3::text)
 ORDER BY c.added_at, c.id
 LIMIT $4::bigint
@@ -120,13 +120,13 @@ func (q *Queries) ListCredits(ctx context.Context, arg ListCreditsParams) ([]Cre
 		var i Credit
 		if err := rows.Scan(
 			&i.Account,
-			&i.ID,
 			&i.CostMicros,
 			&i.SpentMicros,
-			&i.Reason,
 			&i.AddedAt,
 			&i.ExpiresAt,
 			&i.RevokedAt,
+			&i.ID,
+			&i.Reason,
 			&i.InFlight,
 		); err != nil {
 			return nil, err

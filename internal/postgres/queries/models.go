@@ -25,13 +25,13 @@ type Allowance struct {
 
 type Credit struct {
 	Account     uuid.UUID
-	ID          string
 	CostMicros  int64
 	SpentMicros int64
-	Reason      string
 	AddedAt     time.Time
 	ExpiresAt   *time.Time
 	RevokedAt   *time.Time
+	ID          string
+	Reason      string
 	InFlight    []uuid.UUID
 }
 
