@@ -154,23 +154,41 @@ func TestAPersonMayAskFourOfTheLargestQuestionsAtOnceAsJSON(t *testing.T) {
 	eventually(t, "all four are asked", func() bool { return len(w.sent()) == 4 })
 }
 
+// unfinishedPosts begins small and large requests, for a stream and for a reply, and sends one byte of each.
+func (c *caller) unfinishedPosts() (conns []net.Conn) {
+	for _, method := range []string{pb.Assistant_Ask_FullMethodName, pb.Assistant_Agree_FullMethodName} {
+		for _, length := range []int{2000, 1 << 20} {
+			conns = append(conns, c.rawPost(method, length, "{"))
+		}
+	}
+	return conns
+}
+
+func (w *world) refusesAll(conns []net.Conn, says string) {
+	w.t.Helper()
+	for _, conn := range conns {
+		reply, err := io.ReadAll(conn)
+		must(w.t, err)
+		mentions(w.t, string(reply), says)
+	}
+	eventually(w.t, "nothing is left", func() bool { return w.number(buffered)+w.number("stipend_open_questions") == 0 })
+}
+
 func TestARequestThatStopsComingTimesOut(t *testing.T) {
-	// The timeout is also all the time that the replica has to write its refusal.
-	w := newWorld(t, env{"STIPEND_PROVIDER_TIMEOUT": "2s"})
+	// The timeout is also all the time that the replica has to write its refusal, so no other test runs beside this one.
+	w := emptyWorld(t)
+	w.replica = w.start(env{"STIPEND_PROVIDER_TIMEOUT": "4s"})
 	ada := w.as("ada")
+	conns := ada.unfinishedPosts()
 	stream, err := ada.NewStream(t.Context(), &grpc.StreamDesc{ClientStreams: true, ServerStreams: true}, pb.Assistant_Ask_FullMethodName)
 	must(t, err)
 	equal(t, status.Code(stream.RecvMsg(&pb.Heartbeat{})), codes.DeadlineExceeded)
-	for _, method := range []string{pb.Assistant_Ask_FullMethodName, pb.Assistant_Agree_FullMethodName} {
-		for _, length := range []int{2000, 1 << 20} {
-			for sender, says := range map[*caller]string{ada: "The request stopped coming", w.bearing("stale"): "INVALID_TOKEN"} {
-				reply, err := io.ReadAll(sender.rawPost(method, length, "{"))
-				must(t, err)
-				mentions(t, string(reply), says)
-			}
-		}
-	}
-	eventually(t, "nothing is left", func() bool { return w.number(buffered)+w.number("stipend_open_questions") == 0 })
+	w.refusesAll(conns, "The request stopped coming")
+}
+
+func TestABadTokenIsRefusedWithoutTheRestOfItsRequest(t *testing.T) {
+	w := newWorld(t)
+	w.refusesAll(w.bearing("stale").unfinishedPosts(), "INVALID_TOKEN")
 }
 
 func TestARequestCountsAsWhatItUnfoldsInto(t *testing.T) {
